@@ -1,0 +1,75 @@
+"""What all estimators that read tables have in common."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ._table import Schema, Table, as_table
+from ._training import resolve_device
+from ._typing import Array, ColumnSpec, Seed, TableLike
+
+
+class TableEstimator(BaseEstimator):
+    """Base of the estimators that take a raw table and run on a device.
+
+    Fitted state holds only arrays, built-in types and public estimators. Schemas
+    and networks are rebuilt from it for each call, so a fitted estimator is never
+    written to, and does not depend on where it was trained.
+    """
+
+    categorical_features: ColumnSpec
+    integer_features: ColumnSpec
+    device: str | torch.device
+    verbose: bool
+    random_state: Seed
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Leave the estimator as it was if a fit fails or is interrupted."""
+        before = dict(self.__dict__)
+        try:
+            yield
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+
+    @property
+    def _schema(self) -> Schema:
+        check_is_fitted(self)
+        return Schema.from_state(self._schema_state)
+
+    def _keep_schema(self, schema: Schema) -> None:
+        self._schema_state = schema.to_state()
+        self.n_features_in_ = len(schema.columns)
+        self.__dict__.pop("feature_names_in_", None)
+        if schema.library != "numpy" and all(isinstance(n, str) for n in schema.names):
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+
+    def _learn_table(self, X: TableLike) -> tuple[Schema, Array]:
+        """Learn the columns of a training table, and return it encoded."""
+        table = as_table(X)
+        schema = Schema.infer(table, self.categorical_features, self.integer_features)
+        self._keep_schema(schema)
+        return schema, schema.encode(schema.read(table))
+
+    def _read_table(self, X: TableLike) -> tuple[Schema, Table, Array]:
+        """Check a table against the fit, and return its values."""
+        schema, table = self._schema, as_table(X)
+        schema.check_columns(table, type(self).__name__)
+        return schema, table, schema.read(table)
+
+    @property
+    def _run_device(self) -> torch.device:
+        """The device on which a fitted estimator works."""
+        return resolve_device(self.device, fall_back=True)

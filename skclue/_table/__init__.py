@@ -1,0 +1,43 @@
+"""Tables to matrices and back. Nothing here knows of models.
+
+A table takes three forms:
+
+``Table``
+    The user's array or frame, behind one interface.
+values
+    A float matrix with a column per column: numbers in the user's units,
+    categories as positions among the levels, NaN where a cell is missing.
+encoded
+    A float matrix with standardised numbers and one-hot categories. Every
+    entry of a missing cell is NaN.
+"""
+
+from ._columns import CategoricalColumn, NumericColumn, centre_and_scale
+from ._container import Table
+from ._inference import declared_categorical
+from ._layout import Layout
+from ._names import listing, select_columns
+from ._percentiles import percentiles, reference_values
+from ._reading import as_table, wrap
+from ._schema import Schema
+from ._targets import Target, read_target
+from ._warnings import quietly
+
+__all__ = [
+    "CategoricalColumn",
+    "Layout",
+    "NumericColumn",
+    "Schema",
+    "Table",
+    "Target",
+    "as_table",
+    "centre_and_scale",
+    "declared_categorical",
+    "listing",
+    "percentiles",
+    "quietly",
+    "read_target",
+    "reference_values",
+    "select_columns",
+    "wrap",
+]

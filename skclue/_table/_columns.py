@@ -1,0 +1,137 @@
+"""The two kinds of column, and how each maps cells to numbers and back."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from .._typing import Array
+from ._cells import check_usable, factorise, is_number, read_numbers
+
+
+def centre_and_scale(numbers: Array) -> tuple[float, float]:
+    """Return the mean and standard deviation; the latter is 0 only if constant."""
+    low, high = numbers.min(), numbers.max()
+    if low == high:
+        return float(low), 0.0
+    # Dividing by a power of two is exact, and keeps the squares within range.
+    unit = 2.0 ** np.floor(np.log2(max(-low, high)))
+    scaled = numbers / unit
+    return float(scaled.mean() * unit), float(scaled.std() * unit)
+
+
+@dataclass(frozen=True)
+class NumericColumn:
+    """Measurements, encoded in standard deviations from their mean."""
+
+    name: Hashable
+    centre: float
+    scale: float
+    low: float
+    high: float
+    #: Whether new cells are rounded.
+    whole: bool
+    #: Whether training saw no cell at all. Such a column is ignored.
+    empty: bool = False
+
+    width = 1
+
+    @property
+    def constant(self) -> bool:
+        return self.scale == 0
+
+    def read(self, cells: Array) -> tuple[Array, list[Any]]:
+        """Return the cells' values, and no unseen categories."""
+        if self.empty:
+            return np.where(pd.isna(cells), np.nan, 0.0), []
+        return read_numbers(self.name, cells), []
+
+    def cells(self, values: Array) -> Array:
+        return values
+
+    def encode(self, values: Array) -> Array:
+        if self.empty:
+            return np.zeros((len(values), 1))
+        return (values[:, None] - self.centre) / (self.scale or np.inf)
+
+    def decode(self, encoded: Array, *, snap: bool) -> Array:
+        values = encoded[:, 0] * self.scale + self.centre
+        if not snap:
+            return values
+        values = values.clip(self.low, self.high)
+        # Adding zero turns the -0.0 that rounding can give into 0.0.
+        return values.round() + 0.0 if self.whole else values
+
+
+@dataclass(frozen=True)
+class CategoricalColumn:
+    """Labels, encoded one-hot over the levels seen in training."""
+
+    name: Hashable
+    levels: list[Any]
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    @property
+    def constant(self) -> bool:
+        return len(self.levels) < 2
+
+    def read(self, cells: Array) -> tuple[Array, list[Any]]:
+        """Return the cells' positions among the levels, and those that match none."""
+        positions, distinct = factorise(self.name, cells)
+        exact = {level: i for i, level in enumerate(self.levels)}
+        unseen = []
+        if strangers := [cell for cell in distinct if cell not in exact]:
+            if all(isinstance(x, str | int | float) for x in self.levels):
+                check_usable(self.name, strangers)
+            alike = group_spellings(self.levels)
+            for cell in strangers:
+                matches = alike.get(_spelling(cell), [])
+                if len(matches) == 1:
+                    exact[cell] = exact[matches[0]]
+                else:
+                    unseen.append(cell)
+        lookup = [exact.get(cell, np.nan) for cell in distinct]
+        return np.array([*lookup, np.nan])[positions], unseen
+
+    def cells(self, values: Array) -> Array:
+        levels = np.fromiter([*self.levels, None], dtype=object)
+        return levels[np.nan_to_num(values, nan=-1).astype(np.intp)]
+
+    def encode(self, values: Array) -> Array:
+        one_hot = (values[:, None] == np.arange(self.width)).astype(np.float64)
+        one_hot[np.isnan(values)] = np.nan
+        return one_hot
+
+    def decode(self, encoded: Array, *, snap: bool) -> Array:
+        if not self.levels:
+            return np.full(len(encoded), np.nan)
+        return np.where(np.isnan(encoded[:, 0]), np.nan, encoded.argmax(axis=1))
+
+
+Column: TypeAlias = NumericColumn | CategoricalColumn
+
+
+def group_spellings(levels: Iterable[Any]) -> dict[Hashable, list[Any]]:
+    """Group the levels that differ only in case, spacing or how a number is written."""
+    groups = defaultdict(list)
+    for level in levels:
+        groups[_spelling(level)].append(level)
+    return groups
+
+
+def _spelling(cell: object) -> Hashable:
+    if is_number(cell):
+        return cell
+    text = " ".join(str(cell).casefold().split())
+    for parse in (int, float):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return text

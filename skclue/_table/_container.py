@@ -1,0 +1,103 @@
+"""The interface that hides which library holds a table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._typing import Array, State, TableLike
+
+
+class Edit(NamedTuple):
+    """New cells for some rows of one column."""
+
+    rows: Array
+    cells: Array
+
+
+class Table(ABC):
+    """A read-only view of the user's table; every change makes a copy."""
+
+    library: ClassVar[str]
+    #: ``None`` for an array.
+    names: list[Hashable] | None
+
+    def __init__(self, native: TableLike) -> None:
+        self.native = native
+        self.n_rows: int = native.shape[0]
+        self.n_columns: int = native.shape[1]
+
+    @property
+    def labels(self) -> list[Hashable]:
+        """The columns' names, made up as scikit-learn does for an array."""
+        return self.names or [f"x{j}" for j in range(self.n_columns)]
+
+    @property
+    def index(self) -> Array:
+        """The rows' labels, or their positions where there are none."""
+        return np.arange(self.n_rows)
+
+    def missing(self) -> Array:
+        """Return the mask of empty cells."""
+        return np.column_stack([pd.isna(self.cells(j)) for j in range(self.n_columns)])
+
+    def has_category_dtype(self, j: int) -> bool:
+        """Tell whether the dtype of column ``j`` declares it categorical."""
+        return False
+
+    @abstractmethod
+    def cells(self, j: int) -> Array:
+        """Return column ``j`` as an array that must not be written to."""
+
+    @abstractmethod
+    def describe_dtype(self, j: int) -> State:
+        """Describe the dtype of column ``j`` in built-in types, for `build`."""
+
+    @abstractmethod
+    def take(self, rows: Array) -> TableLike:
+        """Return a copy of the rows at these positions."""
+
+    @abstractmethod
+    def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> TableLike:
+        """Return a copy with some cells replaced.
+
+        A column keeps its dtype unless that cannot hold the new cells. With
+        ``exact``, floats narrower than 64 bits count as unable to.
+        """
+
+    @staticmethod
+    @abstractmethod
+    def build(
+        names: Sequence[Hashable], dtypes: Sequence[State], columns: Sequence[Array]
+    ) -> TableLike:
+        """Make a table from its columns, in these dtypes where they fit."""
+
+
+def wider_dtype(
+    dtype: np.dtype[Any], cells: Array, *, exact: bool = False
+) -> np.dtype[Any] | None:
+    """Return the dtype that a column needs to take ``cells``; None if its own does."""
+    if dtype.kind == "O":
+        return None
+    content = pd.api.types.infer_dtype(cells, skipna=False)
+    if (dtype.kind, content) in {("b", "boolean"), ("U", "string")}:
+        return None
+    numbers = content in {"integer", "floating", "mixed-integer-float"}
+    if not numbers or dtype.kind not in "iuf":
+        return np.dtype(object)
+    values = cells.astype(np.float64)
+    if dtype.kind == "f":
+        overflows = np.any(np.abs(values) > np.finfo(dtype).max)
+        return (
+            np.dtype(np.float64)
+            if dtype.itemsize < 8 and (exact or overflows)
+            else None
+        )
+    if np.all(values == np.round(values)):
+        for candidate in (dtype, np.dtype(np.int64)):
+            limits = np.iinfo(candidate)
+            if limits.min <= int(values.min()) and int(values.max()) <= limits.max:
+                return None if candidate is dtype else candidate
+    return np.dtype(np.float64)

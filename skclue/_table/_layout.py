@@ -1,0 +1,84 @@
+"""Differentiable operations on encoded rows."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ._columns import NumericColumn
+from ._schema import Schema
+
+
+class Layout:
+    """A schema as tensors, so that all columns are handled at once on a device."""
+
+    def __init__(
+        self, schema: Schema, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        low, high, whole_step, whole_origin = np.zeros((4, len(schema.owners)))
+        for column, span in zip(schema.columns, schema.spans, strict=True):
+            if isinstance(column, NumericColumn) and not column.constant:
+                marks = np.array([column.low, column.high, round(column.centre)], float)
+                low[span], high[span], whole_origin[span] = column.encode(marks)
+                whole_step[span] = column.whole / column.scale
+
+        def tensor(array: np.ndarray) -> Tensor:
+            return torch.tensor(array, device=device, dtype=dtype)
+
+        self.n_columns = len(schema.columns)
+        self.owners = torch.tensor(schema.owners, device=device)
+        self.width = len(schema.owners)
+        #: The mask of one-hot entries.
+        self.categorical = torch.tensor(
+            schema.categorical[schema.owners], device=device
+        )
+        # Sums over a column's levels are products with this matrix. Scattered
+        # additions would be cheaper, but are not reproducible on a GPU.
+        groups = np.unique(schema.owners[schema.categorical[schema.owners]])
+        self._membership = tensor(schema.owners[:, None] == groups)
+        self._low, self._high = tensor(low), tensor(high)
+        self._whole_step, self._whole_origin = tensor(whole_step), tensor(whole_origin)
+
+    @property
+    def has_categories(self) -> bool:
+        """Whether any entry is one-hot."""
+        return self._membership.shape[1] > 0
+
+    def log_softmax(self, scores: Tensor) -> Tensor:
+        """Normalise each categorical column's scores; numeric entries become 0."""
+        shifted = scores - self._peaks(scores)
+        normaliser = (shifted.exp() @ self._membership).log() @ self._membership.T
+        return shifted - normaliser
+
+    def expectation(self, outputs: Tensor) -> Tensor:
+        """Turn logits into probabilities, and leave the numbers."""
+        if not self.has_categories:
+            return outputs
+        return torch.where(self.categorical, self.log_softmax(outputs).exp(), outputs)
+
+    def confine(self, rows: Tensor) -> Tensor:
+        """Put numbers within the training range, and pick the strongest levels."""
+        numbers = rows.clamp(self._low, self._high)
+        if not self.has_categories:
+            return numbers
+        return torch.where(self.categorical, rows == self._peaks(rows), numbers)
+
+    def straight_through(self, outputs: Tensor) -> Tensor:
+        """Return the valid rows that a decoder's outputs stand for.
+
+        Their gradient is that of `expectation`: choosing a level, clipping and
+        rounding are passed straight through.
+        """
+        valid = self.confine(outputs.detach())
+        steps = ((valid - self._whole_origin) / self._whole_step).round()
+        rounded = self._whole_origin + steps * self._whole_step
+        valid = torch.where(self._whole_step > 0, rounded, valid)
+        soft = self.expectation(outputs)
+        return valid + (soft - soft.detach())
+
+    def _peaks(self, scores: Tensor) -> Tensor:
+        """Give each entry the largest score in its column."""
+        owners = self.owners.expand_as(scores)
+        peaks = scores.new_full((*scores.shape[:-1], self.n_columns), -torch.inf)
+        return peaks.scatter_reduce(-1, owners, scores.detach(), "amax").gather(
+            -1, owners
+        )

@@ -1,0 +1,48 @@
+"""NumPy arrays as tables."""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+
+from .._typing import Array, State
+from ._container import Edit, Table, wider_dtype
+
+
+class NumpyTable(Table):
+    """A two-dimensional array."""
+
+    library = "numpy"
+    names = None
+
+    def cells(self, j: int) -> Array:
+        return self.native[:, j]
+
+    def describe_dtype(self, j: int) -> State:
+        dtype = self.native.dtype
+        return {"name": dtype.name if dtype.kind in "biuf" else "object"}
+
+    def take(self, rows: Array) -> Array:
+        return self.native[rows]
+
+    def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> Array:
+        dtype = self.native.dtype
+        for _, cells in edits.values():
+            wider = wider_dtype(dtype, cells, exact=exact)
+            if wider is not None:
+                dtype = wider
+            elif dtype.kind == "U":  # Or NumPy would cut longer text short.
+                dtype = np.promote_types(dtype, cells.astype(str).dtype)
+        edited = self.native.astype(dtype)
+        for j, (rows, cells) in edits.items():
+            edited[rows, j] = cells
+        return edited
+
+    @staticmethod
+    def build(
+        names: Sequence[Hashable], dtypes: Sequence[State], columns: Sequence[Array]
+    ) -> Array:
+        rows = np.arange(len(columns[0]))
+        blank = np.zeros((len(rows), len(columns)), dtype=dtypes[0]["name"])
+        return NumpyTable(blank).edit(
+            {j: Edit(rows, cells) for j, cells in enumerate(columns)}
+        )

@@ -1,0 +1,33 @@
+"""Place values within the training distribution."""
+
+import numpy as np
+
+from .._typing import Array
+
+_MAX_REFERENCE_VALUES = 2000
+
+
+def reference_values(matrix: Array) -> list[Array]:
+    """Sort each column's known values, thinned evenly if there are many."""
+    references = []
+    for column in matrix.T:
+        known = np.sort(column[~np.isnan(column)])
+        if len(known) > _MAX_REFERENCE_VALUES:
+            middles = (np.arange(_MAX_REFERENCE_VALUES) + 0.5) / _MAX_REFERENCE_VALUES
+            known = known[(middles * len(known)).astype(np.intp)]
+        references.append(known)
+    return references
+
+
+def percentiles(references: list[Array], matrix: Array) -> Array:
+    """Return the percentage of each column's reference values below each value.
+
+    Ties count half. The result is NaN for a missing value or an empty reference.
+    """
+    result = np.full(matrix.shape, np.nan)
+    for j, reference in enumerate(references):
+        if len(reference):
+            below = np.searchsorted(reference, matrix[:, j], side="left")
+            up_to = np.searchsorted(reference, matrix[:, j], side="right")
+            result[:, j] = 50 * (below + up_to) / len(reference)
+    return np.where(np.isnan(matrix), np.nan, result)

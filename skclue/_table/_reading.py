@@ -1,0 +1,71 @@
+"""Recognise the user's container, and check its shape."""
+
+import sys
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from .._typing import Array, TableLike
+from ._container import Table
+from ._names import listing
+from ._numpy import NumpyTable
+from ._pandas import PandasTable
+
+
+def table_class(library: str) -> type[Table]:
+    """Return the class that handles a library's tables."""
+    if library == "polars":
+        from ._polars import PolarsTable
+
+        return PolarsTable
+    return PandasTable if library == "pandas" else NumpyTable
+
+
+def wrap(X: TableLike) -> Table:
+    """Put an array or a frame behind the common interface."""
+    # polars is optional: if nobody has imported it, X is not one of its frames.
+    polars = sys.modules.get("polars")
+    if isinstance(X, pd.DataFrame):
+        return PandasTable(X)
+    if polars and isinstance(X, polars.DataFrame):
+        return table_class("polars")(X)
+    if polars and isinstance(X, polars.LazyFrame):
+        raise TypeError("X is a polars LazyFrame. Pass X.collect().")
+    return NumpyTable(_as_array(X))
+
+
+def as_table(X: TableLike) -> Table:
+    """Wrap the user's table, refusing one that is empty or ambiguous."""
+    table = wrap(X)
+    for count, unit in [(table.n_rows, "sample"), (table.n_columns, "feature")]:
+        if count == 0:
+            raise ValueError(
+                f"X has 0 {unit}(s) (shape={table.native.shape}) while a minimum "
+                "of 1 is required."
+            )
+    if repeated := [name for name, n in Counter(table.labels).items() if n > 1]:
+        raise ValueError(
+            f"X has duplicate column names: {listing(repeated)}. Rename or drop them."
+        )
+    return table
+
+
+def _as_array(X: TableLike) -> Array:
+    if sparse.issparse(X):
+        raise TypeError(
+            "X is a sparse matrix, but dense data is required. Pass X.toarray(), or "
+            "in a pipeline set sparse_output=False on the encoder that made it."
+        )
+    array = np.asarray(X)
+    if array.dtype.kind in "ST" or (array.dtype.kind == "U" and array is not X):
+        # In a list of rows, NumPy would turn the numbers beside text into text.
+        array = np.asarray(X, dtype=object)
+    if np.ma.is_masked(X):
+        array = array.astype(float if array.dtype.kind in "iuf" else object)
+        array[X.mask] = np.nan
+    if array.ndim != 2:
+        check_array(array, dtype=None, ensure_all_finite=False)
+    return array

@@ -1,0 +1,170 @@
+"""What training learnt about a table's columns, and the conversions that follow."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Self
+
+import numpy as np
+
+from .._typing import Array, ColumnSpec, State, TableLike
+from ._columns import CategoricalColumn, Column, NumericColumn
+from ._container import Edit, Table
+from ._inference import infer_columns
+from ._names import check_same_names, listing
+from ._reading import table_class
+from ._warnings import warn
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a training table, and the container that held them."""
+
+    columns: list[Column]
+    library: str
+    dtypes: list[State]
+
+    @classmethod
+    def infer(
+        cls,
+        table: Table,
+        categorical_features: ColumnSpec = "from_dtype",
+        integer_features: ColumnSpec = "auto",
+    ) -> Self:
+        """Learn the schema of a training table."""
+        columns = infer_columns(table, categorical_features, integer_features)
+        if table.missing().all():
+            raise ValueError("Every cell of X is missing: there is nothing to learn.")
+        dtypes = [table.describe_dtype(j) for j in range(table.n_columns)]
+        return cls(columns, table.library, dtypes)
+
+    def to_state(self) -> State:
+        """Return the schema in built-in types."""
+        return {**vars(self), "columns": [dict(vars(c)) for c in self.columns]}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Undo `to_state`."""
+        columns = [
+            CategoricalColumn(**fields)
+            if "levels" in fields
+            else NumericColumn(**fields)
+            for fields in state["columns"]
+        ]
+        return cls(columns, state["library"], state["dtypes"])
+
+    @cached_property
+    def names(self) -> list[Hashable]:
+        """The columns' names."""
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def categorical(self) -> Array:
+        """The mask of categorical columns."""
+        return np.array([isinstance(c, CategoricalColumn) for c in self.columns])
+
+    @cached_property
+    def constant(self) -> Array:
+        """The mask of columns that never varied in training."""
+        return np.array([column.constant for column in self.columns])
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each column's entries in an encoded row."""
+        edges = accumulate((column.width for column in self.columns), initial=0)
+        return [slice(start, stop) for start, stop in pairwise(edges)]
+
+    @cached_property
+    def owners(self) -> Array:
+        """For each entry of an encoded row, its column."""
+        return np.repeat(np.arange(len(self.columns)), [c.width for c in self.columns])
+
+    def encoded_names(self, names: Sequence[Hashable]) -> Array:
+        """Name the entries of an encoded row, given the columns' names."""
+        entries = []
+        for name, column in zip(names, self.columns, strict=True):
+            if isinstance(column, CategoricalColumn):
+                entries += [f"{name}_{level}" for level in column.levels]
+            else:
+                entries.append(str(name))
+        return np.array(entries, dtype=object)
+
+    def with_encoding_of(self, other: "Schema") -> Self:
+        """Return a copy with the scales, ranges and levels of ``other``.
+
+        The names, dtypes and rounding remain this schema's own.
+        """
+        columns: list[Column] = []
+        for mine, theirs in zip(self.columns, other.columns, strict=True):
+            if isinstance(mine, NumericColumn) and isinstance(theirs, NumericColumn):
+                columns.append(replace(theirs, name=mine.name, whole=mine.whole))
+            else:
+                columns.append(replace(theirs, name=mine.name))
+        return replace(self, columns=columns)
+
+    def check_columns(self, table: Table, owner: str) -> None:
+        """Raise unless the table has the training table's columns, in order."""
+        had_names = self.library != "numpy"
+        if had_names and table.names is not None:
+            check_same_names(self.names, table.names)
+        elif table.n_columns != len(self.columns):
+            raise ValueError(
+                f"X has {table.n_columns} features, but {owner} is expecting "
+                f"{len(self.columns)} features as input."
+            )
+        elif had_names and isinstance(self.names[0], str):
+            warn(
+                f"X does not have valid feature names, but {owner} was fitted with "
+                "feature names"
+            )
+        elif table.names and isinstance(table.names[0], str):
+            warn(f"X has feature names, but {owner} was fitted without feature names")
+
+    def read(self, table: Table) -> Array:
+        """Return a table's values. Unseen categories count as missing."""
+        values = np.empty((table.n_rows, len(self.columns)))
+        strangers = []
+        for j, column in enumerate(self.columns):
+            values[:, j], unseen = column.read(table.cells(j))
+            if unseen:
+                strangers.append(
+                    f"{listing(unseen, limit=5)} in column {column.name!r}"
+                )
+        if strangers:
+            warn(
+                f"X has categories unseen in training: {'; '.join(strangers)}. They "
+                "are treated as missing. Correct them, or fit on rows that have them."
+            )
+        return values
+
+    def encode(self, values: Array) -> Array:
+        """Standardise the numbers, and spread the categories one-hot."""
+        return np.hstack([c.encode(values[:, j]) for j, c in enumerate(self.columns)])
+
+    def decode(self, encoded: Array, *, snap: bool = True) -> Array:
+        """Undo `encode`, taking the strongest level of each categorical column.
+
+        With ``snap``, numbers go within the training range, whole where they must be.
+        """
+        return np.column_stack(
+            [
+                column.decode(encoded[:, span], snap=snap)
+                for column, span in zip(self.columns, self.spans, strict=True)
+            ]
+        )
+
+    def write(
+        self, table: Table, values: Array, where: Array, *, exact: bool = False
+    ) -> TableLike:
+        """Copy a table, with ``values`` in the cells of ``where`` and no others."""
+        edits = {}
+        for j, column in enumerate(self.columns):
+            if (rows := np.flatnonzero(where[:, j])).size:
+                edits[j] = Edit(rows, column.cells(values[rows, j]))
+        return table.edit(edits, exact=exact)
+
+    def build(self, values: Array) -> TableLike:
+        """Make a new table with the training table's container and dtypes."""
+        cells = [column.cells(values[:, j]) for j, column in enumerate(self.columns)]
+        return table_class(self.library).build(self.names, self.dtypes, cells)

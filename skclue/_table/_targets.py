@@ -1,0 +1,47 @@
+"""Read a target."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+
+from .._typing import Array
+
+
+class Target(NamedTuple):
+    """A complete target, and whether it is stored as labels rather than numbers."""
+
+    values: Array
+    is_labels: bool
+
+
+def read_target(y: Any, n_rows: int, owner: str) -> Target:
+    """Return ``y`` as a vector with one known value for each row."""
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    has_category_dtype = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+    # Beside text in a list, NumPy would turn NaN into the label "nan".
+    array = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    values = column_or_1d(array, warn=True) if array.ndim != 1 else array
+    if len(values) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(values)}.")
+    if (missing := np.flatnonzero(pd.isna(values))).size:
+        raise ValueError(
+            f"y is missing (NaN) in {missing.size} of {n_rows} rows, first at position "
+            f"{missing[0]}. Drop those rows before fitting."
+        )
+
+    content = pd.api.types.infer_dtype(values)
+    if content in {"floating", "mixed-integer-float", "decimal"}:
+        values = values if values.dtype.kind == "f" else values.astype(np.float64)
+        if np.isinf(values).any():
+            raise ValueError("y contains infinity. Drop those rows before fitting.")
+    elif content in {"integer", "boolean"}:
+        values = np.array(values.tolist()) if values.dtype == object else values
+    elif content != "string" and not has_category_dtype:
+        raise ValueError(
+            f"Unknown label type: y holds {content} values, such as {values[0]!r}. It "
+            "must be all real numbers, all text or all truth values."
+        )
+    return Target(values, has_category_dtype or content in {"string", "boolean"})

@@ -1,0 +1,240 @@
+"""What the Bayesian regressor and classifier share."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Generic, Self
+
+import numpy as np
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from torch import Tensor
+
+from .._base import TableEstimator
+from .._parameters import check_count, check_option, check_real
+from .._table import Layout, Target, read_target
+from .._training import numpy_generator, resolve_device
+from .._typing import Array, ColumnSpec, Seed, TableLike
+from ._chains import Plan, Run, run_chains
+from ._gaps import Gaps
+from ._health import check_memory, has_diverged
+from ._network import StackedMLP
+from ._posterior import L, Posterior
+from ._uncertainty import Uncertainty
+
+_MAX_ATTEMPTS = 3
+_STEP_SHRINKAGE = 3
+
+
+class BayesianMLP(TableEstimator, ABC, Generic[L]):
+    """A multilayer perceptron whose weights are sampled from their posterior."""
+
+    _likelihood: type[L]
+    #: One unit of the likelihood's uncertainty, in the user's units.
+    _uncertainty_unit: float
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (50, 50),
+        *,
+        inference: str = "sghmc",
+        n_posterior_samples: int = 100,
+        n_chains: int = 4,
+        n_steps: int | str = "auto",
+        batch_size: int | str = "auto",
+        step_size: float | str = "auto",
+        callbacks: Sequence[Any] | None = None,
+        categorical_features: ColumnSpec = "from_dtype",
+        integer_features: ColumnSpec = "auto",
+        device: str | torch.device = "auto",
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.inference = inference
+        self.n_posterior_samples = n_posterior_samples
+        self.n_chains = n_chains
+        self.n_steps = n_steps
+        self.batch_size = batch_size
+        self.step_size = step_size
+        self.callbacks = callbacks
+        self.categorical_features = categorical_features
+        self.integer_features = integer_features
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @abstractmethod
+    def _learn_target(self, target: Target) -> int:
+        """Learn how to encode the target, and return the number of outputs."""
+
+    @abstractmethod
+    def _encode_target(self, target: Target) -> Array:
+        """Return the target as the likelihood takes it."""
+
+    @abstractmethod
+    def _predict_with_uncertainty(self, X: TableLike) -> tuple[Array, Uncertainty]:
+        """Return the means or class probabilities, with their uncertainty."""
+
+    def fit(self, X: TableLike, y: Any) -> Self:
+        """Draw networks from the posterior.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The training rows, unscaled. Categories and missing cells are welcome.
+        y : array-like of shape (n_samples,)
+            The target.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        with self._all_or_nothing():
+            device, rng = (
+                resolve_device(self.device),
+                numpy_generator(self.random_state),
+            )
+            schema, encoded = self._learn_table(X)
+            target = read_target(y, len(encoded), type(self).__name__)
+            n_outputs = self._learn_target(target)
+            plan, hidden = self._plan(len(encoded)), self._hidden_widths()
+
+            rows = torch.tensor(encoded, device=device)
+            gaps = Gaps.fit(rows, schema, rng)
+            inputs = gaps.training_inputs(rows).float()
+            targets = torch.tensor(self._encode_target(target), device=device)
+            targets = targets.float() if targets.is_floating_point() else targets
+            self._widths = [inputs.shape[1], *hidden, n_outputs]
+            check_memory(self._widths, plan, device)
+            plan, run = self._sample(inputs, targets, plan, rng)
+
+            self._gaps_state = gaps.to_state()
+            self._samples = run.samples.cpu().numpy()
+            self.n_steps_ = plan.n_steps
+            self.diagnostics_ = {
+                "loss": run.loss.cpu().numpy(),
+                "clamped_share": run.clamped_share.cpu().numpy(),
+                "step_size": plan.step_size,
+            }
+        return self
+
+    def predict_uncertainty(self, X: TableLike) -> Uncertainty:
+        """Say how unsure the model is about each row, and of which kind.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        Uncertainty
+            Entropies in nats for a classifier; standard deviations in the
+            target's units for a regressor.
+        """
+        return self._predict_with_uncertainty(X)[1]
+
+    def log_likelihood(self, X: TableLike, y: Any) -> Array:
+        """Score each row's target under the mixture of all posterior samples.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their true targets.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The log-probability of the class, or the log-density in the target's units.
+        """
+        posterior, rows = self._prepare(X)
+        target = read_target(y, len(rows), type(self).__name__)
+        targets = torch.tensor(self._encode_target(target), device=rows.device)
+        log_probs = posterior.in_chunks(
+            rows, lambda at: posterior.predictive(rows[at]).log_prob(targets[at])
+        )
+        return log_probs.cpu().numpy() - np.log(self._uncertainty_unit)
+
+    def _hidden_widths(self) -> list[int]:
+        sizes = self.hidden_layer_sizes
+        widths = sizes if isinstance(sizes, Iterable) else [sizes]
+        return [check_count("Each of hidden_layer_sizes", width) for width in widths]
+
+    def _plan(self, n_rows: int) -> Plan:
+        check_option("inference", self.inference, ["sghmc"])
+        if not isinstance(self.callbacks, list | tuple | None):
+            raise ValueError(
+                "callbacks must be None or a list of skorch callbacks; got "
+                f"{self.callbacks!r}."
+            )
+        return Plan(
+            n_steps=check_count(
+                "n_steps", self.n_steps, auto=int(np.clip(20 * n_rows, 2000, 8000))
+            ),
+            n_chains=check_count("n_chains", self.n_chains),
+            n_samples=check_count("n_posterior_samples", self.n_posterior_samples),
+            batch_size=check_count(
+                "batch_size", self.batch_size, auto=int(np.clip(n_rows // 16, 64, 256))
+            ),
+            step_size=check_real("step_size", self.step_size, auto=0.01),
+        )
+
+    def _sample(
+        self, inputs: Tensor, targets: Tensor, plan: Plan, rng: np.random.Generator
+    ) -> tuple[Plan, Run]:
+        """Run the chains, starting again with smaller steps if they blow up."""
+        for attempt in range(_MAX_ATTEMPTS):
+            tried = replace(plan, step_size=plan.step_size / _STEP_SHRINKAGE**attempt)
+            run = run_chains(
+                inputs,
+                targets,
+                self._likelihood,
+                self._widths,
+                tried,
+                rng,
+                callbacks=self.callbacks or (),
+                verbose=self.verbose,
+            )
+            samples = StackedMLP(self._widths, run.samples)
+            if has_diverged(samples, self._likelihood, inputs, targets):
+                continue
+            if attempt:
+                warnings.warn(
+                    f"The sampler diverged at step_size={plan.step_size:.3g}, and was "
+                    f"run again with step_size={tried.step_size:.3g}. Set that to save "
+                    "time.",
+                    ConvergenceWarning,
+                    stacklevel=3,
+                )
+            return tried, run
+        raise RuntimeError(
+            f"The sampler diverged at every step_size from {plan.step_size:.3g} down "
+            f"to {tried.step_size:.3g}. Use a smaller step_size, and look for extreme "
+            "values in X and y."
+        )
+
+    def _posterior(self, device: torch.device) -> Posterior[L]:
+        weights = torch.tensor(self._samples, device=device).double()
+        samples = StackedMLP(self._widths, weights).requires_grad_(False)
+        gaps = Gaps(self._gaps_state, Layout(self._schema, device, torch.float64))
+        return Posterior(samples, gaps, self._likelihood)
+
+    def _prepare(self, X: TableLike) -> tuple[Posterior[L], Tensor]:
+        schema, _, values = self._read_table(X)
+        device = self._run_device
+        return self._posterior(device), torch.tensor(
+            schema.encode(values), device=device
+        )
+
+    def _predict(self, X: TableLike, summary: Callable[[L], Tensor]) -> Array:
+        """Summarise each row's predictive distribution; rows are the first axis."""
+        posterior, rows = self._prepare(X)
+        result = posterior.in_chunks(
+            rows, lambda at: summary(posterior.predictive(rows[at]))
+        )
+        return result.cpu().numpy()

@@ -1,0 +1,175 @@
+"""The Bayesian classifier."""
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import ClassifierMixin
+
+from .._table import Target, listing
+from .._typing import Array, TableLike
+from ._base import BayesianMLP
+from ._likelihoods import Categorical
+from ._uncertainty import Uncertainty
+
+
+class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
+    """A Bayesian neural network that predicts a class and its uncertainty.
+
+    Each posterior sample is a network that gives every row class probabilities.
+    It takes a raw table: unscaled numbers, categories and missing cells.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int or sequence of int, default=(50, 50)
+        The width of each hidden layer. Empty gives a linear model.
+    inference : {"sghmc"}, default="sghmc"
+        The inference method: scale-adapted stochastic gradient Hamiltonian Monte Carlo.
+    n_posterior_samples : int, default=100
+        The number of networks kept, over all chains.
+    n_chains : int, default=4
+        The number of independent chains, which run as one batch.
+    n_steps : int or "auto", default="auto"
+        Gradient steps per chain; the first half is burn-in. ``"auto"`` grows with
+        the number of rows.
+    batch_size : int or "auto", default="auto"
+        Rows per step and chain. ``"auto"`` grows with the number of rows.
+    step_size : float or "auto", default="auto"
+        The sampler's step. If a chain diverges, the fit is repeated with a smaller
+        one, and warns.
+    callbacks : list of skorch callbacks, default=None
+        They are copied before use. An epoch is a block of 100 steps.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Names, positions or a mask of columns to treat as categories, beside those
+        that hold text, truth values or a category dtype.
+    integer_features : "auto", None or array-like, default="auto"
+        The columns that hold whole numbers. It does not affect predictions; an
+        explainer of this model keeps them whole.
+    device : str, default="auto"
+        ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    random_state : int, RandomState, Generator or None, default=None
+        The seed. Global random generators are never used.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    diagnostics_ : dict
+        The sampler's health. ``"loss"`` is each chain's mean negative log-likelihood
+        per block of 100 steps; ``"clamped_share"`` is each chain's share of weights
+        that get too much noise from minibatches; ``"step_size"`` is the step used.
+    n_steps_ : int
+        The number of steps that each chain took.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if these are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skclue import BayesianMLPClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = BayesianMLPClassifier(n_steps=1000, random_state=0).fit(X, y)
+    >>> clear, borderline = model.predict_uncertainty(X[[0, 70]]).total
+    >>> bool(clear < 0.2 < borderline)
+    True
+    """
+
+    _likelihood = Categorical
+    _uncertainty_unit = 1.0
+
+    def predict(self, X: TableLike) -> Array:
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+        """
+        best = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: TableLike) -> Array:
+        """Predict class probabilities, averaged over the posterior samples.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Probabilities, in the order of `classes_`.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: TableLike) -> Array:
+        """Predict the logarithm of `predict_proba`, without underflow.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Log-probabilities, in the order of `classes_`.
+        """
+        return self._predict(X, Categorical.log_mean)
+
+    def predict_samples(self, X: TableLike) -> Array:
+        """Predict class probabilities with each posterior sample.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_posterior_samples, n_samples, n_classes)
+            Each network's probabilities.
+        """
+        return self._predict(X, lambda m: m.log_probs.exp().swapaxes(0, 1)).swapaxes(
+            0, 1
+        )
+
+    def _predict_with_uncertainty(self, X: TableLike) -> tuple[Array, Uncertainty]:
+        both = self._predict(
+            X, lambda m: torch.column_stack([m.uncertainty(), m.log_mean()])
+        )
+        return np.exp(both[:, 3:]), Uncertainty(*both[:, :3].T.copy())
+
+    def _learn_target(self, target: Target) -> int:
+        classes = np.unique(target.values)
+        if len(classes) < 2:
+            raise ValueError(
+                f"y has only one class, {listing(classes)}. A classifier needs two "
+                "or more."
+            )
+        if not target.is_labels and len(classes) > 2 and np.any(classes % 1):
+            examples = listing(classes[classes % 1 > 0][:3])
+            raise ValueError(
+                f"y is continuous, with values such as {examples}. "
+                "Use BayesianMLPRegressor, or give y a category dtype."
+            )
+        self.classes_ = classes
+        return len(classes)
+
+    def _encode_target(self, target: Target) -> Array:
+        positions = pd.Index(self.classes_).get_indexer(target.values)
+        if (unknown := pd.unique(target.values[positions < 0])).size:
+            raise ValueError(
+                f"y has labels unseen in training: {listing(unknown)}. The classes are "
+                f"{listing(self.classes_)}."
+            )
+        return positions.astype(np.int64)

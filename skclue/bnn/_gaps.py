@@ -1,0 +1,157 @@
+"""Give a network rows with missing cells, without pretending to know them.
+
+A Gaussian over the encoded columns says what a row's known cells imply about the
+others. In training, a gap holds its conditional mean and raises a flag, an extra
+input, so that incomplete rows do not blur what is learnt about complete ones.
+
+In prediction, a column that often had gaps is treated likewise: the network knows
+what they mean. For any other column, the prediction is averaged over fixed draws
+from the conditional, with no flag. Complete rows are untouched either way.
+"""
+
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from .._table import Layout, Schema
+from .._training import chunk_rows
+from .._typing import Array, State
+
+N_DRAWS = 16
+_MIN_GAPS_TO_LEARN = 50
+_MAX_ROWS_FOR_EM = 5000
+_EM_ROUNDS = 8
+# One-hot and duplicated columns make the covariance singular.
+_MIN_RIDGE = 1e-3
+
+
+class Gaps:
+    """Turns encoded rows, with NaN for missing cells, into a network's inputs."""
+
+    def __init__(self, state: State, layout: Layout) -> None:
+        def tensor(name: str) -> Tensor:
+            return torch.tensor(state[name], device=layout.owners.device)
+
+        self.layout = layout
+        self.mean, self.precision = tensor("mean"), tensor("precision")
+        #: (entries, draws): standard scores for a row's first gap, its second, ...
+        self.scores = tensor("scores")
+        #: One entry of each column that has a flag.
+        self.flagged = tensor("flagged")
+        #: The mask of entries whose gaps the network has learnt.
+        self.learnt = tensor("learnt")
+
+    @classmethod
+    def fit(cls, rows: Tensor, schema: Schema, rng: np.random.Generator) -> Self:
+        """Estimate the Gaussian by expectation-maximisation."""
+        n_gaps = rows.isnan().sum(0).cpu().numpy()
+        first_entries = np.unique(schema.owners, return_index=True)[1]
+        state = {
+            "mean": rows.nanmean(0).cpu().numpy(),
+            "precision": np.eye(len(n_gaps)),
+            "scores": _balanced_scores(len(n_gaps), rng),
+            "flagged": first_entries[n_gaps[first_entries] > 0],
+            "learnt": n_gaps >= _MIN_GAPS_TO_LEARN,
+        }
+        gaps = cls(state, Layout(schema, rows.device, rows.dtype))
+        chosen = rng.permutation(len(rows))[:_MAX_ROWS_FOR_EM]
+        rows = rows[torch.tensor(chosen, device=rows.device)]
+        for _ in range(_EM_ROUNDS if n_gaps.any() else 1):
+            gaps._improve(rows)
+        return gaps
+
+    def to_state(self) -> State:
+        """Return the arrays that the constructor takes."""
+        names = ("mean", "precision", "scores", "flagged", "learnt")
+        return {name: getattr(self, name).cpu().numpy() for name in names}
+
+    def training_inputs(self, rows: Tensor) -> Tensor:
+        """Fill every gap with its conditional mean, and append the flags."""
+        filled = torch.cat([self._condition(chunk)[0] for chunk in self._split(rows)])
+        return torch.cat([filled, rows.isnan()[:, self.flagged]], dim=1)
+
+    def needs_draws(self, rows: Tensor) -> Tensor:
+        """Mark the rows with a gap that the network has not learnt."""
+        return (rows.isnan() & ~self.learnt).any(1)
+
+    def prediction_inputs(self, rows: Tensor) -> Tensor:
+        """Return inputs of shape (draws, n, inputs), with one draw if that will do."""
+        missing = rows.isnan()
+        filled, deviations = self._condition(rows)
+        guesses = filled[None]
+        if (drawn := missing & ~self.learnt).any():
+            guesses = torch.where(
+                drawn, self.layout.confine(filled + deviations), filled
+            )
+        flags = (missing & self.learnt)[:, self.flagged]
+        return torch.cat([guesses, flags.expand(len(guesses), -1, -1)], dim=2)
+
+    @staticmethod
+    def elements_per_row(rows: Tensor) -> int:
+        """Return the size, per row, of the largest tensor that conditioning makes."""
+        most_gaps = int(rows.isnan().sum(1).max())
+        return max(most_gaps**2, rows.shape[1] * (N_DRAWS if most_gaps else 1))
+
+    def _split(self, rows: Tensor) -> tuple[Tensor, ...]:
+        return rows.split(chunk_rows(self.elements_per_row(rows), rows.device))
+
+    def _condition(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the rows with conditional means, and draws of deviations from them."""
+        missing = rows.isnan()
+        most_gaps = int(missing.sum(1).max())
+        if not most_gaps:
+            return rows, rows.new_zeros(1, *rows.shape)
+        # Gather each row's gaps at the front, padded with independent dummies.
+        slots = missing.byte().argsort(dim=1, descending=True, stable=True)[
+            :, :most_gaps
+        ]
+        real = missing.gather(1, slots).unsqueeze(2)
+        block = self.precision[slots[:, :, None], slots[:, None, :]]
+        identity = torch.eye(most_gaps, dtype=rows.dtype, device=rows.device)
+        factor = torch.linalg.cholesky(block.where(real & real.mT, identity))
+
+        known = rows.where(~missing, self.mean)
+        pull = ((self.mean - known) @ self.precision).gather(1, slots).unsqueeze(2)
+        shift = torch.cholesky_solve(pull * real, factor)
+        spread = torch.linalg.solve_triangular(
+            factor.mT, self.scores[:most_gaps] * real, upper=True
+        )
+        deviations = rows.new_zeros(N_DRAWS, *rows.shape).scatter(
+            2, slots.expand(N_DRAWS, -1, -1), spread.permute(2, 0, 1)
+        )
+        return known.scatter_add(1, slots, shift.squeeze(2)), deviations
+
+    def _improve(self, rows: Tensor) -> None:
+        """Take one round of expectation-maximisation."""
+        n_rows, width = rows.shape
+        total, scatter = torch.zeros_like(self.mean), torch.zeros_like(self.precision)
+        for chunk in self._split(rows):
+            filled, deviations = self._condition(chunk)
+            spread = deviations[:, chunk.isnan().any(1)].flatten(0, 1)
+            total += filled.sum(0)
+            scatter += filled.T @ filled + spread.T @ spread / N_DRAWS
+        self.mean = total / n_rows
+        covariance = scatter / n_rows - self.mean.outer(self.mean)
+        # With few rows per column, the others would seem to fix each one exactly.
+        shrinkage = width / (width + n_rows)
+        variances = covariance.diagonal() * shrinkage + _MIN_RIDGE
+        covariance = covariance * (1 - shrinkage) + variances.diag()
+        self.precision = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
+
+
+def _balanced_scores(n_entries: int, rng: np.random.Generator) -> Array:
+    """Make rows of normal-looking scores with mean 0 and variance 1 exactly.
+
+    Within blocks of ``N_DRAWS - 1`` they are also exactly uncorrelated, so a few
+    draws carry the conditional covariance without sampling error.
+    """
+    quantiles = ndtri((np.arange(N_DRAWS) + 0.5) / N_DRAWS)
+    blocks = []
+    for _ in range(0, n_entries, N_DRAWS - 1):
+        shuffles = [rng.permutation(quantiles) for _ in range(N_DRAWS - 1)]
+        basis = np.linalg.qr(np.column_stack([np.ones(N_DRAWS), *shuffles])).Q
+        blocks.append(basis.T[1:] * N_DRAWS**0.5)
+    return np.concatenate(blocks)[:n_entries]

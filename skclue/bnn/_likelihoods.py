@@ -1,0 +1,146 @@
+"""What a network's outputs mean: all that sets regression apart from classification.
+
+Each class scores outputs in training, and an instance is the posterior predictive
+distribution of some rows: an equal mixture over the posterior samples. The
+decomposition of its uncertainty follows Antorán (2019), section 2.2.1.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import torch
+from torch import Tensor
+
+# In standard deviations of the target. It bounds the gradient on noiseless data.
+_MIN_STD = 1e-3
+# In training, the loss grows only as a logarithm beyond this many predicted standard
+# deviations. A Gaussian has 0.006% of its mass there, but under a squared loss one
+# such row can give a gradient large enough to throw a chain out for good.
+_TAIL = 4.0
+_HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+_BISECTIONS = 50
+
+
+class Likelihood(Protocol):
+    """A family of distributions over the target."""
+
+    @staticmethod
+    def loss(outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return the negative log-likelihood of each output, (networks, n)."""
+
+    @staticmethod
+    def ignorant_loss(n_outputs: int) -> float:
+        """Return the mean loss of a model that has learnt nothing."""
+
+    @classmethod
+    def pool(cls, outputs: Tensor) -> Self:
+        """Make the mixture from outputs of shape (samples, draws, n, outputs).
+
+        The draws are guesses at a row's missing cells. They are merged within each
+        sample, so that their spread counts as aleatoric.
+        """
+
+    def uncertainty(self) -> Tensor:
+        """Return the total, aleatoric and epistemic uncertainty, (n, 3)."""
+
+    def log_prob(self, targets: Tensor) -> Tensor:
+        """Return the mixture's log-likelihood of each row's target, (n,)."""
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """A mean and a standard deviation per row, of the standardised target."""
+
+    mean: Tensor
+    std: Tensor
+
+    @staticmethod
+    def _split(outputs: Tensor) -> tuple[Tensor, Tensor]:
+        mean, raw_std = outputs.unbind(-1)
+        return mean, torch.nn.functional.softplus(raw_std) + _MIN_STD
+
+    @staticmethod
+    def loss(outputs: Tensor, targets: Tensor) -> Tensor:
+        mean, std = Gaussian._split(outputs)
+        squares = ((targets - mean) / (_TAIL * std)).square()
+        tamed = squares.clamp_max(1) + squares.clamp_min(1).log()
+        return torch.add(std.log(), tamed, alpha=_TAIL**2 / 2) + _HALF_LOG_2PI
+
+    @staticmethod
+    def ignorant_loss(n_outputs: int) -> float:
+        return _HALF_LOG_2PI + 0.5
+
+    @classmethod
+    def pool(cls, outputs: Tensor) -> Self:
+        mean, std = cls._split(outputs)
+        return cls(mean.mean(1), (std.square().mean(1) + _variance(mean, 1)).sqrt())
+
+    def uncertainty(self) -> Tensor:
+        aleatoric, epistemic = self.std.square().mean(0), _variance(self.mean, 0)
+        variances = torch.stack([aleatoric + epistemic, aleatoric, epistemic], dim=1)
+        # The root has no gradient at zero, where the samples agree exactly.
+        return variances.clamp_min(torch.finfo(variances.dtype).tiny).sqrt()
+
+    def log_prob(self, targets: Tensor) -> Tensor:
+        squares = ((targets - self.mean) / self.std).square()
+        return _log_mean_exp(-squares / 2 - self.std.log(), 0) - _HALF_LOG_2PI
+
+    def quantile(self, probability: float) -> Tensor:
+        """Return each row's quantile of the mixture, by bisection."""
+        # It lies among the same quantiles of the components.
+        own = self.mean + self.std * torch.special.ndtri(
+            self.mean.new_tensor(probability)
+        )
+        low, high = own.aminmax(dim=0)
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            mass = torch.special.ndtr((middle - self.mean) / self.std).mean(0)
+            below = mass < probability
+            low, high = middle.where(below, low), high.where(below, middle)
+        return (low + high) / 2
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """Log-probabilities of the classes, (samples, n, classes)."""
+
+    log_probs: Tensor
+
+    @staticmethod
+    def loss(outputs: Tensor, targets: Tensor) -> Tensor:
+        chosen = targets.expand(outputs.shape[:-1]).unsqueeze(-1)
+        return -outputs.log_softmax(-1).gather(-1, chosen).squeeze(-1)
+
+    @staticmethod
+    def ignorant_loss(n_outputs: int) -> float:
+        return math.log(n_outputs)
+
+    @classmethod
+    def pool(cls, outputs: Tensor) -> Self:
+        return cls(_log_mean_exp(outputs.log_softmax(-1), 1))
+
+    def log_mean(self) -> Tensor:
+        """Return the mixture's log-probabilities, (n, classes)."""
+        return _log_mean_exp(self.log_probs, 0).clamp_max(0)
+
+    def uncertainty(self) -> Tensor:
+        total, aleatoric = _entropy(self.log_mean()), _entropy(self.log_probs).mean(0)
+        return torch.stack([total, aleatoric, (total - aleatoric).clamp_min(0)], dim=1)
+
+    def log_prob(self, targets: Tensor) -> Tensor:
+        return self.log_mean().gather(1, targets[:, None])[:, 0]
+
+
+def _variance(values: Tensor, dim: int) -> Tensor:
+    return (values - values.mean(dim, keepdim=True)).square().mean(dim)
+
+
+def _entropy(log_probs: Tensor) -> Tensor:
+    return -(log_probs.exp() * log_probs).sum(-1)
+
+
+def _log_mean_exp(values: Tensor, dim: int) -> Tensor:
+    if values.shape[dim] == 1:
+        return values.squeeze(dim)
+    return values.logsumexp(dim) - math.log(values.shape[dim])

@@ -1,0 +1,32 @@
+"""The result of `predict_uncertainty`."""
+
+from dataclasses import dataclass
+
+from .._typing import Array
+
+KINDS = ("total", "aleatoric", "epistemic")
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """How unsure a model is about each row, and of which kind.
+
+    In classification these are entropies in nats, and
+    ``total = aleatoric + epistemic``. In regression they are standard deviations
+    in the target's units, and ``total**2 = aleatoric**2 + epistemic**2``.
+
+    Attributes
+    ----------
+    total : ndarray of shape (n_samples,)
+        All the uncertainty of the prediction.
+    aleatoric : ndarray of shape (n_samples,)
+        The part that more training rows would not remove: noise, overlapping
+        classes, and cells that are missing from the row.
+    epistemic : ndarray of shape (n_samples,)
+        The part that comes from plausible networks disagreeing, as they do far
+        from the training data.
+    """
+
+    total: Array
+    aleatoric: Array
+    epistemic: Array

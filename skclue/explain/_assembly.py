@@ -1,0 +1,109 @@
+"""Prepare and fit the estimators that an explainer owns."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted, check_memory
+
+from .._base import TableEstimator
+from .._table import Table, Target, declared_categorical, quietly
+from .._training import numpy_generator
+from .._typing import Array, TableLike
+from ..generative import VAEImputer
+from ._model import Step, flatten
+
+_FEW_WHOLE_VALUES = 20
+
+
+def infer_task(target: Target) -> str:
+    """Tell classification from regression."""
+    distinct = np.unique(target.values)
+    if target.is_labels or len(distinct) == 2:
+        return "classification"
+    if len(distinct) <= _FEW_WHOLE_VALUES and not np.any(distinct % 1):
+        warnings.warn(
+            f"y holds only {len(distinct)} different whole numbers, and is treated as "
+            "a quantity. Pass task='classification' if they are classes, or "
+            "task='regression' to silence this warning.",
+            UserWarning,
+            stacklevel=4,
+        )
+    return "regression"
+
+
+def raw_steps(estimator: Any) -> Iterator[Step]:
+    """Yield the leading steps that are skclue's own, and so see the raw columns."""
+    for step in flatten(estimator):
+        if not isinstance(step.estimator, TableEstimator):
+            return
+        yield step
+        if not isinstance(step.estimator, VAEImputer):
+            return
+
+
+def categorical_in(estimator: Any, table: Table) -> Array:
+    """Return the mask of raw columns that an estimator declares categorical."""
+    mask = np.zeros(table.n_columns, dtype=bool)
+    for step in raw_steps(estimator):
+        if step.is_frozen:
+            schema = step.estimator._schema
+            schema.check_columns(table, type(step.estimator).__name__)
+            mask |= schema.categorical
+        else:
+            mask |= declared_categorical(step.estimator.categorical_features, table)
+    return mask
+
+
+def needs_training(estimator: Any) -> bool:
+    """Tell whether fitting the estimator would train anything."""
+    return estimator is None or not all(step.is_frozen for step in flatten(estimator))
+
+
+def inherit(
+    estimator: Any, parent: TableEstimator, table: Table, categorical: Array
+) -> Any:
+    """Clone an estimator; what it leaves at the default, it takes from ``parent``."""
+    estimator = clone(estimator)
+    seed = parent.random_state
+    if isinstance(seed, np.random.RandomState | np.random.Generator):
+        seed = int(numpy_generator(seed).integers(2**31))
+    for step in flatten(estimator):
+        if step.is_frozen:
+            continue
+        if getattr(step.estimator, "random_state", 0) is None:
+            step.estimator.set_params(random_state=seed)
+        if isinstance(child := step.estimator, TableEstimator):
+            child.verbose = child.verbose or parent.verbose
+            child.device = parent.device if child.device == "auto" else child.device
+    for step in raw_steps(estimator):
+        if step.is_frozen:
+            continue
+        child = step.estimator
+        if np.any(
+            categorical != declared_categorical(child.categorical_features, table)
+        ):
+            child.categorical_features = np.flatnonzero(categorical).tolist()
+        if is_auto(child.integer_features):
+            child.integer_features = parent.integer_features
+    return estimator
+
+
+def is_auto(value: object) -> bool:
+    """Compare with ``"auto"`` a parameter that may be an array."""
+    return isinstance(value, str) and value == "auto"
+
+
+def fit_once(estimator: Any, X: TableLike, y: Any, memory: Any) -> Any:
+    """Fit an estimator, unless it is frozen or ``memory`` has the result."""
+    if not needs_training(estimator):
+        check_is_fitted(estimator)
+        return estimator
+    with quietly():
+        return check_memory(memory).cache(_fit)(estimator, X, y)
+
+
+def _fit(estimator: Any, X: TableLike, y: Any) -> Any:
+    return estimator.fit(X, y)

@@ -1,0 +1,260 @@
+"""What all explainers share: owning an estimator, and judging counterfactuals by it."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, is_classifier
+from sklearn.utils import Bunch, Tags
+
+from .._base import TableEstimator
+from .._parameters import check_option, check_real
+from .._table import Schema, Table, as_table, declared_categorical, quietly, read_target
+from .._training import numpy_generator, resolve_device
+from .._typing import Array, TableLike
+from ..bnn import BayesianMLPClassifier, BayesianMLPRegressor
+from ..bnn._uncertainty import KINDS
+from . import _assembly as assembly
+from ._explanation import Explanation
+from ._interfaces import Surface
+from ._model import Model
+from ._outcome import Outcome, Snapshot, training_references
+from ._probing import probe
+from ._score import trade_off_score
+from ._surfaces import NetworkSurface, PipelineSurface, encodes_alike
+
+_MAX_ROWS_RANKED = 5000
+
+
+class Explainer(TransformerMixin, TableEstimator, ABC):
+    """Base of the explainers. A subclass says how to search."""
+
+    estimator: Any
+    uncertainty: str
+    task: str
+    min_drop: float
+    memory: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = assembly.needs_training(self.estimator)
+        return tags
+
+    @abstractmethod
+    def _fit_search(self, table: Table, schema: Schema) -> Schema:
+        """Fit what the search needs, and return the schema in which it works."""
+
+    @abstractmethod
+    def _held_columns(self, schema: Schema) -> Array:
+        """Check the search settings, and return the mask of columns that they fix."""
+
+    @abstractmethod
+    def _search(
+        self, schema: Schema, table: Table, values: Array, free: Array, keep_paths: bool
+    ) -> tuple[Array, list[Bunch] | None]:
+        """Return new values for the ``free`` cells, and each row's path if asked."""
+
+    def fit(self, X: TableLike, y: Any = None) -> Self:
+        """Fit the models that are not frozen, and learn the training percentiles.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The training rows, unscaled. Categories and missing cells are welcome.
+        y : array-like of shape (n_samples,), default=None
+            The target. A frozen estimator needs none.
+
+        Returns
+        -------
+        self : object
+            The fitted explainer.
+        """
+        with self._all_or_nothing():
+            resolve_device(self.device)
+            rng = numpy_generator(self.random_state)
+            table = as_table(X)
+            declared = declared_categorical(self.categorical_features, table)
+            declared |= self._categorical_in_parts(table)
+            schema = Schema.infer(table, declared, self.integer_features)
+            self._check_settings(schema)
+
+            estimator = self._choose_estimator(y, table.n_rows)
+            estimator = assembly.inherit(estimator, self, table, declared)
+            self.estimator_ = assembly.fit_once(estimator, table.native, y, self.memory)
+            model = Model.of(self.estimator_)
+            self._ignored: list[int] = []
+            self._flat: list[tuple[int, str]] = []
+            with quietly():
+                if model.steps:
+                    findings = probe(model, schema, table, schema.read(table))
+                    self._ignored, self._flat = findings.ignored, findings.flat
+                    declared[findings.codes] = True
+                    schema = Schema.infer(table, declared, self.integer_features)
+                self._movable_columns(schema)
+                schema = self._fit_search(table, schema)
+            self._keep_schema(schema)
+
+            sample = table.take(rng.permutation(table.n_rows)[:_MAX_ROWS_RANKED])
+            self._references = training_references(
+                Outcome.of(model, sample), schema.read(table), schema.categorical
+            )
+        return self
+
+    def explain(self, X: TableLike, *, keep_paths: bool = False) -> Explanation:
+        """Find, for each row, a nearby one about which the model is more certain.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows to explain. Missing cells stay missing.
+        keep_paths : bool, default=False
+            Whether to keep every step of the search in `Explanation.paths`.
+
+        Returns
+        -------
+        Explanation
+            The counterfactuals, with the model's verdict before and after.
+        """
+        schema, table, values = self._read_table(X)
+        free = ~np.isnan(values) & self._movable_columns(schema)
+        model = Model.of(self.estimator_)
+        before = Snapshot.of(Outcome.of(model, table.native), values, self._references)
+        found, paths = self._search(schema, table, values, free, keep_paths)
+        counterfactuals = schema.write(table, found, free & (found != values))
+
+        # From here on, only what the user gets counts: a dtype may have rounded it.
+        with quietly():
+            found = schema.read(as_table(counterfactuals))
+        after = Snapshot.of(Outcome.of(model, counterfactuals), found, self._references)
+        changed = free & (found != values)
+        old, new = (
+            getattr(s.outcome.uncertainty, self.uncertainty) for s in (before, after)
+        )
+        fell = changed.any(axis=1) & (new < old) & (new <= (1 - self.min_drop) * old)
+        return Explanation(
+            original=table.edit({}),
+            counterfactuals=counterfactuals,
+            kind=self.uncertainty,
+            classes=getattr(model.network, "classes_", None),
+            status=np.where(fell, "explained", "no_improvement"),
+            changed=changed,
+            delta=np.nan_to_num(schema.encode(found) - schema.encode(values)),
+            delta_names=self.get_feature_names_out(),
+            paths=paths,
+            _schema=schema,
+            _rows=table.index,
+            _before=before,
+            _after=after,
+        )
+
+    def transform(self, X: TableLike) -> Array:
+        """Return each row's change, as `Explanation.delta`.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows to explain.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_encoded)
+            Changes in standard deviations, with categories one-hot.
+        """
+        return self.explain(X).delta
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The input columns' names. They must match those seen in `fit`, if any.
+
+        Returns
+        -------
+        ndarray of shape (n_encoded,)
+            A name per numeric column, and ``<column>_<level>`` per category.
+        """
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return self._schema.encoded_names(names)
+
+    def score(self, X: TableLike, y: Any = None) -> float:
+        """Rate the explanations of these rows, as ``1 - hypot(remaining, distance)``.
+
+        ``remaining`` is the mean uncertainty after over that before, as the explained
+        estimator itself reports it. The score therefore cannot see an adversarial
+        change, one that only fools the estimator. ``distance`` is the mean of
+        ``sum(|delta|)``, weighted by each row's uncertainty before, per non-constant
+        column (counting at most 25).
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows to explain. Scores compare only on the same rows.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            0 for changing nothing, and 1 for removing all uncertainty without moving.
+        """
+        explanation = self.explain(X)
+        return trade_off_score(
+            getattr(explanation.uncertainty_before, explanation.kind),
+            getattr(explanation.uncertainty_after, explanation.kind),
+            explanation.delta,
+            n_varying=int(np.sum(~self._schema.constant)),
+        )
+
+    def _categorical_in_parts(self, table: Table) -> Array:
+        return assembly.categorical_in(self.estimator, table)
+
+    def _choose_estimator(self, y: Any, n_rows: int) -> Any:
+        check_option("task", self.task, ["auto", "regression", "classification"])
+        task = self.task
+        if assembly.needs_training(self.estimator):
+            target = read_target(y, n_rows, type(self).__name__)
+            if self.estimator is None:
+                task = assembly.infer_task(target) if task == "auto" else task
+                is_regression = task == "regression"
+                return (
+                    BayesianMLPRegressor() if is_regression else BayesianMLPClassifier()
+                )
+        network = Model.of(self.estimator).network
+        if task == ("regression" if is_classifier(network) else "classification"):
+            raise ValueError(
+                f"task={task!r} contradicts the estimator, a {type(network).__name__}. "
+                "Leave task='auto'."
+            )
+        return self.estimator
+
+    def _check_settings(self, schema: Schema) -> Array:
+        """Check what `set_params` can change after a fit; return the fixed columns."""
+        check_option("uncertainty", self.uncertainty, KINDS)
+        check_real("min_drop", self.min_drop, below=1, allow_zero=True)
+        return self._held_columns(schema)
+
+    def _movable_columns(self, schema: Schema) -> Array:
+        movable = ~(self._check_settings(schema) | schema.constant)
+        movable[self._ignored] = False
+        for j, step in self._flat:
+            if movable[j]:
+                raise ValueError(
+                    f"The pipeline step {step} has no usable gradient for column "
+                    f"{schema.names[j]!r}: its output moves only in jumps. Use a "
+                    "smooth step, or list the column in immutable or in "
+                    "categorical_features."
+                )
+        return movable
+
+    def _surface(
+        self, schema: Schema, table: Table, free: Array, device: torch.device
+    ) -> Surface:
+        """Return the uncertainty that a search for the rows of ``table`` must lower."""
+        model = Model.of(self.estimator_)
+        surface = NetworkSurface(model.network._posterior(device), self.uncertainty)
+        if encodes_alike(model, schema):
+            return surface
+        return PipelineSurface(surface, model, schema, table, free)

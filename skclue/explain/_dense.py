@@ -1,0 +1,52 @@
+"""CLUE as published: Algorithm 1 of Antorán (2019).
+
+It minimises, over a latent code z that starts at the row's own::
+
+    H(decode(z)) + lambda_0 / n_columns * |decode(z) - row|_1
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ._interfaces import LatentSpace, Surface
+from ._search import Descent, Evaluation, Trace
+
+
+@dataclass(frozen=True)
+class DenseSearch:
+    """Moves every free cell of a row to wherever the decoder puts it."""
+
+    space: LatentSpace
+    lambda_0: float
+    descent: Descent
+
+    def run(
+        self, surface: Surface, rows: Tensor, free: Tensor, positions: Tensor
+    ) -> tuple[Tensor, Trace]:
+        """Return counterfactuals of the rows at ``positions``, and the way to them.
+
+        ``free`` marks the entries of the encoded ``rows`` that may change.
+        """
+        weight = self.lambda_0 / self.space.layout.n_columns
+
+        def realise(latent: Tensor, origins: Tensor) -> Tensor:
+            decoded = self.space.layout.straight_through(self.space.decode(latent))
+            return decoded.where(free[origins], rows[origins])
+
+        @torch.enable_grad()
+        def objective(points: Tensor, active: Tensor) -> Evaluation:
+            latent, origins = points.detach().requires_grad_(), positions[active]
+            candidates = realise(latent, origins)
+            uncertainty, slope = surface(candidates.detach(), origins)
+            change = (candidates.detach() - rows[origins]).nan_to_num()
+            # A whole number that is back where it began differs only by rounding
+            # error, whose sign must not steer the search.
+            pull = weight * change.round(decimals=9).sign()
+            (gradient,) = torch.autograd.grad(candidates, latent, slope + pull)
+            loss = uncertainty + weight * change.abs().sum(1)
+            return Evaluation(loss, gradient, uncertainty)
+
+        trace = self.descent.run(objective, self.space.encode(rows[positions]))
+        return realise(trace.best_points(), positions), trace

@@ -1,0 +1,72 @@
+"""What the estimator says about a table, and how that ranks among the training rows."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from .._table import percentiles, quietly, reference_values
+from .._typing import Array, State, TableLike
+from ..bnn import Uncertainty
+from ..bnn._uncertainty import KINDS
+from ._model import Model
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A model's predictions and uncertainty for some rows."""
+
+    prediction: Array
+    #: None for regression.
+    proba: Array | None
+    uncertainty: Uncertainty
+
+    @classmethod
+    def of(cls, model: Model, X: TableLike) -> Self:
+        """Ask the model about raw rows."""
+        network: Any = model.network
+        with quietly():
+            location, uncertainty = network._predict_with_uncertainty(
+                model.transform(X)
+            )
+        if is_classifier(network):
+            return cls(network.classes_[location.argmax(axis=1)], location, uncertainty)
+        return cls(location, None, uncertainty)
+
+    def figures(self) -> Array:
+        """Return a column for each kind of uncertainty, then the prediction's."""
+        location = self.prediction if self.proba is None else self.proba
+        return np.column_stack(
+            [*(getattr(self.uncertainty, k) for k in KINDS), location]
+        )
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Rows before or after the change; every field has them on its first axis."""
+
+    outcome: Outcome
+    #: As in `Schema.read`.
+    values: Array
+    value_percentiles: Array
+    #: Of `Outcome.figures`.
+    figure_percentiles: Array
+
+    @classmethod
+    def of(cls, outcome: Outcome, values: Array, references: State) -> Self:
+        """Rank rows, given the result of `training_references`."""
+        return cls(
+            outcome,
+            values,
+            percentiles(references["values"], values),
+            percentiles(references["figures"], outcome.figures()),
+        )
+
+
+def training_references(outcome: Outcome, values: Array, categorical: Array) -> State:
+    """Keep what is needed to rank new rows among these. Categories have no rank."""
+    return {
+        "values": reference_values(np.where(categorical, np.nan, values)),
+        "figures": reference_values(outcome.figures()),
+    }

@@ -1,0 +1,22 @@
+"""One number for how well explanations trade uncertainty against distance."""
+
+import numpy as np
+
+from .._typing import Array
+
+# Or a wide table would make any change look small.
+_MAX_COLUMNS = 25
+
+
+def trade_off_score(before: Array, after: Array, delta: Array, n_varying: int) -> float:
+    """Return ``1 - hypot(remaining uncertainty, distance)``.
+
+    Changing nothing scores 0, and removing all uncertainty without moving scores 1.
+    The distance of a row counts in proportion to its uncertainty before.
+    """
+    was_uncertain = before.sum() > 0
+    remaining = after.sum() / before.sum() if was_uncertain else 1.0
+    moved = np.average(
+        np.abs(delta).sum(axis=1), weights=before if was_uncertain else None
+    )
+    return float(1 - np.hypot(remaining, moved / np.clip(n_varying, 1, _MAX_COLUMNS)))

@@ -1,0 +1,78 @@
+"""Gradient descent on many rows at once, each stopping on its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Evaluation(NamedTuple):
+    """An objective at some points, a row of each tensor per point."""
+
+    loss: Tensor
+    gradient: Tensor
+    uncertainty: Tensor
+
+
+#: Takes points, and the positions of the rows that they belong to.
+Objective = Callable[[Tensor, Tensor], Evaluation]
+
+
+class Trace(NamedTuple):
+    """Every step of every row; the step is the first axis, and the start is step 0."""
+
+    points: Tensor
+    #: Infinite at the steps that a row did not take.
+    loss: Tensor
+    uncertainty: Tensor
+
+    def best_points(self) -> Tensor:
+        """Return the point of lowest loss that each row visited."""
+        return self.points.take_along_dim(self.loss.argmin(0)[None, :, None], dim=0)[0]
+
+
+@dataclass(frozen=True)
+class Descent:
+    """SGD with Nesterov momentum; the defaults are those of Antorán (2019), 4.1.1."""
+
+    step_size: float = 0.1
+    max_steps: int = 30
+    min_steps: int = 5
+    momentum: float = 0.5
+    #: A row stops when its loss has fallen by less than this share of its first
+    #: value on each of ``patience`` steps running.
+    tolerance: float = 0.01
+    patience: int = 2
+
+    def run(self, objective: Objective, start: Tensor) -> Trace:
+        """Minimise the objective from each row of ``start``."""
+        n_rows = len(start)
+        trace = Trace(
+            points=start.repeat(self.max_steps + 1, 1, 1),
+            loss=start.new_full((self.max_steps + 1, n_rows), torch.inf),
+            uncertainty=start.new_full((self.max_steps + 1, n_rows), torch.nan),
+        )
+        active = torch.arange(n_rows, device=start.device)
+        points, velocity = start, torch.zeros_like(start)
+        slow_steps = torch.zeros_like(active)
+        for step in range(self.max_steps + 1):
+            loss, gradient, uncertainty = objective(points, active)
+            trace.points[step, active] = points
+            trace.loss[step, active] = loss.where(loss.isfinite(), torch.inf)
+            trace.uncertainty[step, active] = uncertainty
+            if step:
+                gain = trace.loss[step - 1, active] - loss
+                is_fast = gain > self.tolerance * trace.loss[0, active]
+                slow_steps = (slow_steps + 1).masked_fill(is_fast, 0)
+
+            velocity = self.momentum * velocity + gradient
+            points = points - self.step_size * (gradient + self.momentum * velocity)
+            if step >= self.min_steps:
+                going = (slow_steps < self.patience).nonzero()[:, 0]
+                if not len(going):
+                    break
+                active, points = active[going], points[going]
+                velocity, slow_steps = velocity[going], slow_steps[going]
+        return trace

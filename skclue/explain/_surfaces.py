@@ -1,0 +1,88 @@
+"""The uncertainty of an estimator as a differentiable function of the raw columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from .._table import CategoricalColumn, Schema, Table, as_table
+from .._typing import Array
+from ..bnn._posterior import Posterior
+from ._model import Model
+
+#: In standard deviations: small, yet well above single precision's rounding error.
+NUDGE = 1e-4
+_MAX_PROBE_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class NetworkSurface:
+    """A network that encodes rows just as the search does."""
+
+    posterior: Posterior[Any]
+    kind: str
+
+    def __call__(self, rows: Tensor, origins: Tensor) -> tuple[Tensor, Tensor]:
+        return self.posterior.uncertainty_and_gradient(rows, self.kind)
+
+
+@dataclass(frozen=True)
+class PipelineSurface:
+    """A network behind transformers, or one that encodes rows in its own way.
+
+    The network's gradient is exact. It is carried back to the raw columns by finite
+    differences through ``transform``, so any step will do, the user's own too: a
+    number is nudged, and a category is swapped for each of its levels in turn.
+    """
+
+    network: NetworkSurface
+    model: Model
+    schema: Schema
+    #: The rows being explained, which lend their dtypes and their fixed cells.
+    table: Table
+    #: (rows, columns): the cells that may change.
+    free: Array
+
+    def __call__(self, rows: Tensor, origins: Tensor) -> tuple[Tensor, Tensor]:
+        encoded, positions = rows.cpu().numpy(), origins.cpu().numpy()
+        values = self.schema.decode(encoded, snap=False)
+        inputs = self._inputs(values, positions)
+        uncertainty, slope = self.network(rows.new_tensor(inputs), origins)
+        network_slope = slope.cpu().numpy()
+
+        gradient = np.zeros_like(encoded)
+        entries = np.flatnonzero(self.free[positions].any(axis=0)[self.schema.owners])
+        size = max(1, _MAX_PROBE_CELLS // max(inputs.size, values.size))
+        for start in range(0, len(entries), size):
+            group = entries[start : start + size]
+            probes, lengths = zip(*(self._probe(values, e) for e in group), strict=True)
+            moved = self._inputs(np.concatenate(probes), np.tile(positions, len(group)))
+            shifts = np.nan_to_num(moved.reshape(-1, *inputs.shape) - inputs)
+            rises = np.einsum("eni,ni->en", shifts, network_slope)
+            gradient[:, group] = (rises / np.array(lengths)).T
+        return uncertainty, rows.new_tensor(gradient)
+
+    def _inputs(self, values: Array, positions: Array) -> Array:
+        """Return what the network gets for these values in place of these rows."""
+        originals = as_table(self.table.take(positions))
+        return self.model.encode(
+            self.schema.write(originals, values, self.free[positions], exact=True)
+        )
+
+    def _probe(self, values: Array, entry: int) -> tuple[Array, Array]:
+        """Move every row along one encoded entry; return the values and how far."""
+        j = self.schema.owners[entry]
+        column, probe = self.schema.columns[j], values.copy()
+        if isinstance(column, CategoricalColumn):
+            probe[:, j] = entry - self.schema.spans[j].start
+            return probe, np.ones(len(values))
+        # Inwards, since a step may be undefined beyond the training range.
+        length = np.where(values[:, j] > column.centre, -NUDGE, NUDGE)
+        probe[:, j] += length * column.scale
+        return probe, length
+
+
+def encodes_alike(model: Model, schema: Schema) -> bool:
+    """Tell whether rows encoded by ``schema`` can go straight into the network."""
+    return not model.steps and schema.with_encoding_of(model.network._schema) == schema

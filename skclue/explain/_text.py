@@ -1,0 +1,34 @@
+"""Lay explanations out as plain text."""
+
+from ._cards import Card, Line
+
+
+def render_text(cards: list[Card], n_omitted: int) -> str:
+    """Write a table for each card."""
+    blocks = [_card(card) for card in cards]
+    if n_omitted:
+        blocks.append(
+            f"... and {n_omitted:,} more. Index the explanation, or use to_frame()."
+        )
+    return "\n\n".join(blocks) or "An explanation of no rows."
+
+
+def _card(card: Card) -> str:
+    heading = ("", "now", "(percentile)", "", "would be", "(percentile)")
+    body = [_cells(line) for line in [*card.outcomes, *card.changes]]
+    widths = [max(map(len, column)) for column in zip(heading, *body, strict=True)]
+    lines = [
+        "  ".join(
+            format(cell, f"{align}{width}")
+            for cell, align, width in zip(cells, "<><<><", widths, strict=True)
+        ).rstrip()
+        for cells in [heading, *body]
+    ]
+    if card.changes:
+        lines.insert(1 + len(card.outcomes), "with these changes:")
+    return "\n".join(filter(None, [card.title, *lines, card.note]))
+
+
+def _cells(line: Line) -> tuple[str, ...]:
+    old_rank, new_rank = line.ranks
+    return f"  {line.label}", line.old, old_rank, "->", line.new, new_rank

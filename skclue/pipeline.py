@@ -1,0 +1,107 @@
+"""scikit-learn's pipeline, extended to forward uncertainty and explanations."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sklearn import pipeline
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from ._typing import TableLike
+from .bnn import Uncertainty
+from .explain import Explanation
+
+__all__ = ["Pipeline", "make_pipeline"]
+
+
+def _last_step_has(method: str) -> Callable[["Pipeline"], bool]:
+    return lambda self: bool(self.steps) and hasattr(self[-1], method)
+
+
+class Pipeline(pipeline.Pipeline):
+    """A :class:`sklearn.pipeline.Pipeline` that also forwards skclue's methods.
+
+    It has `predict_uncertainty` and `explain` whenever its last step does. Its
+    parameters and attributes are scikit-learn's.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.decomposition import PCA
+    >>> from skclue import BayesianMLPRegressor
+    >>> from skclue.pipeline import make_pipeline
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = make_pipeline(PCA(3), BayesianMLPRegressor(n_steps=200)).fit(X, y)
+    >>> model.predict_uncertainty(X[:5]).total.shape
+    (5,)
+    """
+
+    @available_if(_last_step_has("predict_uncertainty"))
+    def predict_uncertainty(self, X: TableLike) -> Uncertainty:
+        """Transform the rows, and ask the last step how unsure it is.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            Rows for the first step.
+
+        Returns
+        -------
+        Uncertainty
+            The last step's uncertainty.
+        """
+        return self[-1].predict_uncertainty(self._input_of_last_step(X))
+
+    @available_if(_last_step_has("explain"))
+    def explain(self, X: TableLike, **params: Any) -> Explanation:
+        """Transform the rows, and explain them in the transformed columns.
+
+        To explain in the raw columns, give the pipeline to the explainer instead.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            Rows for the first step.
+        **params : dict
+            Passed to the last step's ``explain``.
+
+        Returns
+        -------
+        Explanation
+            The last step's explanation.
+        """
+        return self[-1].explain(self._input_of_last_step(X), **params)
+
+    def _input_of_last_step(self, X: TableLike) -> TableLike:
+        check_is_fitted(self)
+        for _, step in self.steps[:-1]:
+            if step is not None and step != "passthrough":
+                X = step.transform(X)
+        return X
+
+
+def make_pipeline(
+    *steps: Any, memory: Any = None, transform_input: Any = None, verbose: bool = False
+) -> Pipeline:
+    """Make a `Pipeline`, naming each step after its class.
+
+    Parameters
+    ----------
+    *steps : estimators
+        The steps, in order.
+    memory : str or joblib.Memory, default=None
+        Where to cache fitted transformers.
+    transform_input : list of str, default=None
+        As in :func:`sklearn.pipeline.make_pipeline`.
+    verbose : bool, default=False
+        Whether to print the time that each step takes to fit.
+
+    Returns
+    -------
+    Pipeline
+        The unfitted pipeline.
+    """
+    named = pipeline.make_pipeline(*steps).steps
+    return Pipeline(
+        named, memory=memory, transform_input=transform_input, verbose=verbose
+    )

@@ -1,0 +1,6 @@
+"""Plots, drawn from results. They need matplotlib, from the ``plot`` extra."""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError("Plots need matplotlib: pip install matplotlib") from error
