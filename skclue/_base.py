@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._table import Schema, Table, as_table
-from ._training import resolve_device
+from ._training import gradients_enabled, resolve_device
 from ._typing import Array, ColumnSpec, Seed, TableLike
 
 
@@ -34,11 +34,12 @@ class TableEstimator(BaseEstimator):
         return tags
 
     @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """Leave the estimator as it was if a fit fails or is interrupted."""
+    def _fitting(self) -> Iterator[None]:
+        """Enable gradients, and undo everything if the fit fails or is interrupted."""
         before = dict(self.__dict__)
         try:
-            yield
+            with gradients_enabled():
+                yield
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)

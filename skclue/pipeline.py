@@ -1,9 +1,11 @@
 """scikit-learn's pipeline, extended to forward uncertainty and explanations."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from sklearn import pipeline
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,6 +18,10 @@ __all__ = ["Pipeline", "make_pipeline"]
 
 def _last_step_has(method: str) -> Callable[["Pipeline"], bool]:
     return lambda self: bool(self.steps) and hasattr(self[-1], method)
+
+
+def _active(steps: list[tuple[str, Any]]) -> list[Any]:
+    return [step for _, step in steps if step is not None and step != "passthrough"]
 
 
 class Pipeline(pipeline.Pipeline):
@@ -35,6 +41,15 @@ class Pipeline(pipeline.Pipeline):
     >>> model.predict_uncertainty(X[:5]).total.shape
     (5,)
     """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # Tags are also read before the steps have been validated.
+        with suppress(AttributeError, TypeError, ValueError):
+            tags.input_tags.allow_nan = all(
+                get_tags(step).input_tags.allow_nan for step in _active(self.steps)
+            )
+        return tags
 
     @available_if(_last_step_has("predict_uncertainty"))
     def predict_uncertainty(self, X: TableLike) -> Uncertainty:
@@ -74,9 +89,8 @@ class Pipeline(pipeline.Pipeline):
 
     def _input_of_last_step(self, X: TableLike) -> TableLike:
         check_is_fitted(self)
-        for _, step in self.steps[:-1]:
-            if step is not None and step != "passthrough":
-                X = step.transform(X)
+        for step in _active(self.steps[:-1]):
+            X = step.transform(X)
         return X
 
 

@@ -1,7 +1,8 @@
 """A skorch net that counts in steps and adds little to each."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -70,6 +71,13 @@ class _Advance(Callback):
 def _reads_gradients(callback: Callback) -> bool:
     """Tell whether a callback has to run in the middle of each step."""
     return type(callback).on_grad_computed is not Callback.on_grad_computed
+
+
+@contextmanager
+def gradients_enabled() -> Iterator[None]:
+    """Record gradients, even if the caller has switched them off."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
 
 
 def train(

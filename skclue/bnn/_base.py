@@ -16,14 +16,14 @@ from .._parameters import check_count, check_option, check_real
 from .._table import Layout, Target, read_target
 from .._training import numpy_generator, resolve_device
 from .._typing import Array, ColumnSpec, Seed, TableLike
-from ._chains import Plan, Run, run_chains
+from ._chains import Run, run_chains
 from ._gaps import Gaps
-from ._health import check_memory, has_diverged
+from ._health import check_memory, has_diverged, runs_hot
 from ._network import StackedMLP
+from ._plan import Plan, default_batch_size, default_step_size, default_steps
 from ._posterior import L, Posterior
 from ._uncertainty import Uncertainty
 
-_MAX_ATTEMPTS = 3
 _STEP_SHRINKAGE = 3
 
 
@@ -92,7 +92,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
         self : object
             The fitted estimator.
         """
-        with self._all_or_nothing():
+        with self._fitting():
             device, rng = (
                 resolve_device(self.device),
                 numpy_generator(self.random_state),
@@ -172,51 +172,57 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
                 "callbacks must be None or a list of skorch callbacks; got "
                 f"{self.callbacks!r}."
             )
+        batch_size = check_count(
+            "batch_size", self.batch_size, auto=default_batch_size(n_rows)
+        )
         return Plan(
-            n_steps=check_count(
-                "n_steps", self.n_steps, auto=int(np.clip(20 * n_rows, 2000, 8000))
-            ),
+            n_steps=check_count("n_steps", self.n_steps, auto=default_steps(n_rows)),
             n_chains=check_count("n_chains", self.n_chains),
             n_samples=check_count("n_posterior_samples", self.n_posterior_samples),
-            batch_size=check_count(
-                "batch_size", self.batch_size, auto=int(np.clip(n_rows // 16, 64, 256))
+            batch_size=batch_size,
+            step_size=check_real(
+                "step_size", self.step_size, auto=default_step_size(n_rows, batch_size)
             ),
-            step_size=check_real("step_size", self.step_size, auto=0.01),
         )
 
     def _sample(
         self, inputs: Tensor, targets: Tensor, plan: Plan, rng: np.random.Generator
     ) -> tuple[Plan, Run]:
-        """Run the chains, starting again with smaller steps if they blow up."""
-        for attempt in range(_MAX_ATTEMPTS):
-            tried = replace(plan, step_size=plan.step_size / _STEP_SHRINKAGE**attempt)
+        """Run the chains, starting again with smaller steps if they misbehave."""
+        asked, usual = plan.step_size, default_step_size(len(inputs), plan.batch_size)
+        retry = min(asked / _STEP_SHRINKAGE, usual)
+        for step_size in (asked, retry, retry / _STEP_SHRINKAGE):
+            plan = replace(plan, step_size=step_size)
             run = run_chains(
                 inputs,
                 targets,
                 self._likelihood,
                 self._widths,
-                tried,
+                plan,
                 rng,
                 callbacks=self.callbacks or (),
                 verbose=self.verbose,
             )
             samples = StackedMLP(self._widths, run.samples)
-            if has_diverged(samples, self._likelihood, inputs, targets):
-                continue
-            if attempt:
-                warnings.warn(
-                    f"The sampler diverged at step_size={plan.step_size:.3g}, and was "
-                    f"run again with step_size={tried.step_size:.3g}. Set that to save "
-                    "time.",
-                    ConvergenceWarning,
-                    stacklevel=3,
-                )
-            return tried, run
-        raise RuntimeError(
-            f"The sampler diverged at every step_size from {plan.step_size:.3g} down "
-            f"to {tried.step_size:.3g}. Use a smaller step_size, and look for extreme "
-            "values in X and y."
-        )
+            too_hot = step_size > usual and runs_hot(run)
+            if not (
+                too_hot or has_diverged(samples, self._likelihood, inputs, targets)
+            ):
+                break
+        else:
+            raise RuntimeError(
+                f"The sampler diverged at every step_size from {asked:.3g} down to "
+                f"{step_size:.3g}. Use a smaller step_size, and look for extreme "
+                "values in X and y."
+            )
+        if step_size != asked:
+            warnings.warn(
+                f"The sampler was unstable at step_size={asked:.3g}, and was run again "
+                f"with step_size={step_size:.3g}. Set that to save time.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return plan, run
 
     def _posterior(self, device: torch.device) -> Posterior[L]:
         weights = torch.tensor(self._samples, device=device).double()

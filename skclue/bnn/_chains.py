@@ -1,9 +1,7 @@
 """Run stacked SG-HMC chains through skorch, and keep their samples."""
 
 import copy
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,47 +13,12 @@ from torch import Tensor, nn
 from .._training import progress_bar, torch_generator, train
 from ._likelihoods import Likelihood
 from ._network import StackedMLP, initial_weights
+from ._plan import Plan
 from ._prior import GaussianGammaPrior
 from ._sghmc import SGHMC
 
 _STEPS_PER_MOMENTUM = 50
 _STEPS_PER_GIBBS_SWEEP = 50
-_BURN_IN_SHARE = 0.5
-# Of the burn-in. The rest lets the chain settle under the final scales.
-_ADAPTING_SHARE = 0.8
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How long and how fast the chains run, and when they are sampled."""
-
-    n_steps: int
-    n_chains: int
-    n_samples: int
-    batch_size: int
-    step_size: float
-
-    def __post_init__(self) -> None:
-        if self.n_steps < self.samples_per_chain:
-            raise ValueError(
-                f"n_steps={self.n_steps} is too few to draw n_posterior_samples="
-                f"{self.n_samples} from n_chains={self.n_chains}. Raise n_steps."
-            )
-
-    @property
-    def samples_per_chain(self) -> int:
-        return math.ceil(self.n_samples / self.n_chains)
-
-    @property
-    def sampled_steps(self) -> range:
-        """The steps after which weights are kept: evenly spaced, up to the last."""
-        gap = max(1, int(self.n_steps * (1 - _BURN_IN_SHARE)) // self.samples_per_chain)
-        first = self.n_steps - gap * (self.samples_per_chain - 1)
-        return range(first, self.n_steps + 1, gap)
-
-    @property
-    def last_adapting_step(self) -> int:
-        return math.ceil(self.n_steps * _BURN_IN_SHARE * _ADAPTING_SHARE)
 
 
 class Run(NamedTuple):

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from .._training import chunk_rows
-from ._chains import Plan
+from ._chains import Run
 from ._likelihoods import Likelihood
 from ._network import StackedMLP, tensor_sizes
+from ._plan import Plan
 
 # Samples are kept in single precision, and copied to double for prediction.
 _BYTES_PER_SAMPLED_WEIGHT = 4 + 8
@@ -20,6 +21,7 @@ _MAX_ROWS_CHECKED = 500
 # In nats. The cap stops one outlier from condemning a sample.
 _MAX_ROW_LOSS = 10.0
 _MARGIN = 1.0
+_MAX_CLAMPED_SHARE = 0.1
 
 
 def check_memory(widths: Sequence[int], plan: Plan, device: torch.device) -> None:
@@ -42,6 +44,11 @@ def check_memory(widths: Sequence[int], plan: Plan, device: torch.device) -> Non
             f"{available / 1e9:,.1f} GB. Reduce hidden_layer_sizes or "
             "n_posterior_samples."
         )
+
+
+def runs_hot(run: Run) -> bool:
+    """Tell whether minibatch noise spreads the samples wider than the posterior."""
+    return bool(run.clamped_share.mean() > _MAX_CLAMPED_SHARE)
 
 
 @torch.no_grad()

@@ -20,6 +20,7 @@ def initial_weights(
 ) -> Array:
     """Draw weights that keep activations near unit scale, and zero biases."""
     scales = [scale for n_in in widths[:-1] for scale in (n_in**-0.5, 0.0)]
+    scales[-2] *= 0.1  # A chain starts out ignorant, rather than confidently wrong.
     scale_per_weight = np.repeat(scales, tensor_sizes(widths))
     return scale_per_weight * rng.standard_normal((n_networks, len(scale_per_weight)))
 

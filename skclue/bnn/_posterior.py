@@ -51,9 +51,8 @@ class Posterior(Generic[L]):
 
         def both(positions: Tensor) -> Tensor:
             chunk = rows.detach()[positions].requires_grad_()
-            with torch.enable_grad():
-                value = self.predictive(chunk).uncertainty()[:, KINDS.index(kind)]
-                (gradient,) = torch.autograd.grad(value.sum(), chunk)
+            value = self.predictive(chunk).uncertainty()[:, KINDS.index(kind)]
+            (gradient,) = torch.autograd.grad(value.sum(), chunk)
             return torch.column_stack([value.detach(), gradient])
 
         stacked = self.in_chunks(rows, both)

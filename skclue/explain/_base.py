@@ -11,7 +11,7 @@ from sklearn.utils import Bunch, Tags
 from .._base import TableEstimator
 from .._parameters import check_option, check_real
 from .._table import Schema, Table, as_table, declared_categorical, quietly, read_target
-from .._training import numpy_generator, resolve_device
+from .._training import gradients_enabled, numpy_generator, resolve_device
 from .._typing import Array, TableLike
 from ..bnn import BayesianMLPClassifier, BayesianMLPRegressor
 from ..bnn._uncertainty import KINDS
@@ -70,7 +70,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         self : object
             The fitted explainer.
         """
-        with self._all_or_nothing():
+        with self._fitting():
             resolve_device(self.device)
             rng = numpy_generator(self.random_state)
             table = as_table(X)
@@ -120,7 +120,8 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         free = ~np.isnan(values) & self._movable_columns(schema)
         model = Model.of(self.estimator_)
         before = Snapshot.of(Outcome.of(model, table.native), values, self._references)
-        found, paths = self._search(schema, table, values, free, keep_paths)
+        with gradients_enabled():
+            found, paths = self._search(schema, table, values, free, keep_paths)
         counterfactuals = schema.write(table, found, free & (found != values))
 
         # From here on, only what the user gets counts: a dtype may have rounded it.

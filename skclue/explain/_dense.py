@@ -35,7 +35,6 @@ class DenseSearch:
             decoded = self.space.layout.straight_through(self.space.decode(latent))
             return decoded.where(free[origins], rows[origins])
 
-        @torch.enable_grad()
         def objective(points: Tensor, active: Tensor) -> Evaluation:
             latent, origins = points.detach().requires_grad_(), positions[active]
             candidates = realise(latent, origins)

@@ -9,19 +9,20 @@ from torch import Tensor, nn
 from .._training import STEPS_PER_EPOCH, progress_bar, train
 from ._vae import VAE
 
-_LEARNING_RATE = 3e-3
-_WEIGHT_DECAY = 1000
+_LEARNING_RATE = 1e-2
 _BATCH_SIZE = 128
-_COMPLETE_SHARE = 0.25
 _MAX_HIDDEN_SHARE = 0.6
+# Like a prior, weight decay fades as the rows grow in number.
+_DECAY_TIMES_ROWS = 1000
+_MAX_DECAY = 5.0
 
 
 class _Bound(nn.Module):
-    """The evidence lower bound of rows from which further cells are hidden.
+    """The evidence lower bound of each row's known cells.
 
-    They are hidden from the loss as well as from the encoder. The bound is then on
-    the likelihood of the remaining cells, so the decoder's target is unchanged while
-    the encoder meets every pattern of gaps, also when the training rows have none.
+    Each row is also shown with further cells hidden, so that the encoder meets every
+    pattern of gaps even if the training rows have none. That copy does not train the
+    decoder, which would otherwise blur itself to suit the encoder's approximation.
     """
 
     def __init__(self, vae: VAE, generator: torch.Generator) -> None:
@@ -30,19 +31,27 @@ class _Bound(nn.Module):
         self.generator = generator
 
     def forward(self, rows: Tensor) -> Tensor:
+        vae = self.vae
+        rows = torch.cat([rows, self._hide_cells(rows)])
+        mean, std = vae.posterior(rows)
+        noise = torch.empty_like(mean).normal_(generator=self.generator)
+        as_given, with_gaps = (mean + std * noise).chunk(2)
+        fixed = {name: w.detach() for name, w in vae.decoder.named_parameters()}
+        outputs = torch.cat(
+            [
+                vae.decoder(as_given),
+                torch.func.functional_call(vae.decoder, fixed, with_gaps),
+            ]
+        )
+        divergence = 0.5 * (mean.square() + std.square() - 1) - std.log()
+        return vae.likelihood.log_prob(outputs, rows) - divergence.sum(-1)
+
+    def _hide_cells(self, rows: Tensor) -> Tensor:
         layout = self.vae.layout
-        chance = rows.new_empty(len(rows), 1).uniform_(generator=self.generator)
-        chance = (chance - _COMPLETE_SHARE) * (
-            _MAX_HIDDEN_SHARE / (1 - _COMPLETE_SHARE)
-        )
-        luck = rows.new_empty(len(rows), layout.n_columns).uniform_(
-            generator=self.generator
-        )
-        hidden = (luck < chance).index_select(1, layout.owners)
-        noise = rows.new_empty(len(rows), self.vae.latent_dim).normal_(
-            generator=self.generator
-        )
-        return self.vae.elbo(rows.masked_fill(hidden, torch.nan), noise)
+        luck = rows.new_empty(len(rows), 1 + layout.n_columns)
+        luck.uniform_(generator=self.generator)
+        hidden = luck[:, 1:] < luck[:, :1] * _MAX_HIDDEN_SHARE
+        return rows.masked_fill(hidden.index_select(1, layout.owners), torch.nan)
 
 
 class _NegativeMean(nn.Module):
@@ -54,28 +63,12 @@ def fit_vae(
     vae: VAE, rows: Tensor, n_steps: int, generator: torch.Generator, *, verbose: bool
 ) -> None:
     """Maximise the evidence lower bound of ``rows``, in place."""
-    straight: list[Tensor] = []
-    bent: list[Tensor] = []
-    for name, weights in vae.named_parameters():
-        (straight if ".shortcut." in name or weights.ndim == 1 else bent).append(
-            weights
-        )
-    optimiser = torch.optim.AdamW(
-        [
-            {"params": straight, "weight_decay": 0.0},
-            {"params": bent, "weight_decay": _WEIGHT_DECAY / len(rows)},
-        ],
-        rows.new_tensor(_LEARNING_RATE),  # As a tensor, a CUDA graph sees it decay.
-        betas=(0.9, 0.99),
-        fused=True,
-        capturable=rows.is_cuda,
-    )
     decay = LRScheduler("CosineAnnealingLR", T_max=math.ceil(n_steps / STEPS_PER_EPOCH))
     with progress_bar(n_steps, "Training the VAE", "step", verbose=verbose) as bar:
         train(
             _Bound(vae, generator),
             _NegativeMean(),
-            optimiser,
+            _optimiser(vae, rows),
             rows,
             rows,
             n_steps=n_steps,
@@ -84,3 +77,22 @@ def fit_vae(
             callbacks=[decay],
             bar=bar,
         )
+
+
+def _optimiser(vae: VAE, rows: Tensor) -> torch.optim.Optimizer:
+    """Make an optimiser that shrinks the networks towards their linear paths."""
+    free: list[Tensor] = []
+    shrunk: list[Tensor] = []
+    for name, weights in vae.named_parameters():
+        (free if ".shortcut." in name or weights.ndim == 1 else shrunk).append(weights)
+    decay = min(_DECAY_TIMES_ROWS / len(rows), _MAX_DECAY)
+    return torch.optim.AdamW(
+        [
+            {"params": free, "weight_decay": 0.0},
+            {"params": shrunk, "weight_decay": decay},
+        ],
+        rows.new_tensor(_LEARNING_RATE),  # As a tensor, a CUDA graph sees it fall.
+        betas=(0.9, 0.99),
+        fused=True,
+        capturable=rows.is_cuda,
+    )

@@ -123,7 +123,7 @@ class VAEImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         self : object
             The fitted imputer.
         """
-        with self._all_or_nothing():
+        with self._fitting():
             device, rng = (
                 resolve_device(self.device),
                 numpy_generator(self.random_state),

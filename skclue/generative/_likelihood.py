@@ -9,7 +9,7 @@ from torch import Tensor
 from .._table import Layout
 
 # In standard deviations. Repeated values would otherwise draw a variance to zero.
-_MIN_STD = 0.05
+_MIN_STD = 0.1
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 

@@ -18,7 +18,6 @@ class VAE(nn.Module):
         super().__init__()
         self.likelihood = likelihood
         self.layout = likelihood.layout
-        self.latent_dim = latent_dim
         self.encoder = ResidualMLP(2 * self.layout.width, width, depth, 2 * latent_dim)
         self.decoder = ResidualMLP(latent_dim, width, depth, likelihood.n_outputs)
 
@@ -35,13 +34,6 @@ class VAE(nn.Module):
     def decode(self, latent: Tensor) -> Tensor:
         """Return the means of the numbers and the logits of the categories."""
         return self.likelihood.locations(self.decoder(latent))
-
-    def elbo(self, rows: Tensor, noise: Tensor) -> Tensor:
-        """Estimate a lower bound on the log-likelihood of each row's known cells."""
-        mean, std = self.posterior(rows)
-        divergence = 0.5 * (mean.square() + std.square() - 1) - std.log()
-        outputs = self.decoder(mean + std * noise)
-        return self.likelihood.log_prob(outputs, rows) - divergence.sum(-1)
 
     def fill_in(self, rows: Tensor, noise: Tensor) -> Tensor:
         """Return every cell's expectation given the known ones.

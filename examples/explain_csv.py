@@ -1,0 +1,84 @@
+"""Explain a model's uncertainty about the rows of any CSV file.
+
+It fits on nine tenths of the rows and explains the rest::
+
+    python examples/explain_csv.py credit.csv default --categorical SEX EDUCATION
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import train_test_split
+
+from skclue import CLUEExplainer
+
+
+def parse_arguments():
+    """Read the command line."""
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("path", help="a CSV file with a header line")
+    parser.add_argument("target", help="the column to predict")
+    columns = {"nargs": "+", "default": [], "metavar": "COLUMN"}
+    parser.add_argument("--categorical", **columns, help="numbers that are categories")
+    parser.add_argument("--drop", **columns, help="identifiers, dates and the like")
+    parser.add_argument("--sep", default=",", help="the separator (default: a comma)")
+    parser.add_argument("--decimal", default=".", help="the decimal mark")
+    parser.add_argument("--encoding", default="utf-8")
+    parser.add_argument("--output", help="a CSV file to write every change to")
+    return parser.parse_args()
+
+
+def read_table(arguments):
+    """Return the inputs and the target."""
+    table = pd.read_csv(
+        arguments.path,
+        sep=arguments.sep,
+        decimal=arguments.decimal,
+        encoding=arguments.encoding,
+    ).dropna(how="all")
+    for name in [arguments.target, *arguments.drop]:
+        if name not in table:
+            raise ValueError(
+                f"There is no column {name!r} among {table.columns.tolist()}. The "
+                "first line must be the header; for another separator, pass --sep."
+            )
+    return table.drop(columns=[arguments.target, *arguments.drop]), table[
+        arguments.target
+    ]
+
+
+def main(arguments):
+    """Fit, explain and report."""
+    X, y = read_table(arguments)
+    X_train, X_test, y_train, _ = train_test_split(X, y, test_size=0.1, random_state=0)
+    explainer = CLUEExplainer(
+        categorical_features=arguments.categorical, verbose=True, random_state=0
+    )
+    explanation = explainer.fit(X_train, y_train).explain(X_test)
+    if arguments.output:
+        explanation.to_frame().to_csv(arguments.output, index=False)
+
+    order = np.argsort(-explanation.uncertainty_before.total)
+    unsure = explanation[order[: max(1, len(order) // 5)]]
+    # The generator alone moves a row too. The search has to do better than that.
+    generator = explainer.generator_
+    reconstruction = generator.decode(generator.encode(unsure.original))
+    plain = explainer.estimator_.predict_uncertainty(reconstruction).total.mean()
+    before = unsure.uncertainty_before.total.mean()
+    after = unsure.uncertainty_after.total.mean()
+
+    print(f"\nFitted on {len(X_train):,} rows and explained {len(X_test):,}.")
+    print(f"Mean uncertainty of the most uncertain fifth ({len(unsure):,} rows):")
+    print(f"  as given         {before:.4g}")
+    print(f"  reconstructed    {plain:.4g} ({plain / before - 1:+.1%})")
+    print(f"  counterfactuals  {after:.4g} ({after / before - 1:+.1%})")
+    print(f"{np.mean(unsure.status == 'explained'):.0%} of them are explained.\n")
+    print(unsure[:3])
+
+
+if __name__ == "__main__":
+    try:
+        main(parse_arguments())
+    except (OSError, ValueError) as error:
+        raise SystemExit(f"error: {error}") from None

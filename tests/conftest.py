@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import matplotlib
+import pytest
+import torch
+from hypothesis import settings
+
+from .helpers import customers, quick_explainer
+
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+# The networks are tiny, and parallel workers would only fight over the cores.
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    default = Path(__file__).parents[2] / "shared" / "data"
+    path = Path(os.environ.get("SKCLUE_DATA", default))
+    if not path.is_dir():
+        pytest.skip("set SKCLUE_DATA to a folder with the benchmark data")
+    return path
+
+
+@pytest.fixture(scope="session")
+def fitted():
+    """An explainer of `customers`. It is shared: change only a copy."""
+    return quick_explainer(n_steps=600).fit(*customers(400))

@@ -1,0 +1,60 @@
+"""Small data sets and quick models."""
+
+import numpy as np
+import pandas as pd
+
+from skclue import (
+    BayesianMLPClassifier,
+    BayesianMLPRegressor,
+    CLUEExplainer,
+    VAEImputer,
+)
+
+KINDS = ["total", "aleatoric", "epistemic"]
+QUICK = {
+    "hidden_layer_sizes": (16,),
+    "n_steps": 100,
+    "n_posterior_samples": 12,
+    "random_state": 0,
+}
+
+
+def quick_regressor(**params):
+    return BayesianMLPRegressor(**QUICK | params)
+
+
+def quick_classifier(**params):
+    return BayesianMLPClassifier(**QUICK | params)
+
+
+def quick_imputer(**params):
+    return VAEImputer(**{"n_steps": 30, "width": 16, "random_state": 0} | params)
+
+
+def quick_explainer(estimator=None, generator=None, *, n_steps=60, **params):
+    return CLUEExplainer(
+        quick_regressor(n_steps=n_steps) if estimator is None else estimator,
+        quick_imputer(n_steps=n_steps // 2) if generator is None else generator,
+        **{"method": "dense", "lambda_0": 0.5, "random_state": 0} | params,
+    )
+
+
+def customers(n_rows=120, seed=0):
+    """Mixed columns, and a target that is noisy where debt is high."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "income": rng.normal(50_000, 9_000, n_rows),
+            "debt": rng.uniform(0, 1, n_rows),
+            "age": rng.integers(18, 80, n_rows),
+            "plan": rng.choice(["Basic", "Plus", "Pro"], n_rows),
+            "owner": rng.random(n_rows) < 0.4,
+        }
+    )
+    signal = X["income"] / 9_000 + (X["plan"] == "Pro")
+    return X, signal + rng.normal(0, 0.1 + 2 * X["debt"] ** 2)
+
+
+def numbers(n_rows=120, seed=0):
+    X, y = customers(n_rows, seed)
+    return X[["income", "debt", "age"]].to_numpy(copy=True), y.to_numpy()
