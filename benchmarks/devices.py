@@ -1,7 +1,6 @@
 """Time fitting, predicting and explaining on the CPU and on a GPU, in one run."""
 
 import argparse
-import os
 import time
 
 import numpy as np
@@ -61,9 +60,7 @@ def main():
         seconds[device], quality[device] = measure(device, n_rows)
 
     table = pd.DataFrame(seconds)
-    print(
-        f"torch {torch.__version__}, {torch.get_num_threads()} of {os.cpu_count()} cores"
-    )
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} CPU threads")
     if "cuda" in devices:
         print(torch.cuda.get_device_name())
         table["cpu / cuda"] = table["cpu"] / table["cuda"]

@@ -35,24 +35,26 @@ def quick_explainer(estimator=None, generator=None, *, n_steps=60, **params):
     return CLUEExplainer(
         quick_regressor(n_steps=n_steps) if estimator is None else estimator,
         quick_imputer(n_steps=n_steps // 2) if generator is None else generator,
-        **{"method": "dense", "lambda_0": 0.5, "random_state": 0} | params,
+        **{"method": "dense", "lambda_0": 0.5, "step_size": 0.5, "random_state": 0}
+        | params,
     )
 
 
 def customers(n_rows=120, seed=0):
-    """Mixed columns, and a target that is noisy where debt is high."""
+    """Mixed, related columns, and a target that is noisy where debt is high."""
     rng = np.random.default_rng(seed)
+    strain = rng.uniform(0, 1, n_rows)
     X = pd.DataFrame(
         {
-            "income": rng.normal(50_000, 9_000, n_rows),
-            "debt": rng.uniform(0, 1, n_rows),
-            "age": rng.integers(18, 80, n_rows),
+            "income": rng.normal(65_000 - 30_000 * strain, 4_000),
+            "debt": rng.normal(0.3 + strain, 0.05),
+            "age": rng.integers(18, 40, n_rows) + (40 * strain).astype(int),
             "plan": rng.choice(["Basic", "Plus", "Pro"], n_rows),
             "owner": rng.random(n_rows) < 0.4,
         }
     )
     signal = X["income"] / 9_000 + (X["plan"] == "Pro")
-    return X, signal + rng.normal(0, 0.1 + 2 * X["debt"] ** 2)
+    return X, signal + rng.normal(0, 0.1 + 2 * strain**2)
 
 
 def numbers(n_rows=120, seed=0):

@@ -1,5 +1,6 @@
 """The two kinds of column, and how each maps cells to numbers and back."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -43,6 +44,16 @@ class NumericColumn:
     def constant(self) -> bool:
         return self.scale == 0
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the greatest new cell: the training range, if need be whole."""
+        low, high = math.ceil(self.low), math.floor(self.high)
+        return (
+            (float(low), float(high))
+            if self.whole and low <= high
+            else (self.low, self.high)
+        )
+
     def read(self, cells: Array) -> tuple[Array, list[Any]]:
         """Return the cells' values, and no unseen categories."""
         if self.empty:
@@ -61,7 +72,7 @@ class NumericColumn:
         values = encoded[:, 0] * self.scale + self.centre
         if not snap:
             return values
-        values = values.clip(self.low, self.high)
+        values = values.clip(*self.limits)
         # Adding zero turns the -0.0 that rounding can give into 0.0.
         return values.round() + 0.0 if self.whole else values
 

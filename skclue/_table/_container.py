@@ -35,9 +35,9 @@ class Table(ABC):
         return self.names or [f"x{j}" for j in range(self.n_columns)]
 
     @property
-    def index(self) -> Array:
+    def index(self) -> pd.Index:
         """The rows' labels, or their positions where there are none."""
-        return np.arange(self.n_rows)
+        return pd.RangeIndex(self.n_rows)
 
     def missing(self) -> Array:
         """Return the mask of empty cells."""

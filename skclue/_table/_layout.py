@@ -17,7 +17,7 @@ class Layout:
         low, high, whole_step, whole_origin = np.zeros((4, len(schema.owners)))
         for column, span in zip(schema.columns, schema.spans, strict=True):
             if isinstance(column, NumericColumn) and not column.constant:
-                marks = np.array([column.low, column.high, round(column.centre)], float)
+                marks = np.array([*column.limits, round(column.centre)], float)
                 low[span], high[span], whole_origin[span] = column.encode(marks)
                 whole_step[span] = column.whole / column.scale
 

@@ -23,8 +23,8 @@ class PandasTable(Table):
         self._dtypes = native.dtypes.tolist()
 
     @property
-    def index(self) -> Array:
-        return self.native.index.to_numpy(copy=True)
+    def index(self) -> pd.Index:
+        return self.native.index.to_flat_index()
 
     def has_category_dtype(self, j: int) -> bool:
         return isinstance(self._dtypes[j], pd.CategoricalDtype)
@@ -51,9 +51,13 @@ class PandasTable(Table):
         edited = self.native.copy()
         for j, (rows, cells) in edits.items():
             column = edited.iloc[:, j]
-            dtype = _dtype_for(column.dtype, cells, exact=exact)
-            array = column.astype(dtype).array.copy()
+            is_sparse = isinstance(column.dtype, pd.SparseDtype)
+            dense = column.sparse.to_dense() if is_sparse else column
+            dtype = _dtype_for(dense.dtype, cells, exact=exact)
+            array = dense.astype(dtype).array.copy()
             array[rows] = pd.array(cells, dtype=dtype)
+            if is_sparse and dtype == dense.dtype:
+                dtype = column.dtype
             # With the dtype spelt out, pandas infers nothing from objects.
             edited.isetitem(j, pd.Series(array, index=edited.index, dtype=dtype))
         return edited
@@ -90,8 +94,6 @@ def _dtype_for(dtype: Any, cells: Array, *, exact: bool = False) -> Any:
         levels = dtype.categories.tolist()
         new = [c for c in pd.unique(cells) if not pd.isna(c) and c not in levels]
         return pd.CategoricalDtype(levels + new, dtype.ordered) if new else dtype
-    if isinstance(dtype, pd.SparseDtype):  # Its arrays cannot be written to.
-        dtype = dtype.subtype
     wider = wider_dtype(_plain(dtype), cells, exact=exact)
     if wider is None:
         return dtype

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 from .._base import TableEstimator
 from .._table import Table, Target, declared_categorical, quietly
 from .._training import numpy_generator
-from .._typing import Array, TableLike
+from .._typing import Array, ColumnSpec, TableLike
 from ..generative import VAEImputer
 from ._model import Step, flatten
 
@@ -44,17 +45,25 @@ def raw_steps(estimator: Any) -> Iterator[Step]:
             return
 
 
-def categorical_in(estimator: Any, table: Table) -> Array:
-    """Return the mask of raw columns that an estimator declares categorical."""
-    mask = np.zeros(table.n_columns, dtype=bool)
-    for step in raw_steps(estimator):
+def column_settings(
+    explainer: TableEstimator, parts: list[Any], table: Table
+) -> tuple[Array, ColumnSpec]:
+    """Merge the column settings of an explainer and of the estimators that it owns.
+
+    A column is categorical if any of them says so. The whole columns are those of
+    the first that does not leave it to ``"auto"``.
+    """
+    categorical = declared_categorical(explainer.categorical_features, table)
+    whole = explainer.integer_features
+    for step in chain.from_iterable(map(raw_steps, parts)):
+        part = step.estimator
         if step.is_frozen:
-            schema = step.estimator._schema
-            schema.check_columns(table, type(step.estimator).__name__)
-            mask |= schema.categorical
+            part._schema.check_columns(table, type(part).__name__)
+            categorical |= part._schema.categorical
         else:
-            mask |= declared_categorical(step.estimator.categorical_features, table)
-    return mask
+            categorical |= declared_categorical(part.categorical_features, table)
+        whole = part.integer_features if _is_auto(whole) else whole
+    return categorical, whole
 
 
 def needs_training(estimator: Any) -> bool:
@@ -86,12 +95,12 @@ def inherit(
             categorical != declared_categorical(child.categorical_features, table)
         ):
             child.categorical_features = np.flatnonzero(categorical).tolist()
-        if is_auto(child.integer_features):
+        if _is_auto(child.integer_features):
             child.integer_features = parent.integer_features
     return estimator
 
 
-def is_auto(value: object) -> bool:
+def _is_auto(value: object) -> bool:
     """Compare with ``"auto"`` a parameter that may be an array."""
     return isinstance(value, str) and value == "auto"
 

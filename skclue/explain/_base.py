@@ -10,7 +10,7 @@ from sklearn.utils import Bunch, Tags
 
 from .._base import TableEstimator
 from .._parameters import check_option, check_real
-from .._table import Schema, Table, as_table, declared_categorical, quietly, read_target
+from .._table import Schema, Table, as_table, quietly, read_target
 from .._training import gradients_enabled, numpy_generator, resolve_device
 from .._typing import Array, TableLike
 from ..bnn import BayesianMLPClassifier, BayesianMLPRegressor
@@ -74,9 +74,8 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             resolve_device(self.device)
             rng = numpy_generator(self.random_state)
             table = as_table(X)
-            declared = declared_categorical(self.categorical_features, table)
-            declared |= self._categorical_in_parts(table)
-            schema = Schema.infer(table, declared, self.integer_features)
+            declared, whole = assembly.column_settings(self, self._parts(), table)
+            schema = Schema.infer(table, declared, whole)
             self._check_settings(schema)
 
             estimator = self._choose_estimator(y, table.n_rows)
@@ -90,7 +89,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                     findings = probe(model, schema, table, schema.read(table))
                     self._ignored, self._flat = findings.ignored, findings.flat
                     declared[findings.codes] = True
-                    schema = Schema.infer(table, declared, self.integer_features)
+                    schema = Schema.infer(table, declared, whole)
                 self._movable_columns(schema)
                 schema = self._fit_search(table, schema)
             self._keep_schema(schema)
@@ -209,8 +208,9 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             n_varying=int(np.sum(~self._schema.constant)),
         )
 
-    def _categorical_in_parts(self, table: Table) -> Array:
-        return assembly.categorical_in(self.estimator, table)
+    def _parts(self) -> list[Any]:
+        """Return the estimators given as parameters, or None for a default one."""
+        return [self.estimator]
 
     def _choose_estimator(self, y: Any, n_rows: int) -> Any:
         check_option("task", self.task, ["auto", "regression", "classification"])

@@ -142,11 +142,10 @@ class CLUEExplainer(Explainer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _categorical_in_parts(self, table: Table) -> Array:
+    def _parts(self) -> list[Any]:
         if not isinstance(unfreeze(self.generator), VAEImputer | None):
             raise TypeError(f"generator must be a VAEImputer; got {self.generator!r}.")
-        in_generator = assembly.categorical_in(self.generator, table)
-        return super()._categorical_in_parts(table) | in_generator
+        return [self.generator, self.estimator]
 
     def _fit_search(self, table: Table, schema: Schema) -> Schema:
         generator = self.generator

@@ -71,7 +71,7 @@ class Explanation:
     paths: list[Bunch] | None
     _schema: Schema
     #: Index labels, or the positions that the rows had in the explained table.
-    _rows: Array
+    _rows: pd.Index
     _before: Snapshot
     _after: Snapshot
 
@@ -224,7 +224,7 @@ class Explanation:
 
 
 def _take(item: Any, rows: Array) -> Any:
-    """Select rows of an array, or of every array within a dataclass."""
+    """Select rows of an array or an index, or of every array within a dataclass."""
     if is_dataclass(item) and not isinstance(item, type):
         taken = {f.name: _take(getattr(item, f.name), rows) for f in fields(item)}
         return replace(item, **taken)

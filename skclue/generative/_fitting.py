@@ -12,9 +12,6 @@ from ._vae import VAE
 _LEARNING_RATE = 1e-2
 _BATCH_SIZE = 128
 _MAX_HIDDEN_SHARE = 0.6
-# Like a prior, weight decay fades as the rows grow in number.
-_DECAY_TIMES_ROWS = 1000
-_MAX_DECAY = 5.0
 
 
 class _Bound(nn.Module):
@@ -63,12 +60,19 @@ def fit_vae(
     vae: VAE, rows: Tensor, n_steps: int, generator: torch.Generator, *, verbose: bool
 ) -> None:
     """Maximise the evidence lower bound of ``rows``, in place."""
+    optimiser = torch.optim.Adam(
+        vae.parameters(),
+        rows.new_tensor(_LEARNING_RATE),  # As a tensor, a CUDA graph sees it fall.
+        betas=(0.9, 0.99),
+        fused=True,
+        capturable=rows.is_cuda,
+    )
     decay = LRScheduler("CosineAnnealingLR", T_max=math.ceil(n_steps / STEPS_PER_EPOCH))
     with progress_bar(n_steps, "Training the VAE", "step", verbose=verbose) as bar:
         train(
             _Bound(vae, generator),
             _NegativeMean(),
-            _optimiser(vae, rows),
+            optimiser,
             rows,
             rows,
             n_steps=n_steps,
@@ -77,22 +81,3 @@ def fit_vae(
             callbacks=[decay],
             bar=bar,
         )
-
-
-def _optimiser(vae: VAE, rows: Tensor) -> torch.optim.Optimizer:
-    """Make an optimiser that shrinks the networks towards their linear paths."""
-    free: list[Tensor] = []
-    shrunk: list[Tensor] = []
-    for name, weights in vae.named_parameters():
-        (free if ".shortcut." in name or weights.ndim == 1 else shrunk).append(weights)
-    decay = min(_DECAY_TIMES_ROWS / len(rows), _MAX_DECAY)
-    return torch.optim.AdamW(
-        [
-            {"params": free, "weight_decay": 0.0},
-            {"params": shrunk, "weight_decay": decay},
-        ],
-        rows.new_tensor(_LEARNING_RATE),  # As a tensor, a CUDA graph sees it fall.
-        betas=(0.9, 0.99),
-        fused=True,
-        capturable=rows.is_cuda,
-    )

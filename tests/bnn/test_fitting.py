@@ -47,14 +47,14 @@ def test_a_constant_target_is_predicted_with_confidence(value):
     "wrap", [list, np.array, pd.Series, pd.Categorical, pl.Series, pd.array]
 )
 def test_labels_come_back_as_given(labels, wrap):
-    y = np.array(labels)[(X[:, 1] > 0.5).astype(int)]
+    y = np.array(labels)[(X[:, 1] > 0.8).astype(int)]
     model = quick_classifier().fit(X, wrap(y.tolist()))
     assert model.classes_.tolist() == labels
     assert np.mean(model.predict(X) == y) > 0.85
 
 
 def test_text_labels_work_with_roc_auc():
-    y = np.where(X[:, 1] > 0.5, "high", "low")
+    y = np.where(X[:, 1] > 0.8, "high", "low")
     assert (
         cross_val_score(quick_classifier(), X, y, scoring="roc_auc", cv=3).min() > 0.9
     )

@@ -1,0 +1,108 @@
+"""The search, on problems whose answers are known."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skclue._table import Layout, Schema, as_table
+from skclue.explain._dense import DenseSearch
+from skclue.explain._score import trade_off_score
+from skclue.explain._search import Descent, Evaluation
+
+
+def bowl(curvatures, floor=0.0):
+    def objective(points, active):
+        curvature = torch.tensor(curvatures, dtype=torch.float64)[active, None]
+        loss = floor + (curvature * points**2).sum(1) / 2
+        return Evaluation(loss, curvature * points, loss)
+
+    return objective
+
+
+def ones(*shape):
+    return torch.ones(shape, dtype=torch.float64)
+
+
+def test_steps_are_those_of_nesterov_sgd():
+    trace = Descent(min_steps=30).run(bowl([0.7]), ones(1, 2))
+    point = ones(2).requires_grad_()
+    optimiser = torch.optim.SGD([point], lr=0.1, momentum=0.5, nesterov=True)
+    for visited in trace.points[:, 0]:
+        assert_allclose(visited, point.detach())
+        point.grad = 0.7 * point.detach()
+        optimiser.step()
+
+
+def test_each_row_stops_after_two_slow_steps_within_the_limits():
+    trace = Descent().run(bowl([0.0, 0.5, 0.04]), ones(3, 1))
+    n_steps = trace.loss.isfinite().sum(0) - 1
+    assert n_steps[0] == 5
+    assert 5 < n_steps[1] < 30
+    assert n_steps[2] == 30
+    gains = -trace.loss[: n_steps[1] + 1, 1].diff() / trace.loss[0, 1]
+    assert (gains[-3:] < 0.01).tolist() == [False, True, True]
+
+
+def test_the_best_point_is_kept_when_steps_overshoot():
+    trace = Descent().run(bowl([100.0]), ones(1, 1))
+    assert trace.loss[1] > trace.loss[0]
+    assert trace.best_points() == 1
+
+
+class Identity:
+    schema = Schema.infer(as_table(np.array([[-9.5] * 4, [9.5] * 4, *[[0] * 4] * 300])))
+    layout = Layout(schema, torch.device("cpu"), torch.float64)
+
+    def encode(self, rows):
+        return rows.nan_to_num()
+
+    def decode(self, latent):
+        return latent
+
+
+@pytest.mark.parametrize("lambda_0", [1.0, 2.0])
+def test_dense_search_solves_a_lasso(lambda_0):
+    def surface(rows, origins):
+        return rows.nan_to_num().square().sum(1) / 2, rows.nan_to_num()
+
+    rows = torch.tensor([[3.0, -2.0, 4.0, np.nan]], dtype=torch.float64)
+    free = torch.tensor([[True, True, False, False]])
+    search = DenseSearch(Identity(), lambda_0, Descent(max_steps=200, tolerance=0))
+    found, _ = search.run(surface, rows, free, torch.tensor([0]))
+    # Where the slope of x**2 / 2 meets the penalty of lambda_0 / 4 columns.
+    assert_allclose(found[0, :2], [lambda_0 / 4, -lambda_0 / 4], atol=1e-4)
+    assert_array_equal(found[0, 2:], [4, np.nan])
+
+
+def test_dense_search_changes_a_category_when_that_pays():
+    space = Identity()
+    schema = Schema.infer(as_table(np.array([["calm"], ["rough"], ["wild"]])))
+    space.layout = Layout(schema, torch.device("cpu"), torch.float64)
+    costs = torch.tensor([1.0, 5.0, 9.0], dtype=torch.float64)
+
+    def surface(rows, origins):
+        assert rows.sum(1).eq(1).all()
+        assert set(rows.unique().tolist()) == {0, 1}
+        return rows @ costs, costs.expand_as(rows)
+
+    rows = torch.eye(3, dtype=torch.float64)
+    search = DenseSearch(space, 3.0, Descent(step_size=2))
+    found, _ = search.run(surface, rows, ones(3, 3).bool(), torch.arange(3))
+    # A change moves two entries, and so costs 6: "wild" gains 8, but "rough" only 4.
+    assert found.argmax(1).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "delta", "n_varying", "expected"),
+    [
+        ([1, 3], [1, 3], [[0], [0]], 2, 0),
+        ([1, 3], [0, 0], [[0], [0]], 2, 1),
+        ([0, 0], [0, 0], [[0], [0]], 2, 0),
+        ([1, 3], [0.2, 1], [[2, 0], [-0.1, 0.3]], 2, 0.5),
+        ([1], [0], [[5]], 100, 0.8),
+    ],
+)
+def test_score_by_hand(before, after, delta, n_varying, expected):
+    arrays = map(np.array, (before, after, delta))
+    assert trade_off_score(*arrays, n_varying) == pytest.approx(expected)

@@ -1,0 +1,77 @@
+"""The examples, run as a user runs them."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from .helpers import customers
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr()
+
+    return run
+
+
+def test_quickstart(run):
+    out, err = run("quickstart.py")
+    unsure, sure = map(int, re.findall(r"Accuracy.*: (\d+)%", out))
+    assert unsure < 90 < sure
+    assert out.count(", explained: total uncertainty falls") == 3
+    assert "100%" in err
+
+
+def test_any_csv(run, tmp_path):
+    X, y = customers(60)
+    X.assign(y=y, id=range(60)).to_csv(
+        tmp_path / "in.csv", sep=";", decimal=",", index=False
+    )
+    with pytest.raises(SystemExit, match=r"no column 'y'.*--sep"):
+        run("explain_csv.py", tmp_path / "in.csv", "y", "--sep", "|")
+    options = [
+        "--sep",
+        ";",
+        "--decimal",
+        ",",
+        "--drop",
+        "id",
+        "--output",
+        tmp_path / "out.csv",
+    ]
+    out, _ = run("explain_csv.py", tmp_path / "in.csv", "y", *options)
+    assert "Fitted on 54 rows and explained 6." in out
+    assert {"debt"} <= set(pd.read_csv(tmp_path / "out.csv")["feature"]) <= set(X)
+
+
+def test_credit(run, data_dir, tmp_path):
+    labels = ["SEX", "EDUCATION", "MARRIAGE"]
+    options = ["--categorical", *labels, "--output", tmp_path / "changes.csv"]
+    out, _ = run("explain_csv.py", data_dir / "credit.csv", "default", *options)
+    assert "Fitted on 27,000 rows and explained 3,000." in out
+    before, plain, after = (
+        float(re.search(rf"{name} +([\d.]+)", out)[1])
+        for name in ["as given", "reconstructed", "counterfactuals"]
+    )
+    assert after <= 0.8 * before
+    assert after < plain
+
+    credit, changes = (
+        pd.read_csv(data_dir / "credit.csv"),
+        pd.read_csv(tmp_path / "changes.csv"),
+    )
+    assert not np.any(changes["new_value"] % 1)
+    for name in labels:
+        assert set(changes["new_value"][changes["feature"] == name]) <= set(
+            credit[name]
+        )
