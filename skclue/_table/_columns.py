@@ -1,6 +1,7 @@
 """The two kinds of column, and how each maps cells to numbers and back."""
 
 import math
+import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -68,11 +69,8 @@ class NumericColumn:
             return np.zeros((len(values), 1))
         return (values[:, None] - self.centre) / (self.scale or np.inf)
 
-    def decode(self, encoded: Array, *, snap: bool) -> Array:
-        values = encoded[:, 0] * self.scale + self.centre
-        if not snap:
-            return values
-        values = values.clip(*self.limits)
+    def decode(self, encoded: Array) -> Array:
+        values = (encoded[:, 0] * self.scale + self.centre).clip(*self.limits)
         # Adding zero turns the -0.0 that rounding can give into 0.0.
         return values.round() + 0.0 if self.whole else values
 
@@ -119,7 +117,7 @@ class CategoricalColumn:
         one_hot[np.isnan(values)] = np.nan
         return one_hot
 
-    def decode(self, encoded: Array, *, snap: bool) -> Array:
+    def decode(self, encoded: Array) -> Array:
         if not self.levels:
             return np.full(len(encoded), np.nan)
         return np.where(np.isnan(encoded[:, 0]), np.nan, encoded.argmax(axis=1))
@@ -129,7 +127,7 @@ Column: TypeAlias = NumericColumn | CategoricalColumn
 
 
 def group_spellings(levels: Iterable[Any]) -> dict[Hashable, list[Any]]:
-    """Group the levels that differ only in case, spacing or how a number is written."""
+    """Group the levels that differ only in how they are written."""
     groups = defaultdict(list)
     for level in levels:
         groups[_spelling(level)].append(level)
@@ -139,7 +137,8 @@ def group_spellings(levels: Iterable[Any]) -> dict[Hashable, list[Any]]:
 def _spelling(cell: object) -> Hashable:
     if is_number(cell):
         return cell
-    text = " ".join(str(cell).casefold().split())
+    text = unicodedata.normalize("NFKC", str(cell)).casefold()
+    text = " ".join(text.split()).removesuffix(".")
     for parse in (int, float):
         try:
             return parse(text)

@@ -142,14 +142,14 @@ class Schema:
         """Standardise the numbers, and spread the categories one-hot."""
         return np.hstack([c.encode(values[:, j]) for j, c in enumerate(self.columns)])
 
-    def decode(self, encoded: Array, *, snap: bool = True) -> Array:
+    def decode(self, encoded: Array) -> Array:
         """Undo `encode`, taking the strongest level of each categorical column.
 
-        With ``snap``, numbers go within the training range, whole where they must be.
+        Numbers go within the training range, whole where they must be.
         """
         return np.column_stack(
             [
-                column.decode(encoded[:, span], snap=snap)
+                column.decode(encoded[:, span])
                 for column, span in zip(self.columns, self.spans, strict=True)
             ]
         )

@@ -38,7 +38,7 @@ class GraphedStep:
             value
             for group in self._optimiser.param_groups
             for value in group.values()
-            if isinstance(value, int | float)
+            if isinstance(value, int | float | tuple)
         ]
         if settings != self._recorded_settings:
             self._record(batch)

@@ -6,7 +6,8 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from .._base import TableEstimator
@@ -66,9 +67,10 @@ def column_settings(
     return categorical, whole
 
 
-def needs_training(estimator: Any) -> bool:
-    """Tell whether fitting the estimator would train anything."""
-    return estimator is None or not all(step.is_frozen for step in flatten(estimator))
+def needs_target(estimator: Any) -> bool:
+    """Tell whether the network at the estimator's end has yet to be trained."""
+    steps = list(flatten(estimator))
+    return not (steps and steps[-1].is_frozen)
 
 
 def inherit(
@@ -79,12 +81,10 @@ def inherit(
     seed = parent.random_state
     if isinstance(seed, np.random.RandomState | np.random.Generator):
         seed = int(numpy_generator(seed).integers(2**31))
-    for step in flatten(estimator):
-        if step.is_frozen:
-            continue
-        if getattr(step.estimator, "random_state", 0) is None:
-            step.estimator.set_params(random_state=seed)
-        if isinstance(child := step.estimator, TableEstimator):
+    for child in _unfrozen_within(estimator):
+        if getattr(child, "random_state", 0) is None:
+            child.random_state = seed
+        if isinstance(child, TableEstimator):
             child.verbose = child.verbose or parent.verbose
             child.device = parent.device if child.device == "auto" else child.device
     for step in raw_steps(estimator):
@@ -100,6 +100,18 @@ def inherit(
     return estimator
 
 
+def _unfrozen_within(estimator: Any) -> list[Any]:
+    """List an estimator and those nested in it, leaving out what is frozen."""
+    nested = [estimator, *estimator.get_params().values()]
+    frozen = {id(e.estimator) for e in nested if isinstance(e, FrozenEstimator)}
+    return [
+        e
+        for e in nested
+        if isinstance(e, BaseEstimator)
+        and not (isinstance(e, FrozenEstimator) or id(e) in frozen)
+    ]
+
+
 def _is_auto(value: object) -> bool:
     """Compare with ``"auto"`` a parameter that may be an array."""
     return isinstance(value, str) and value == "auto"
@@ -107,7 +119,7 @@ def _is_auto(value: object) -> bool:
 
 def fit_once(estimator: Any, X: TableLike, y: Any, memory: Any) -> Any:
     """Fit an estimator, unless it is frozen or ``memory`` has the result."""
-    if not needs_training(estimator):
+    if isinstance(estimator, FrozenEstimator):
         check_is_fitted(estimator)
         return estimator
     with quietly():

@@ -38,7 +38,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = assembly.needs_training(self.estimator)
+        tags.target_tags.required = assembly.needs_target(self.estimator)
         return tags
 
     @abstractmethod
@@ -215,7 +215,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
     def _choose_estimator(self, y: Any, n_rows: int) -> Any:
         check_option("task", self.task, ["auto", "regression", "classification"])
         task = self.task
-        if assembly.needs_training(self.estimator):
+        if assembly.needs_target(self.estimator):
             target = read_target(y, n_rows, type(self).__name__)
             if self.estimator is None:
                 task = assembly.infer_task(target) if task == "auto" else task

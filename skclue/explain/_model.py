@@ -63,7 +63,11 @@ class Model:
     def transform(self, X: TableLike) -> TableLike:
         """Return the table that the network gets."""
         for step in self.steps:
-            X = step.estimator.transform(X)
+            try:
+                X = step.estimator.transform(X)
+            except Exception as error:
+                error.add_note(f"Raised by the explained pipeline's step {step}.")
+                raise
         return X
 
     def encode(self, X: TableLike) -> Array:

@@ -6,7 +6,7 @@ Watching behaviour serves every transformer, whatever its class or nesting.
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,10 @@ from sklearn.compose import ColumnTransformer
 from .._table import NumericColumn, Schema, Table, as_table
 from .._typing import Array, TableLike
 from ._model import Model, flatten
-from ._surfaces import NUDGE
 
 _N_PROBES = 64
+# In standard deviations: small, yet well above single precision's rounding error.
+_NUDGE = 1e-4
 # A few nudges may happen to cross a jump; a slope shows in more.
 _MAX_CROSSINGS = 2
 # Irrational, so that probes miss whole numbers and the edges of bins.
@@ -40,57 +41,85 @@ class Findings:
 def probe(model: Model, schema: Schema, table: Table, values: Array) -> Findings:
     """Try other values in each column of the training table, one at a time."""
     findings = Findings([], [], [])
-    positions = np.arange(_N_PROBES) * table.n_rows // _N_PROBES
-    rows = as_table(table.take(positions))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Encoders complain of made-up values.
-        for j in range(table.n_columns):
-            _ColumnProbe(model, schema, rows, j).examine(values[:, j], findings)
+        for j, column in enumerate(schema.columns):
+            use = "ignored"
+            if not column.constant:
+                column_probe = _ColumnProbe.of(model, schema, table, values, j)
+                use = column_probe.use()
+            if use == "ignored":
+                findings.ignored.append(j)
+            elif use == "codes":
+                findings.codes.append(j)
+            elif use == "flat":
+                findings.flat.append((j, column_probe.culprit()))
     return findings
 
 
 @dataclass(frozen=True)
 class _ColumnProbe:
+    """Training rows that span the values of column ``j``."""
+
     model: Model
     schema: Schema
-    rows: Table
     j: int
+    rows: Table
+    #: Each row's own value, and the one next to it among those of the column.
+    own: Array
+    neighbour: Array
 
-    def examine(self, training_values: Array, findings: Findings) -> None:
-        column = self.schema.columns[self.j]
-        if column.constant:
-            findings.ignored.append(self.j)
-            return
-        distinct = np.unique(training_values[~np.isnan(training_values)])
-        spread = np.arange(_N_PROBES) * len(distinct) // _N_PROBES
-        at_seen = self._encode(distinct[spread])
-        # Every probed value against the last, so that both ends of the range count.
-        responds = _n_different(at_seen, self._encode(distinct[[-1] * _N_PROBES])) > 0
-        if not isinstance(column, NumericColumn):
-            if not responds:
-                findings.ignored.append(self.j)
-            return
+    @classmethod
+    def of(
+        cls, model: Model, schema: Schema, table: Table, values: Array, j: int
+    ) -> Self:
+        known = np.flatnonzero(~np.isnan(values[:, j]))
+        distinct, first = np.unique(values[known, j], return_index=True)
+        ranks = np.linspace(0, len(distinct) - 1, _N_PROBES).round().astype(np.intp)
+        beside = np.where(ranks + 1 < len(distinct), ranks + 1, ranks - 1)
+        rows = as_table(table.take(known[first[ranks]]))
+        return cls(model, schema, j, rows, distinct[ranks], distinct[beside])
 
-        # Between neighbouring values, so a long tail does not take all the probes.
-        lower = spread.clip(max=len(distinct) - 2)
-        between = distinct[lower] + _OFFSET * np.diff(distinct)[lower]
-        nudged = between - np.sign(between - column.centre) * NUDGE * column.scale
+    def use(self) -> Literal["followed", "ignored", "codes", "flat"]:
+        """Tell how the column reaches the network; see `Findings`."""
+        at_own = self._encode(self.own)
+        if self.schema.categorical[self.j]:
+            return "followed" if self._matters(at_own) else "ignored"
+        between, nudged = self._unseen_numbers()
         try:
             at_between = self._encode(between)
         except ValueError:  # An encoder refuses what it has not seen.
-            findings.codes.append(self.j)
-            return
+            return "codes"
         if _n_different(at_between, self._encode(nudged)) > _MAX_CROSSINGS:
-            return
-        if not responds:
-            findings.ignored.append(self.j)
-        elif (
-            _n_different(at_between, self._encode(between[::-1])) == 0
-            and _n_different(at_between, at_seen) >= _N_PROBES // 2
-        ):  # All unseen numbers are alike, and unlike the seen ones.
-            findings.codes.append(self.j)
-        else:
-            findings.flat.append((self.j, self._culprit(between, nudged)))
+            return "followed"
+        if not self._matters(at_own):
+            return "ignored"
+        unseen_are_alike = not _n_different(at_between, self._encode(between[::-1]))
+        stand_apart = _n_different(at_between, at_own) >= _N_PROBES // 2
+        return "codes" if unseen_are_alike and stand_apart else "flat"
+
+    def culprit(self) -> str:
+        """Name the first step after which a nudge has left no trace."""
+        tables = [self._table(cells) for cells in self._unseen_numbers()]
+        for step in self.model.steps:
+            before, tables = tables[0], [step.estimator.transform(X) for X in tables]
+            if _n_different(*tables) <= _MAX_CROSSINGS:
+                return f"{step}{self._branches(step.estimator, before)}"
+        return type(self.model.network).__name__
+
+    def _matters(self, at_own: Array) -> bool:
+        """Tell whether swapping values between the rows changes anything."""
+        swaps = (self.own[::-1], self.neighbour)
+        return any(_n_different(at_own, self._encode(cells)) for cells in swaps)
+
+    def _unseen_numbers(self) -> tuple[Array, Array]:
+        """Return numbers between those of the column, and the same after a nudge."""
+        column = self.schema.columns[self.j]
+        assert isinstance(column, NumericColumn)
+        between = self.own + _OFFSET * (self.neighbour - self.own)
+        return between, between - np.sign(
+            between - column.centre
+        ) * _NUDGE * column.scale
 
     def _table(self, cells: Array) -> TableLike:
         where = np.zeros((_N_PROBES, self.rows.n_columns), dtype=bool)
@@ -100,15 +129,6 @@ class _ColumnProbe:
 
     def _encode(self, cells: Array) -> Array:
         return self.model.encode(self._table(cells))
-
-    def _culprit(self, cells: Array, nudged: Array) -> str:
-        """Name the first step after which a nudge has left no trace."""
-        tables = [self._table(cells), self._table(nudged)]
-        for step in self.model.steps:
-            before, tables = tables[0], [step.estimator.transform(X) for X in tables]
-            if _n_different(*tables) <= _MAX_CROSSINGS:
-                return f"{step}{self._branches(step.estimator, before)}"
-        return type(self.model.network).__name__
 
     def _branches(self, transformer: object, X: TableLike) -> str:
         """Name the branches of a ColumnTransformer that take the column."""

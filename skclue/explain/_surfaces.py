@@ -11,8 +11,8 @@ from .._typing import Array
 from ..bnn._posterior import Posterior
 from ._model import Model
 
-#: In standard deviations: small, yet well above single precision's rounding error.
-NUDGE = 1e-4
+# In standard deviations. A whole number moves by at least 1, and so stays whole.
+_NUDGE = 1e-3
 _MAX_PROBE_CELLS = 2**22
 
 
@@ -46,7 +46,7 @@ class PipelineSurface:
 
     def __call__(self, rows: Tensor, origins: Tensor) -> tuple[Tensor, Tensor]:
         encoded, positions = rows.cpu().numpy(), origins.cpu().numpy()
-        values = self.schema.decode(encoded, snap=False)
+        values = self.schema.decode(encoded)
         inputs = self._inputs(values, positions)
         uncertainty, slope = self.network(rows.new_tensor(inputs), origins)
         network_slope = slope.cpu().numpy()
@@ -77,10 +77,13 @@ class PipelineSurface:
         if isinstance(column, CategoricalColumn):
             probe[:, j] = entry - self.schema.spans[j].start
             return probe, np.ones(len(values))
-        # Inwards, since a step may be undefined beyond the training range.
-        length = np.where(values[:, j] > column.centre, -NUDGE, NUDGE)
-        probe[:, j] += length * column.scale
-        return probe, length
+        step = _NUDGE * column.scale
+        if column.whole:
+            step = max(1, round(step))
+        # Towards the middle, since a transformer may be undefined beyond the range.
+        steps = np.where(values[:, j] > (column.low + column.high) / 2, -step, step)
+        probe[:, j] += steps
+        return probe, steps / column.scale
 
 
 def encodes_alike(model: Model, schema: Schema) -> bool:

@@ -215,6 +215,36 @@ def test_a_step_without_a_gradient_is_named(step, name, nested):
         assert changed.any(axis=0).tolist() == [False, True]
 
 
+def test_probing_keeps_rows_that_the_pipeline_can_take():
+    def log_of_gap(frame):
+        return np.log(frame[["high"]] - frame[["low"]].to_numpy())
+
+    table = pd.DataFrame(
+        {"low": 10 * X["debt"], "high": 10 * X["debt"] + X["age"] / 10}
+    )
+    model = make_pipeline(FunctionTransformer(log_of_gap), PCA(), quick_regressor())
+    names = quick_explainer(model).fit(table, Y).get_feature_names_out()
+    assert names.tolist() == ["low", "high"]
+
+
+def test_an_error_inside_the_pipeline_names_the_step():
+    explainer = quick_explainer(make_pipeline(one_hot(), PCA(), quick_regressor()))
+    with pytest.raises(ValueError, match=r"(?s)NaN.*step 'pca' \(PCA\)"):
+        explainer.fit(X, Y).explain(X.assign(debt=np.nan))
+
+
+def test_the_seed_reaches_nested_steps_but_not_frozen_ones():
+    frozen = FrozenEstimator(PCA(1).fit(X[["age"]]))
+    steps = columns(
+        (quick_imputer(random_state=None), ["debt"]),
+        (frozen, ["age"]),
+        remainder="drop",
+    )
+    explainer = quick_explainer(make_pipeline(steps, quick_regressor()), random_state=7)
+    assert explainer.fit(X, Y).estimator_[0]["vaeimputer"].random_state == 7
+    assert frozen.estimator.random_state is None
+
+
 def test_a_global_output_setting_changes_nothing():
     table = X[NUMERIC]
     explainer = quick_explainer(make_pipeline(StandardScaler(), quick_regressor()))

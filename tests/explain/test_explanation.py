@@ -172,7 +172,7 @@ def test_numbers_get_the_digits_that_tell_them_apart(old, new, expected):
 def test_users_text_stays_text():
     names = {"income": "<script>x</script>", "debt": r"$\bad^$", "age": "a\nb\x1b"}
     table = X.rename(columns=names).set_axis(["<b>$^$"] * len(X))
-    explanation = quick_explainer().fit(table, Y).explain(table)
+    explanation = quick_explainer(n_steps=200, lambda_0=0).fit(table, Y).explain(table)
     row = explanation[int(np.abs(explanation.delta[:, 0]).argmax())]
     html = row._repr_html_()
     assert "&lt;script&gt;" in html

@@ -203,6 +203,12 @@ def test_other_spellings_of_a_level_are_that_level(make):
         assert_array_equal(use(estimator, respelt), use(estimator, table))
 
 
+@pytest.mark.parametrize("spelling", ["Cafe\u0301", "\uff23afé", "café."])
+def test_unicode_forms_and_a_full_stop_are_only_spellings(spelling):
+    imputer = quick_imputer().fit(X.assign(place=cycle("Café", "Bar")))
+    assert_array_equal(*(imputer.encode(X.assign(place=s)) for s in (spelling, "Café")))
+
+
 def test_two_spellings_in_training_give_one_warning(make):
     table = X.assign(ok=cycle("Yes", "yes ", "No"))
     with pytest.warns(UserWarning, match="'ok'.*'Yes', 'yes '") as caught:
