@@ -115,7 +115,7 @@ def _check_text(name: Hashable, distinct: list[Any], counts: Array) -> None:
     def mostly(pattern: re.Pattern[str]) -> Array | None:
         matches = np.array([bool(pattern.fullmatch(cell)) for cell in text])
         share = max(matches.mean(), np.average(matches, weights=counts))
-        return matches if share > 0.5 else None
+        return matches if share >= 0.5 else None
 
     if (dates := mostly(_DATE)) is not None:
         raise ValueError(f"{dates_error(name, text[dates.argmax()])} {declare}")

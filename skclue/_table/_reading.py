@@ -34,6 +34,11 @@ def wrap(X: TableLike) -> Table:
         return table_class("polars")(X)
     if polars and isinstance(X, polars.LazyFrame):
         raise TypeError("X is a polars LazyFrame. Pass X.collect().")
+    if isinstance(X, pd.Series):
+        raise ValueError(
+            "X is a Series, but a table is required. Reshape your data: "
+            "frame.iloc[[i]] gives one row, and frame[[name]] one column."
+        )
     return NumpyTable(_as_array(X))
 
 

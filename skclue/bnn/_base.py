@@ -31,6 +31,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
     """A multilayer perceptron whose weights are sampled from their posterior."""
 
     _likelihood: type[L]
+    #: With fewer rows than this, the default step is smaller.
+    _ample_rows = 1
     #: One unit of the likelihood's uncertainty, in the user's units.
     _uncertainty_unit: float
 
@@ -175,21 +177,24 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
         batch_size = check_count(
             "batch_size", self.batch_size, auto=default_batch_size(n_rows)
         )
+        n_steps = check_count("n_steps", self.n_steps, auto=default_steps(n_rows))
+        usual = default_step_size(n_rows, batch_size, n_steps, self._ample_rows)
         return Plan(
-            n_steps=check_count("n_steps", self.n_steps, auto=default_steps(n_rows)),
+            n_steps=n_steps,
             n_chains=check_count("n_chains", self.n_chains),
             n_samples=check_count("n_posterior_samples", self.n_posterior_samples),
             batch_size=batch_size,
-            step_size=check_real(
-                "step_size", self.step_size, auto=default_step_size(n_rows, batch_size)
-            ),
+            step_size=check_real("step_size", self.step_size, auto=usual),
         )
 
     def _sample(
         self, inputs: Tensor, targets: Tensor, plan: Plan, rng: np.random.Generator
     ) -> tuple[Plan, Run]:
         """Run the chains, starting again with smaller steps if they misbehave."""
-        asked, usual = plan.step_size, default_step_size(len(inputs), plan.batch_size)
+        asked = plan.step_size
+        usual = default_step_size(
+            len(inputs), plan.batch_size, plan.n_steps, self._ample_rows
+        )
         retry = min(asked / _STEP_SHRINKAGE, usual)
         for step_size in (asked, retry, retry / _STEP_SHRINKAGE):
             plan = replace(plan, step_size=step_size)

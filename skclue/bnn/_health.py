@@ -18,9 +18,11 @@ _BYTES_PER_SAMPLED_WEIGHT = 4 + 8
 _BYTES_PER_MOVING_WEIGHT = 40
 
 _MAX_ROWS_CHECKED = 500
-# In nats. The cap stops one outlier from condemning a sample.
-_MAX_ROW_LOSS = 10.0
-_MARGIN = 1.0
+# In nats. On a few rows, sound samples vary more, so all rows together get some slack.
+_MARGIN_PER_ROW = 1.0
+_MARGIN_IN_ALL = 40.0
+# A row counts for at most this many times the limit, so no outlier condemns a sample.
+_MAX_ROW_WEIGHT = 50
 _MAX_CLAMPED_SHARE = 0.1
 
 
@@ -65,5 +67,6 @@ def has_diverged(
         inputs[::stride].split(size), targets[::stride].split(size), strict=True
     )
     losses = torch.cat([likelihood.loss(samples(x), y) for x, y in chunks], dim=1)
-    limit = likelihood.ignorant_loss(samples.widths[-1]) + _MARGIN
-    return not bool((losses.clamp_max(_MAX_ROW_LOSS).mean(1) < limit).all())
+    margin = _MARGIN_PER_ROW + _MARGIN_IN_ALL / losses.shape[1]
+    limit = likelihood.ignorant_loss(samples.widths[-1]) + margin
+    return not bool((losses.clamp_max(_MAX_ROW_WEIGHT * limit).mean(1) < limit).all())

@@ -11,13 +11,14 @@ from typing import Protocol, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import huber_loss, softplus
 
 # In standard deviations of the target. It bounds the gradient on noiseless data.
 _MIN_STD = 1e-3
-# In training, the loss grows only as a logarithm beyond this many predicted standard
-# deviations. A Gaussian has 0.006% of its mass there, but under a squared loss one
-# such row can give a gradient large enough to throw a chain out for good.
-_TAIL = 4.0
+# In training, the loss grows only linearly beyond this many predicted standard
+# deviations. Under a squared loss, one such row can throw a chain out for good; under
+# a flatter one, rare large errors would be ignored rather than raise the variance.
+_TAIL = 3.0
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 _BISECTIONS = 50
 
@@ -58,14 +59,16 @@ class Gaussian:
     @staticmethod
     def _split(outputs: Tensor) -> tuple[Tensor, Tensor]:
         mean, raw_std = outputs.unbind(-1)
-        return mean, torch.nn.functional.softplus(raw_std) + _MIN_STD
+        return mean, softplus(raw_std) + _MIN_STD
 
     @staticmethod
     def loss(outputs: Tensor, targets: Tensor) -> Tensor:
         mean, std = Gaussian._split(outputs)
-        squares = ((targets - mean) / (_TAIL * std)).square()
-        tamed = squares.clamp_max(1) + squares.clamp_min(1).log()
-        return torch.add(std.log(), tamed, alpha=_TAIL**2 / 2) + _HALF_LOG_2PI
+        scores = (targets - mean) / std
+        misfit = huber_loss(
+            scores, torch.zeros_like(scores), reduction="none", delta=_TAIL
+        )
+        return misfit + std.log() + _HALF_LOG_2PI
 
     @staticmethod
     def ignorant_loss(n_outputs: int) -> float:

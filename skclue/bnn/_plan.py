@@ -18,13 +18,16 @@ def default_batch_size(n_rows: int) -> int:
     return min(max(n_rows // 16, 64), 256)
 
 
-def default_step_size(n_rows: int, batch_size: int) -> float:
-    """Return the published step, shrunk where minibatch noise would heat the chain.
-
-    That noise is proportional to ``n_rows / sqrt(batch_size)``, and the noise that
-    the sampler can absorb to ``1 / step_size**2``.
-    """
-    return min(0.01, 0.5 * (n_rows / math.sqrt(batch_size)) ** -0.5)
+def default_step_size(
+    n_rows: int, batch_size: int, n_steps: int, ample_rows: int
+) -> float:
+    """Return the published step, adjusted for small tables, short chains and noise."""
+    step_size = 0.01 * math.sqrt(min(1, n_rows / ample_rows))
+    # A chain travels as step_size**2 * n_steps, and a short one must still get there.
+    step_size *= math.sqrt(max(1, 800 / n_steps))
+    # Minibatch noise heats a chain unless it is well below 1 / step_size**2.
+    noise = n_rows / math.sqrt(batch_size)
+    return min(step_size, 0.02, 0.5 / math.sqrt(noise))
 
 
 @dataclass(frozen=True)

@@ -37,8 +37,8 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[Gaussian]):
     batch_size : int or "auto", default="auto"
         Rows per step and chain. ``"auto"`` grows with the number of rows.
     step_size : float or "auto", default="auto"
-        The sampler's step. If a chain diverges, the fit is repeated with a smaller
-        one, and warns.
+        The sampler's step. ``"auto"`` is near 0.01, depending on the number of rows
+        and steps. If a chain diverges, the fit is repeated with less, and warns.
     callbacks : list of skorch callbacks, default=None
         They are copied before use. An epoch is a block of 100 steps.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
@@ -81,6 +81,8 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[Gaussian]):
     """
 
     _likelihood = Gaussian
+    # On few rows, full steps reach networks that call most of them wild noise.
+    _ample_rows = 400
 
     def predict(
         self, X: TableLike, return_std: bool = False

@@ -96,7 +96,9 @@ class _ColumnProbe:
             return "ignored"
         unseen_are_alike = not _n_different(at_between, self._encode(between[::-1]))
         stand_apart = _n_different(at_between, at_own) >= _N_PROBES // 2
-        return "codes" if unseen_are_alike and stand_apart else "flat"
+        if unseen_are_alike and stand_apart:
+            return "codes"
+        return "followed" if self._follows_whole_steps(at_own) else "flat"
 
     def culprit(self) -> str:
         """Name the first step after which a nudge has left no trace."""
@@ -111,6 +113,14 @@ class _ColumnProbe:
         """Tell whether swapping values between the rows changes anything."""
         swaps = (self.own[::-1], self.neighbour)
         return any(_n_different(at_own, self._encode(cells)) for cells in swaps)
+
+    def _follows_whole_steps(self, at_own: Array) -> bool:
+        """Tell whether steps of 1, which the search takes in a whole column, count."""
+        column = self.schema.columns[self.j]
+        if not (isinstance(column, NumericColumn) and column.whole):
+            return False
+        stepped = self._encode(self.own + np.sign(self.neighbour - self.own))
+        return _n_different(at_own, stepped) > _N_PROBES // 2
 
     def _unseen_numbers(self) -> tuple[Array, Array]:
         """Return numbers between those of the column, and the same after a nudge."""

@@ -9,6 +9,8 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import cross_val_score
 from skorch.callbacks import Callback, EpochTimer
 
+from skclue import BayesianMLPRegressor
+
 from ..helpers import numbers, quick_classifier, quick_regressor
 
 X, Y = numbers()
@@ -67,11 +69,12 @@ def test_many_classes_and_a_class_with_one_row():
     assert_allclose(proba.sum(axis=1), 1)
 
 
-def test_more_columns_than_rows():
-    wide = np.random.default_rng(0).normal(size=(20, 50))
-    model = quick_regressor(n_steps=500).fit(wide, wide[:, 0])
-    assert model.score(wide, wide[:, 0]) > 0.3
-    assert np.isfinite(model.predict_uncertainty(np.full((1, 50), np.nan)).total).all()
+@pytest.mark.parametrize("n_columns", [5, 50])
+def test_twenty_rows_give_a_sane_default_fit(n_columns):
+    table = np.random.default_rng(0).normal(size=(20, n_columns))
+    model = BayesianMLPRegressor(random_state=0).fit(table, table[:, 0])
+    assert model.score(table, table[:, 0]) > 0.5
+    assert model.predict_uncertainty(np.full((1, n_columns), np.nan)).total < 5
 
 
 @pytest.mark.parametrize(
@@ -119,7 +122,7 @@ def test_diagnostics_show_each_chain_learning():
 def test_a_step_that_is_too_large_is_shrunk_with_a_warning(step_size):
     with pytest.warns(ConvergenceWarning, match=f"unstable at step_size={step_size}"):
         model = quick_regressor(n_steps=500, step_size=step_size).fit(X, Y)
-    assert model.diagnostics_["step_size"] == 0.01
+    assert model.diagnostics_["step_size"] < 0.01
     assert model.score(X, Y) > 0.3
 
 

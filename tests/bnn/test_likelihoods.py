@@ -34,13 +34,13 @@ def test_gaussian_mixture_density_and_quantiles():
         assert reached == pytest.approx(probability, abs=1e-10)
 
 
-def test_training_loss_is_gaussian_within_four_deviations_and_logarithmic_beyond():
+def test_training_loss_is_gaussian_within_three_deviations_and_linear_beyond():
     outputs = torch.tensor([[[1.0, 0.3]]], dtype=torch.float64)
     std = Gaussian.pool(outputs[None]).std.item()
-    scores = torch.tensor([0, -1, 2.5, 4, 4 * np.e], dtype=torch.float64)
+    scores = torch.tensor([0, -1, 2.5, 3, 103], dtype=torch.float64)
     loss = Gaussian.loss(outputs, 1 + std * scores)[0]
     assert_allclose(loss[:4], -stats.norm(1, std).logpdf(1 + std * scores[:4]))
-    assert_allclose(loss[4] - loss[3], 16)
+    assert_allclose(loss[4] - loss[3], 300)
 
 
 @pytest.mark.parametrize(

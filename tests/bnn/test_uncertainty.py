@@ -53,6 +53,13 @@ def test_aleatoric_entropy_follows_planted_overlap(classifier):
     assert np.abs(classifier.predict_uncertainty(X).aleatoric - truth).mean() < 0.06
 
 
+def test_rare_large_errors_count_as_noise():
+    y = np.where(np.arange(400) % 25 == 0, 5.0, 0.0)
+    X = np.resize([0.0, 1.0], (400, 1))
+    found = quick_regressor(n_steps=1500).fit(X, y).predict_uncertainty(X).aleatoric
+    assert np.all(found > 0.5 * y.std())
+
+
 def test_intervals_cover_what_they_promise(regressor):
     X, y = planted(2000, 1)
     low, high = regressor.predict_interval(X).T

@@ -95,6 +95,16 @@ PIPELINES = {
             columns((FunctionTransformer(np.log), NUMERIC)),
         ],
     ),
+    "a cast to integers": (
+        X,
+        [
+            columns(
+                (FunctionTransformer(np.floor), ["age"]),
+                ("passthrough", ["debt"]),
+                remainder="drop",
+            )
+        ],
+    ),
     "other encoders": (
         X,
         [
