@@ -79,8 +79,9 @@ def inherit(
     """Clone an estimator; what it leaves at the default, it takes from ``parent``."""
     estimator = clone(estimator)
     seed = parent.random_state
+    rng = numpy_generator(seed)
     if isinstance(seed, np.random.RandomState | np.random.Generator):
-        seed = int(numpy_generator(seed).integers(2**31))
+        seed = int(rng.integers(2**31))
     for child in _unfrozen_within(estimator):
         if getattr(child, "random_state", 0) is None:
             child.random_state = seed

@@ -11,7 +11,7 @@ from sklearn.utils import Bunch, Tags
 from .._base import TableEstimator
 from .._parameters import check_option, check_real
 from .._table import Schema, Table, as_table, quietly, read_target
-from .._training import gradients_enabled, numpy_generator, resolve_device
+from .._training import gradients_enabled, resolve_device
 from .._typing import Array, TableLike
 from ..bnn import BayesianMLPClassifier, BayesianMLPRegressor
 from ..bnn._uncertainty import KINDS
@@ -72,7 +72,6 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         """
         with self._fitting():
             resolve_device(self.device)
-            rng = numpy_generator(self.random_state)
             table = as_table(X)
             declared, whole = assembly.column_settings(self, self._parts(), table)
             schema = Schema.infer(table, declared, whole)
@@ -94,7 +93,8 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                 schema = self._fit_search(table, schema)
             self._keep_schema(schema)
 
-            sample = table.take(rng.permutation(table.n_rows)[:_MAX_ROWS_RANKED])
+            n_ranked = min(table.n_rows, _MAX_ROWS_RANKED)
+            sample = table.take(np.arange(n_ranked) * table.n_rows // n_ranked)
             self._references = training_references(
                 Outcome.of(model, sample), schema.read(table), schema.categorical
             )
