@@ -29,8 +29,6 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 
 class WatchGradients(Callback):
-    """Its presence makes every step run without a CUDA graph."""
-
     def on_grad_computed(self, net, named_parameters, batch, **kwargs):
         assert all(weights.grad.is_cuda for _, weights in named_parameters)
         assert all(tensor.is_cuda for tensor in batch)
@@ -52,26 +50,15 @@ def incomplete_customers(n_rows=300, seed=0):
 
 
 @pytest.mark.parametrize("make", [quick_regressor, quick_classifier])
-def test_graphs_take_the_same_steps_as_python(make):
+def test_networks_learn_on_the_gpu(make):
     X, y = incomplete_customers()
-    y = y > y.median()
-    graphed = make(n_steps=300, device="cuda").fit(X, y)
-    eager = make(n_steps=300, device="cuda", callbacks=[WatchGradients()]).fit(X, y)
-    assert_allclose(graphed.predict_samples(X), eager.predict_samples(X), atol=1e-4)
-    assert_allclose(graphed.diagnostics_["loss"], eager.diagnostics_["loss"], atol=1e-4)
-
-
-def test_graphs_train_the_vae_as_python_does(monkeypatch):
-    X, _ = incomplete_customers()
-    graphed = quick_imputer(n_steps=250, device="cuda").fit(X)
-    monkeypatch.setattr("skclue._training._net.GraphedStep", lambda step, *_: step)
-    eager = quick_imputer(n_steps=250, device="cuda").fit(X)
-    assert_allclose(graphed.encode(X), eager.encode(X), atol=1e-3)
+    model = make(n_steps=300, device="cuda", callbacks=[WatchGradients()])
+    loss = model.fit(X, y > y.median()).diagnostics_["loss"]
+    assert np.all(loss[-1] < loss[0])
 
 
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 def test_steps_do_not_wait_for_the_gpu():
-    # Adaptation ends with the second epoch, so the graph is recorded again at step 1.
     model = quick_regressor(n_steps=500, device="cuda", callbacks=[ForbidWaiting()])
     try:
         assert len(model.fit(*customers(300)).diagnostics_["loss"]) == 5

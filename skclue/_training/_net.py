@@ -1,7 +1,7 @@
 """A skorch net that counts in steps and adds little to each."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,7 +13,8 @@ from torch.utils.data import TensorDataset
 from tqdm.auto import tqdm
 
 from ._batches import STEPS_PER_EPOCH, Batches
-from ._graphs import Batch, GraphedStep, Step
+
+Batch = tuple[Tensor, ...]
 
 
 class _Net(NeuralNet):
@@ -40,7 +41,7 @@ class _Net(NeuralNet):
         iterator: Iterable[Batch] | None,
         training: bool,
         prefix: str,
-        step_fn: Step,
+        step_fn: Callable[[Batch], dict[str, Tensor]],
     ) -> None:
         if iterator is None:
             return
@@ -66,11 +67,6 @@ class _Advance(Callback):
 
     def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
         self.bar.update(net.history[-1, "train_batch_count"])
-
-
-def _reads_gradients(callback: Callback) -> bool:
-    """Tell whether a callback has to run in the middle of each step."""
-    return type(callback).on_grad_computed is not Callback.on_grad_computed
 
 
 @contextmanager
@@ -110,8 +106,6 @@ def train(
         callbacks=[*callbacks, _Advance(bar)],
         device=inputs.device,
     ).initialize()
-    if inputs.is_cuda and not any(_reads_gradients(cb) for _, cb in net.callbacks_):
-        net.train_step = GraphedStep(net.train_step, optimiser, generator)
     dataset = TensorDataset(inputs, targets)
     # Not net.fit: it swallows Ctrl-C, and half a chain would pass for a model.
     net.notify("on_train_begin", X=dataset, y=None)

@@ -61,11 +61,7 @@ def fit_vae(
 ) -> None:
     """Maximise the evidence lower bound of ``rows``, in place."""
     optimiser = torch.optim.Adam(
-        vae.parameters(),
-        rows.new_tensor(_LEARNING_RATE),  # As a tensor, a CUDA graph sees it fall.
-        betas=(0.9, 0.99),
-        fused=True,
-        capturable=rows.is_cuda,
+        vae.parameters(), _LEARNING_RATE, betas=(0.9, 0.99), fused=True
     )
     decay = LRScheduler("CosineAnnealingLR", T_max=math.ceil(n_steps / STEPS_PER_EPOCH))
     with progress_bar(n_steps, "Training the VAE", "step", verbose=verbose) as bar:
