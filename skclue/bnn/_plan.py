@@ -14,7 +14,7 @@ def default_steps(n_rows: int) -> int:
 
 
 def default_batch_size(n_rows: int) -> int:
-    """Below 64 rows a step costs no less; above 256, more steps are better value."""
+    """Grow with the table, as the noise in a minibatch's gradient does."""
     return min(max(n_rows // 16, 64), 256)
 
 

@@ -87,8 +87,9 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                 if model.steps:
                     findings = probe(model, schema, table, schema.read(table))
                     self._ignored, self._flat = findings.ignored, findings.flat
-                    declared[findings.codes] = True
-                    schema = Schema.infer(table, declared, whole)
+                    if findings.codes:
+                        declared[findings.codes] = True
+                        schema = Schema.infer(table, declared, whole)
                 self._movable_columns(schema)
                 schema = self._fit_search(table, schema)
             self._keep_schema(schema)

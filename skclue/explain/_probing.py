@@ -127,9 +127,8 @@ class _ColumnProbe:
         column = self.schema.columns[self.j]
         assert isinstance(column, NumericColumn)
         between = self.own + _OFFSET * (self.neighbour - self.own)
-        return between, between - np.sign(
-            between - column.centre
-        ) * _NUDGE * column.scale
+        inwards = np.sign(column.centre - between)
+        return between, between + inwards * _NUDGE * column.scale
 
     def _table(self, cells: Array) -> TableLike:
         where = np.zeros((_N_PROBES, self.rows.n_columns), dtype=bool)
