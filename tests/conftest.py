@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pytest
 import torch
 from hypothesis import settings
@@ -13,6 +14,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 # The networks are tiny, and parallel workers would only fight over the cores.
 torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def repeatable_entropy(monkeypatch):
+    """Make ``random_state=None`` differ from call to call, but not from run to run."""
+    entropy, default_rng = np.random.SeedSequence(0), np.random.default_rng
+    monkeypatch.setattr(
+        np.random,
+        "default_rng",
+        lambda seed=None: default_rng(entropy.spawn(1)[0] if seed is None else seed),
+    )
 
 
 @pytest.fixture(scope="session")
