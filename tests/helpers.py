@@ -11,6 +11,7 @@ from skclue import (
 )
 
 KINDS = ["total", "aleatoric", "epistemic"]
+INFERENCE_METHODS = ["sghmc", "psgld", "sgvi", "mc_dropout"]
 QUICK = {
     "hidden_layer_sizes": (16,),
     "n_steps": 100,

@@ -18,6 +18,7 @@ from skorch.callbacks import Callback
 from skclue.pipeline import make_pipeline
 
 from .helpers import (
+    INFERENCE_METHODS,
     customers,
     quick_classifier,
     quick_explainer,
@@ -49,17 +50,23 @@ def incomplete_customers(n_rows=300, seed=0):
     return X, y
 
 
+@pytest.mark.parametrize("inference", INFERENCE_METHODS)
 @pytest.mark.parametrize("make", [quick_regressor, quick_classifier])
-def test_networks_learn_on_the_gpu(make):
+def test_networks_learn_on_the_gpu(make, inference):
     X, y = incomplete_customers()
-    model = make(n_steps=300, device="cuda", callbacks=[WatchGradients()])
+    model = make(
+        inference=inference, n_steps=300, device="cuda", callbacks=[WatchGradients()]
+    )
     loss = model.fit(X, y > y.median()).diagnostics_["loss"]
     assert np.all(loss[-1] < loss[0])
 
 
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
-def test_steps_do_not_wait_for_the_gpu():
-    model = quick_regressor(n_steps=500, device="cuda", callbacks=[ForbidWaiting()])
+@pytest.mark.parametrize("inference", INFERENCE_METHODS)
+def test_steps_do_not_wait_for_the_gpu(inference):
+    model = quick_regressor(
+        inference=inference, n_steps=500, device="cuda", callbacks=[ForbidWaiting()]
+    )
     try:
         assert len(model.fit(*customers(300)).diagnostics_["loss"]) == 5
     finally:

@@ -1,4 +1,4 @@
-"""Training steps on the meta device, which any machine has.
+"""Steps of training, prediction and search on the meta device, which any machine has.
 
 Its tensors can be neither read nor mixed with the CPU's. A step that runs there
 therefore stays on its device, and would never make the host wait for a GPU.
@@ -7,20 +7,23 @@ therefore stays on its device, and would never make the host wait for a GPU.
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import TensorDataset
 
 from skclue._table import Layout, Schema, as_table
-from skclue._training._batches import Batches
-from skclue.bnn._chains import Energy
+from skclue._training import endless_batches
+from skclue.bnn._inference import METHODS, Problem
+from skclue.bnn._inference._markov import MarkovChains
 from skclue.bnn._likelihoods import Categorical, Gaussian
-from skclue.bnn._network import StackedMLP, tensor_sizes
-from skclue.bnn._prior import GaussianGammaPrior
-from skclue.bnn._sghmc import SGHMC
-from skclue.generative._fitting import _Bound
+from skclue.bnn._plan import Plan
+from skclue.bnn._posterior import Chunk, Posterior
+from skclue.bnn._prior import Prior
+from skclue.explain._dense import DenseSearch
+from skclue.explain._search import Descent
+from skclue.explain._surfaces import NetworkSurface
+from skclue.generative._fitting import _NegativeBound
 from skclue.generative._likelihood import RowLikelihood
 from skclue.generative._vae import VAE
 
-from .helpers import customers
+from .helpers import customers, quick_classifier, quick_explainer, quick_regressor
 
 META = torch.device("meta")
 
@@ -29,34 +32,76 @@ def zeros(*shape, dtype=None):
     return torch.zeros(shape, dtype=dtype, device=META)
 
 
+@pytest.fixture
+def meta_training(monkeypatch):
+    """Stand in for what the meta device lacks: a generator and fused Adam."""
+    generator, adam = torch.Generator(), torch.optim.Adam
+    monkeypatch.setattr(torch, "Generator", lambda device=None: generator)
+    monkeypatch.setattr(torch.optim, "Adam", lambda *a, fused, **k: adam(*a, **k))
+    # It is read once, before the first step.
+    monkeypatch.setattr(MarkovChains, "_softness", 1.0)
+
+
+@pytest.mark.usefixtures("meta_training")
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
     ("likelihood", "dtype"), [(Gaussian, None), (Categorical, torch.long)]
 )
-def test_sampling_steps(likelihood, dtype):
-    widths, generator = [3, 5, 2], torch.Generator()
-    network = StackedMLP(widths, zeros(4, sum(tensor_sizes(widths))))
-    prior = GaussianGammaPrior(network.weights, network.sizes, np.random.default_rng(0))
-    sampler = SGHMC(
-        network.parameters(), 0.01, generator=generator, precision=prior.precision
-    )
-    energy = Energy(likelihood, 50, zeros(4))
-    data = TensorDataset(zeros(50, 3), zeros(50, dtype=dtype))
-    for inputs, targets in Batches(data, 8, 2, (4,), generator):
-        energy(network(inputs), targets).backward()
-        sampler.step()
-        sampler.resample_momentum()
-        prior.resample()
-    assert {tensor.device for tensor in sampler.state[network.weights].values()} == {
-        META
-    }
+def test_inference_steps(method, likelihood, dtype):
+    rng, data = np.random.default_rng(0), [zeros(50, 3), zeros(50, dtype=dtype)]
+    prior = Prior.for_inputs(torch.ones(50, 3), [3, 5, 2], likelihood.output_gains(2))
+    plan = Plan(n_steps=200, n_chains=4, n_samples=8, batch_size=8)
+    chains = METHODS[method](Problem(*data, likelihood, prior), plan, rng)
+    batches = endless_batches(data, 8, rng, (4,))
+    # The steps at which something falls due.
+    for chains.n_done in (0, 99, 149, 199):
+        chains.backpropagate(next(batches))
+        chains.optimiser.step()
+        chains.after_step()
+    assert [sample.device for sample in chains.samples] == [META] * 2
 
 
+@pytest.mark.usefixtures("meta_training")
 @pytest.mark.parametrize("learns_variance", [False, True])
 def test_vae_steps(learns_variance):
     layout = Layout(Schema.infer(as_table(customers()[0])), META, torch.float32)
     vae = VAE(RowLikelihood(layout, learns_variance), latent_dim=2, width=8, depth=1)
     rows = zeros(10, layout.width)
-    _Bound(vae, torch.Generator())(rows).sum().backward()
+    _NegativeBound(vae, torch.Generator()).backpropagate((rows,))
     assert {weights.grad.device for weights in vae.parameters()} == {META}
     assert layout.straight_through(vae.decode(vae.encode(rows))).device == META
     assert vae.fill_in(rows, zeros(3, 2)).device == META
+
+
+@pytest.mark.parametrize("make", [quick_regressor, quick_classifier])
+def test_prediction_and_search_steps(make, monkeypatch):
+    X, y = customers()
+    explainer = quick_explainer(make()).fit(X, y > 6)
+    posterior, vae = (
+        explainer.estimator_._posterior(META),
+        explainer.generator_._vae(META),
+    )
+    rows, positions = (
+        zeros(10, vae.layout.width).double(),
+        torch.arange(10, device=META),
+    )
+    # Dividing the rows is the one read, and comes before the steps.
+    chunks = [Chunk(positions[:4], 0, False), Chunk(positions[4:], 2, True)]
+    monkeypatch.setattr(Posterior, "chunks", lambda self, rows: chunks)
+
+    predicted = posterior.summarise(rows, chunks, lambda m, _: m.uncertainty())
+    assert (predicted.device, predicted.shape) == (META, (10, 3))
+    search = DenseSearch(vae, 1.0, Descent(max_steps=9))
+    found, _ = search.run(
+        NetworkSurface(posterior, "total"), rows, rows == 0, positions
+    )
+    assert (found.device, found.shape) == (META, rows.shape)
+
+
+def test_no_tensor_is_left_to_the_default_device():
+    X, y = customers()
+    X.loc[::7, "income"] = np.nan
+    expected = quick_explainer(device="cpu").fit(X, y).transform(X)
+    with META:
+        found = quick_explainer(device="cpu").fit(X, y).transform(X)
+    assert np.array_equal(found, expected)

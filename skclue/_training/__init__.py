@@ -1,18 +1,21 @@
 """What every network needs in order to train: a skorch net, batches, devices, seeds."""
 
-from ._batches import STEPS_PER_EPOCH
+from ._batches import STEPS_PER_EPOCH, Batch, endless_batches
 from ._devices import chunk_rows, resolve_device
-from ._net import gradients_enabled, train
+from ._net import Learner, gradients_enabled, training
 from ._progress import progress_bar
 from ._seeds import numpy_generator, torch_generator
 
 __all__ = [
     "STEPS_PER_EPOCH",
+    "Batch",
+    "Learner",
     "chunk_rows",
+    "endless_batches",
     "gradients_enabled",
     "numpy_generator",
     "progress_bar",
     "resolve_device",
     "torch_generator",
-    "train",
+    "training",
 ]

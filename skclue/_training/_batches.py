@@ -1,46 +1,47 @@
 """Minibatches, cut from tensors that already lie on the device."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import TensorDataset
 
 #: An "epoch" is a block of steps, however many rows there are.
 STEPS_PER_EPOCH = 100
 
+Batch = tuple[Tensor, ...]
 
-@dataclass
-class Batches:
-    """Yields the next block of steps each time that skorch iterates over it.
 
-    Rows are drawn with replacement, which makes the gradient noise independent
-    from step to step, as SG-HMC assumes. A batch as large as the data is the data.
+def endless_batches(
+    tensors: Sequence[Tensor],
+    batch_size: int,
+    rng: np.random.Generator,
+    stack: tuple[int, ...] = (),
+) -> Iterator[Batch]:
+    """Yield batches from one shuffle of the rows after another.
+
+    Every row comes up once per shuffle, so the errors of successive gradients cancel
+    rather than add up. ``stack`` is the leading shape of a batch: stacked networks
+    each get their own shuffles. A batch as large as the data is the data.
     """
+    n_rows, shape = len(tensors[0]), (*stack, batch_size)
+    if batch_size >= n_rows:
+        yield from itertools.repeat(tuple(t.expand(*stack, *t.shape) for t in tensors))
 
-    dataset: TensorDataset
-    batch_size: int
-    n_steps: int
-    #: The leading shape of a batch: stacked networks each get their own rows.
-    stack: tuple[int, ...]
-    generator: torch.Generator
-
-    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
-        n_steps = min(self.n_steps, STEPS_PER_EPOCH)
-        self.n_steps -= n_steps
-        tensors, n_rows = self.dataset.tensors, len(self.dataset)
-        if self.batch_size >= n_rows:
-            yield from [
-                tuple(t.expand(*self.stack, *t.shape) for t in tensors)
-            ] * n_steps
-            return
-        shape = (*self.stack, self.batch_size)
-        draws = torch.randint(
-            n_rows,
-            (n_steps, *shape),
-            generator=self.generator,
-            device=tensors[0].device,
-        )
-        for rows in draws.flatten(1):
-            yield tuple(t.index_select(0, rows).unflatten(0, shape) for t in tensors)
+    per_epoch = STEPS_PER_EPOCH * batch_size
+    queue = np.empty((math.prod(stack), 0), dtype=np.int64)
+    while True:
+        if (lacking := per_epoch - queue.shape[1]) > 0:
+            rows = np.tile(np.arange(n_rows), (len(queue), -(-lacking // n_rows), 1))
+            queue = np.hstack(
+                [queue, rng.permuted(rows, axis=2).reshape(len(queue), -1)]
+            )
+        due, queue = queue[:, :per_epoch], queue[:, per_epoch:]
+        by_step = due.reshape(len(due), STEPS_PER_EPOCH, batch_size).swapaxes(0, 1)
+        positions = torch.from_numpy(by_step.reshape(STEPS_PER_EPOCH, -1))
+        for chosen in positions.to(tensors[0].device, non_blocking=True):
+            yield tuple(
+                t.index_select(0, chosen).view(*shape, *t.shape[1:]) for t in tensors
+            )

@@ -1,5 +1,6 @@
 """A skorch net that counts in steps and adds little to each."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,63 +11,75 @@ from skorch import NeuralNet
 from skorch.callbacks import Callback
 from torch import Tensor, nn
 from torch.utils.data import TensorDataset
-from tqdm.auto import tqdm
 
-from ._batches import STEPS_PER_EPOCH, Batches
-
-Batch = tuple[Tensor, ...]
+from ._batches import STEPS_PER_EPOCH, Batch
 
 
-class _Net(NeuralNet):
+class Learner(nn.Module):
+    """A module that maps a batch to its loss, or to one for each stacked network."""
+
+    optimiser: torch.optim.Optimizer
+
+    def backpropagate(self, batch: Batch) -> Tensor:
+        """Return the loss, and leave its gradient with the parameters."""
+        self.optimiser.zero_grad()
+        losses = self(*batch)
+        # Each network gets its own loss's gradient; a mean would shrink it.
+        losses.sum().backward()
+        return losses.detach()
+
+    def after_step(self) -> None:
+        """Do whatever falls due between steps."""
+
+
+class Trainer(NeuralNet):
     """skorch's loop, without what is slow or unsafe for thousands of small steps."""
+
+    #: The batches of the coming epoch.
+    batches_: Iterable[Batch]
+    #: The losses of the last epoch, a row per step.
+    losses_: Tensor
 
     def get_default_callbacks(self) -> list[Callback]:
         return []
 
-    def train_step(self, batch: Batch) -> dict[str, Tensor]:
-        inputs, targets = batch
-        self.optimizer_.zero_grad()
-        outputs = self.module_(inputs)
-        loss = self.criterion_(outputs, targets)
-        loss.backward()
-        parameters = list(self.module_.named_parameters())
-        self.notify(
-            "on_grad_computed", named_parameters=parameters, batch=batch, training=True
-        )
+    def get_iterator(self, dataset: Any, training: bool = False) -> Iterable[Batch]:
+        return self.batches_
+
+    def train_step(self, batch: Batch) -> Tensor:
+        losses = self.module_.backpropagate(batch)
+        if self.callbacks_:
+            self.notify(
+                "on_grad_computed",
+                named_parameters=list(self.module_.named_parameters()),
+                batch=batch,
+                training=True,
+            )
         self.optimizer_.step()
-        return {"loss": loss.detach(), "y_pred": outputs.detach()}
+        return losses
 
     def run_single_epoch(
         self,
         iterator: Iterable[Batch] | None,
         training: bool,
         prefix: str,
-        step_fn: Callable[[Batch], dict[str, Tensor]],
+        step_fn: Callable[[Batch], Tensor],
     ) -> None:
         if iterator is None:
             return
         losses = []
         for batch in iterator:
             self.notify("on_batch_begin", batch=batch, training=training)
-            step = step_fn(batch)
-            losses.append(step["loss"])
-            self.notify("on_batch_end", batch=batch, training=training, **step)
+            losses.append(step_fn(batch))
+            self.module_.after_step()
+            self.notify("on_batch_end", batch=batch, training=training, loss=losses[-1])
+        self.losses_ = torch.stack(losses)
         # Reading a loss makes a GPU wait, so it is done once for the whole epoch.
-        numbers = torch.stack(losses).tolist()
+        numbers = self.losses_.view(len(losses), -1).mean(1).tolist()
         for record, loss in zip(self.history[-1]["batches"], numbers, strict=True):
             record[f"{prefix}_loss"] = loss
         self.history.record(f"{prefix}_loss", sum(numbers) / len(numbers))
         self.history.record(f"{prefix}_batch_count", len(numbers))
-
-
-class _Advance(Callback):
-    """Moves a progress bar."""
-
-    def __init__(self, bar: tqdm) -> None:
-        self.bar = bar
-
-    def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
-        self.bar.update(net.history[-1, "train_batch_count"])
 
 
 @contextmanager
@@ -76,38 +89,34 @@ def gradients_enabled() -> Iterator[None]:
         yield
 
 
-def train(
-    module: nn.Module,
-    criterion: nn.Module,
-    optimiser: torch.optim.Optimizer,
-    inputs: Tensor,
-    targets: Tensor,
-    *,
+@contextmanager
+def training(
+    learner: Learner,
+    tensors: Sequence[Tensor],
+    batches: Iterator[Batch],
     n_steps: int,
-    batch_size: int,
-    generator: torch.Generator,
-    bar: tqdm,
-    stack: tuple[int, ...] = (),
     callbacks: Sequence[Any] = (),
-) -> None:
-    """Take ``n_steps`` steps on ``criterion(module(inputs), targets)``, in place."""
-    net = _Net(
-        module,
-        criterion,
-        optimizer=lambda *_, **__: optimiser,
-        lr=optimiser.defaults["lr"],
+) -> Iterator[Callable[[int], Tensor]]:
+    """Yield a function that trains one epoch, and returns each step's loss.
+
+    It takes the number of steps done so far, so that an epoch can be repeated.
+    """
+    net = Trainer(
+        learner,
+        criterion=nn.Identity,
+        optimizer=lambda *_, **__: learner.optimiser,
         max_epochs=math.ceil(n_steps / STEPS_PER_EPOCH),
-        batch_size=batch_size,
-        iterator_train=Batches,
-        iterator_train__n_steps=n_steps,
-        iterator_train__stack=stack,
-        iterator_train__generator=generator,
         train_split=None,
-        callbacks=[*callbacks, _Advance(bar)],
-        device=inputs.device,
+        callbacks=list(callbacks),
+        device=tensors[0].device,
     ).initialize()
-    dataset = TensorDataset(inputs, targets)
+    dataset = TensorDataset(*tensors)
+
+    def run_epoch(n_done: int) -> Tensor:
+        net.batches_ = itertools.islice(batches, min(STEPS_PER_EPOCH, n_steps - n_done))
+        return net.fit_loop(dataset, epochs=1).losses_
+
     # Not net.fit: it swallows Ctrl-C, and half a chain would pass for a model.
     net.notify("on_train_begin", X=dataset, y=None)
-    net.fit_loop(dataset)
+    yield run_epoch
     net.notify("on_train_end", X=dataset, y=None)

@@ -1,14 +1,11 @@
 """What the Bayesian regressor and classifier share."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import Any, Generic, Self
 
 import numpy as np
 import torch
-from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from .._base import TableEstimator
@@ -16,29 +13,28 @@ from .._parameters import check_count, check_option, check_real
 from .._table import Layout, Target, read_target
 from .._training import numpy_generator, resolve_device
 from .._typing import Array, ColumnSpec, Seed, TableLike
-from ._chains import Run, run_chains
+from ._chains import run_chains
+from ._diagnostics import diagnose, warn_of_trouble
 from ._gaps import Gaps
-from ._health import check_memory, has_diverged, runs_hot
+from ._health import check_memory
+from ._inference import METHODS, Problem
 from ._network import StackedMLP
-from ._plan import Plan, default_batch_size, default_step_size, default_steps
+from ._plan import Plan, default_batch_size, default_steps
 from ._posterior import L, Posterior
+from ._prior import Prior
 from ._uncertainty import Uncertainty
-
-_STEP_SHRINKAGE = 3
 
 
 class BayesianMLP(TableEstimator, ABC, Generic[L]):
     """A multilayer perceptron whose weights are sampled from their posterior."""
 
     _likelihood: type[L]
-    #: With fewer rows than this, the default step is smaller.
-    _ample_rows = 1
     #: One unit of the likelihood's uncertainty, in the user's units.
     _uncertainty_unit: float
 
     def __init__(
         self,
-        hidden_layer_sizes: int | Sequence[int] = (50, 50),
+        hidden_layer_sizes: int | Sequence[int] = (48, 48),
         *,
         inference: str = "sghmc",
         n_posterior_samples: int = 100,
@@ -111,16 +107,19 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
             targets = targets.float() if targets.is_floating_point() else targets
             self._widths = [inputs.shape[1], *hidden, n_outputs]
             check_memory(self._widths, plan, device)
-            plan, run = self._sample(inputs, targets, plan, rng)
+            gains = self._likelihood.output_gains(n_outputs)
+            prior = Prior.for_inputs(inputs, self._widths, gains)
+            problem = Problem(inputs, targets, self._likelihood, prior)
+            chains = METHODS[self.inference](problem, plan, rng)
+            run = run_chains(
+                chains, callbacks=self.callbacks or (), verbose=self.verbose
+            )
 
             self._gaps_state = gaps.to_state()
-            self._samples = run.samples.cpu().numpy()
+            self._samples = torch.cat(chains.samples)[: plan.n_samples].cpu().numpy()
             self.n_steps_ = plan.n_steps
-            self.diagnostics_ = {
-                "loss": run.loss.cpu().numpy(),
-                "clamped_share": run.clamped_share.cpu().numpy(),
-                "step_size": plan.step_size,
-            }
+            self.diagnostics_ = diagnose(chains, run)
+            warn_of_trouble(chains, run)
         return self
 
     def predict_uncertainty(self, X: TableLike) -> Uncertainty:
@@ -157,8 +156,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
         posterior, rows = self._prepare(X)
         target = read_target(y, len(rows), type(self).__name__)
         targets = torch.tensor(self._encode_target(target), device=rows.device)
-        log_probs = posterior.in_chunks(
-            rows, lambda at: posterior.predictive(rows[at]).log_prob(targets[at])
+        log_probs = posterior.summarise(
+            rows, posterior.chunks(rows), lambda m, at: m.log_prob(targets[at])
         )
         return log_probs.cpu().numpy() - np.log(self._uncertainty_unit)
 
@@ -168,70 +167,25 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
         return [check_count("Each of hidden_layer_sizes", width) for width in widths]
 
     def _plan(self, n_rows: int) -> Plan:
-        check_option("inference", self.inference, ["sghmc"])
+        check_option("inference", self.inference, METHODS)
         if not isinstance(self.callbacks, list | tuple | None):
             raise ValueError(
                 "callbacks must be None or a list of skorch callbacks; got "
                 f"{self.callbacks!r}."
             )
-        batch_size = check_count(
-            "batch_size", self.batch_size, auto=default_batch_size(n_rows)
-        )
-        n_steps = check_count("n_steps", self.n_steps, auto=default_steps(n_rows))
-        usual = default_step_size(n_rows, batch_size, n_steps, self._ample_rows)
         return Plan(
-            n_steps=n_steps,
+            n_steps=check_count("n_steps", self.n_steps, auto=default_steps(n_rows)),
             n_chains=check_count("n_chains", self.n_chains),
             n_samples=check_count("n_posterior_samples", self.n_posterior_samples),
-            batch_size=batch_size,
-            step_size=check_real("step_size", self.step_size, auto=usual),
+            batch_size=check_count(
+                "batch_size", self.batch_size, auto=default_batch_size(n_rows)
+            ),
+            step_size=check_real("step_size", self.step_size, auto=0.0) or None,
         )
-
-    def _sample(
-        self, inputs: Tensor, targets: Tensor, plan: Plan, rng: np.random.Generator
-    ) -> tuple[Plan, Run]:
-        """Run the chains, starting again with smaller steps if they misbehave."""
-        asked = plan.step_size
-        usual = default_step_size(
-            len(inputs), plan.batch_size, plan.n_steps, self._ample_rows
-        )
-        retry = min(asked / _STEP_SHRINKAGE, usual)
-        for step_size in (asked, retry, retry / _STEP_SHRINKAGE):
-            plan = replace(plan, step_size=step_size)
-            run = run_chains(
-                inputs,
-                targets,
-                self._likelihood,
-                self._widths,
-                plan,
-                rng,
-                callbacks=self.callbacks or (),
-                verbose=self.verbose,
-            )
-            samples = StackedMLP(self._widths, run.samples)
-            too_hot = step_size > usual and runs_hot(run)
-            if not (
-                too_hot or has_diverged(samples, self._likelihood, inputs, targets)
-            ):
-                break
-        else:
-            raise RuntimeError(
-                f"The sampler diverged at every step_size from {asked:.3g} down to "
-                f"{step_size:.3g}. Use a smaller step_size, and look for extreme "
-                "values in X and y."
-            )
-        if step_size != asked:
-            warnings.warn(
-                f"The sampler was unstable at step_size={asked:.3g}, and was run again "
-                f"with step_size={step_size:.3g}. Set that to save time.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-        return plan, run
 
     def _posterior(self, device: torch.device) -> Posterior[L]:
         weights = torch.tensor(self._samples, device=device).double()
-        samples = StackedMLP(self._widths, weights).requires_grad_(False)
+        samples = StackedMLP(self._widths, weights)
         gaps = Gaps(self._gaps_state, Layout(self._schema, device, torch.float64))
         return Posterior(samples, gaps, self._likelihood)
 
@@ -245,7 +199,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
     def _predict(self, X: TableLike, summary: Callable[[L], Tensor]) -> Array:
         """Summarise each row's predictive distribution; rows are the first axis."""
         posterior, rows = self._prepare(X)
-        result = posterior.in_chunks(
-            rows, lambda at: summary(posterior.predictive(rows[at]))
+        result = posterior.summarise(
+            rows, posterior.chunks(rows), lambda mixture, _: summary(mixture)
         )
         return result.cpu().numpy()

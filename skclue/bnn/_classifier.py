@@ -20,22 +20,24 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
 
     Parameters
     ----------
-    hidden_layer_sizes : int or sequence of int, default=(50, 50)
+    hidden_layer_sizes : int or sequence of int, default=(48, 48)
         The width of each hidden layer. Empty gives a linear model.
-    inference : {"sghmc"}, default="sghmc"
-        The inference method: scale-adapted stochastic gradient Hamiltonian Monte Carlo.
+    inference : {"sghmc", "psgld", "sgvi", "mc_dropout"}, default="sghmc"
+        How the posterior is approximated: stochastic gradient Hamiltonian Monte
+        Carlo, preconditioned Langevin dynamics, Bayes by backprop, or dropout.
     n_posterior_samples : int, default=100
         The number of networks kept, over all chains.
     n_chains : int, default=4
         The number of independent chains, which run as one batch.
     n_steps : int or "auto", default="auto"
-        Gradient steps per chain; the first half is burn-in. ``"auto"`` grows with
-        the number of rows.
+        Gradient steps per chain; a sampler spends the first half on burn-in.
+        ``"auto"`` grows with the number of rows.
     batch_size : int or "auto", default="auto"
         Rows per step and chain. ``"auto"`` grows with the number of rows.
     step_size : float or "auto", default="auto"
-        The sampler's step. ``"auto"`` is near 0.01, depending on the number of rows
-        and steps. If a chain diverges, the fit is repeated with less, and warns.
+        The sampler's step after burn-in, or Adam's learning rate. ``"auto"`` suits
+        the method and the number of rows. A chain that blows up goes back, continues
+        with a smaller step, and warns.
     callbacks : list of skorch callbacks, default=None
         They are copied before use. An epoch is a block of 100 steps.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
@@ -56,9 +58,10 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     diagnostics_ : dict
-        The sampler's health. ``"loss"`` is each chain's mean negative log-likelihood
-        per block of 100 steps; ``"clamped_share"`` is each chain's share of weights
-        that get too much noise from minibatches; ``"step_size"`` is the step used.
+        Per chain: the mean ``"loss"`` of each 100 steps, its ``"recoveries"``, its
+        final ``"step_size"``, and the ``"clamped_share"`` of weights that get too much
+        noise from minibatches. Over all chains: the median ``"r_hat"`` and effective
+        sample size, ``"ess"``, of the predictions for some training rows.
     n_steps_ : int
         The number of steps that each chain took.
     n_features_in_ : int

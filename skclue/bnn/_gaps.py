@@ -9,6 +9,7 @@ what they mean. For any other column, the prediction is averaged over fixed draw
 from the conditional, with no flag. Complete rows are untouched either way.
 """
 
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -70,38 +71,41 @@ class Gaps:
 
     def training_inputs(self, rows: Tensor) -> Tensor:
         """Fill every gap with its conditional mean, and append the flags."""
-        filled = torch.cat([self._condition(chunk)[0] for chunk in self._split(rows)])
+        filled = torch.cat([chunk for _, chunk, _ in self._conditioned_chunks(rows)])
         return torch.cat([filled, rows.isnan()[:, self.flagged]], dim=1)
 
     def needs_draws(self, rows: Tensor) -> Tensor:
         """Mark the rows with a gap that the network has not learnt."""
         return (rows.isnan() & ~self.learnt).any(1)
 
-    def prediction_inputs(self, rows: Tensor) -> Tensor:
-        """Return inputs of shape (draws, n, inputs), with one draw if that will do."""
+    def prediction_inputs(self, rows: Tensor, most_gaps: int, draws: bool) -> Tensor:
+        """Return inputs of shape (draws, n, inputs), or (1, n, inputs) without draws.
+
+        ``most_gaps`` is given, not counted, so that a GPU need not be waited for.
+        """
         missing = rows.isnan()
-        filled, deviations = self._condition(rows)
+        filled, deviations = self._condition(rows, most_gaps)
         guesses = filled[None]
-        if (drawn := missing & ~self.learnt).any():
-            guesses = torch.where(
-                drawn, self.layout.confine(filled + deviations), filled
-            )
-        flags = (missing & self.learnt)[:, self.flagged]
+        if draws:
+            drawn = self.layout.confine(filled + deviations)
+            guesses = torch.where(missing & ~self.learnt, drawn, filled)
+        flags = (missing & self.learnt).index_select(1, self.flagged)
         return torch.cat([guesses, flags.expand(len(guesses), -1, -1)], dim=2)
 
-    @staticmethod
-    def elements_per_row(rows: Tensor) -> int:
+    def elements_per_row(self, most_gaps: int) -> int:
         """Return the size, per row, of the largest tensor that conditioning makes."""
-        most_gaps = int(rows.isnan().sum(1).max())
-        return max(most_gaps**2, rows.shape[1] * (N_DRAWS if most_gaps else 1))
+        return max(most_gaps**2, self.layout.width * (N_DRAWS if most_gaps else 1))
 
-    def _split(self, rows: Tensor) -> tuple[Tensor, ...]:
-        return rows.split(chunk_rows(self.elements_per_row(rows), rows.device))
+    def _conditioned_chunks(
+        self, rows: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        size = chunk_rows(self.elements_per_row(count_most_gaps(rows)), rows.device)
+        for chunk in rows.split(size):
+            yield chunk, *self._condition(chunk, count_most_gaps(chunk))
 
-    def _condition(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def _condition(self, rows: Tensor, most_gaps: int) -> tuple[Tensor, Tensor]:
         """Return the rows with conditional means, and draws of deviations from them."""
         missing = rows.isnan()
-        most_gaps = int(missing.sum(1).max())
         if not most_gaps:
             return rows, rows.new_zeros(1, *rows.shape)
         # Gather each row's gaps at the front, padded with independent dummies.
@@ -111,11 +115,12 @@ class Gaps:
         real = missing.gather(1, slots).unsqueeze(2)
         block = self.precision[slots[:, :, None], slots[:, None, :]]
         identity = torch.eye(most_gaps, dtype=rows.dtype, device=rows.device)
-        factor = torch.linalg.cholesky(block.where(real & real.mT, identity))
+        factor = torch.linalg.cholesky_ex(block.where(real & real.mT, identity)).L
 
         known = rows.where(~missing, self.mean)
         pull = ((self.mean - known) @ self.precision).gather(1, slots).unsqueeze(2)
-        shift = torch.cholesky_solve(pull * real, factor)
+        half_way = torch.linalg.solve_triangular(factor, pull * real, upper=False)
+        shift = torch.linalg.solve_triangular(factor.mT, half_way, upper=True)
         spread = torch.linalg.solve_triangular(
             factor.mT, self.scores[:most_gaps] * real, upper=True
         )
@@ -128,8 +133,7 @@ class Gaps:
         """Take one round of expectation-maximisation."""
         n_rows, width = rows.shape
         total, scatter = torch.zeros_like(self.mean), torch.zeros_like(self.precision)
-        for chunk in self._split(rows):
-            filled, deviations = self._condition(chunk)
+        for chunk, filled, deviations in self._conditioned_chunks(rows):
             spread = deviations[:, chunk.isnan().any(1)].flatten(0, 1)
             total += filled.sum(0)
             scatter += filled.T @ filled + spread.T @ spread / N_DRAWS
@@ -140,6 +144,11 @@ class Gaps:
         variances = covariance.diagonal() * shrinkage + _MIN_RIDGE
         covariance = covariance * (1 - shrinkage) + variances.diag()
         self.precision = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
+
+
+def count_most_gaps(rows: Tensor) -> int:
+    """Return the largest number of missing entries in any row."""
+    return int(rows.isnan().sum(1).max())
 
 
 def _balanced_scores(n_entries: int, rng: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""Refuse runs that cannot work, and chains that did not."""
+"""Refuse runs that cannot work, and spot chains that have stopped working."""
 
 import os
 from collections.abc import Sequence
@@ -7,23 +7,25 @@ import torch
 from torch import Tensor
 
 from .._training import chunk_rows
-from ._chains import Run
-from ._likelihoods import Likelihood
-from ._network import StackedMLP, tensor_sizes
+from .._typing import Array
+from ._inference import Checkpoint, Inference
+from ._network import StackedMLP, count_weights
 from ._plan import Plan
 
 # Samples are kept in single precision, and copied to double for prediction.
 _BYTES_PER_SAMPLED_WEIGHT = 4 + 8
-# A chain has about ten single-precision tensors the size of its weights.
-_BYTES_PER_MOVING_WEIGHT = 40
+# With its checkpoint, a chain has about twenty tensors the size of its weights.
+_BYTES_PER_MOVING_WEIGHT = 80
 
-_MAX_ROWS_CHECKED = 500
-# In nats. On a few rows, sound samples vary more, so all rows together get some slack.
-_MARGIN_PER_ROW = 1.0
+_MAX_PROBE_ROWS = 256
+# In nats. A row counts for no more than this, so that no outlier condemns a chain.
+_MAX_ROW_LOSS = 30.0
+# On a few rows, sound samples vary more, so all rows together get some slack too.
+_MARGIN_PER_ROW = 0.5
 _MARGIN_IN_ALL = 40.0
-# A row counts for at most this many times the limit, so no outlier condemns a sample.
-_MAX_ROW_WEIGHT = 50
 _MAX_CLAMPED_SHARE = 0.1
+# Sound chains move no weight by more than about 7 in an epoch.
+_MAX_LEAP = 25.0
 
 
 def check_memory(widths: Sequence[int], plan: Plan, device: torch.device) -> None:
@@ -34,7 +36,7 @@ def check_memory(widths: Sequence[int], plan: Plan, device: torch.device) -> Non
         available = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     else:
         return
-    n_weights = sum(tensor_sizes(widths))
+    n_weights = count_weights(widths)
     needed = n_weights * (
         plan.n_samples * _BYTES_PER_SAMPLED_WEIGHT
         + plan.n_chains * _BYTES_PER_MOVING_WEIGHT
@@ -48,25 +50,33 @@ def check_memory(widths: Sequence[int], plan: Plan, device: torch.device) -> Non
         )
 
 
-def runs_hot(run: Run) -> bool:
-    """Tell whether minibatch noise spreads the samples wider than the posterior."""
-    return bool(run.clamped_share.mean() > _MAX_CLAMPED_SHARE)
+def probe(chains: Inference, draws: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Return the draws' outputs on some training rows, and those rows' targets.
+
+    The outputs have the shape (draws, chains, rows, outputs).
+    """
+    problem, networks = chains.problem, StackedMLP(chains.widths, torch.cat([*draws]))
+    stride = -(-chains.n_rows // _MAX_PROBE_ROWS)
+    inputs, targets = problem.inputs[::stride], problem.targets[::stride]
+    size = chunk_rows(len(networks.weights) * max(chains.widths), inputs.device)
+    outputs = torch.cat([networks(chunk) for chunk in inputs.split(size)], dim=1)
+    return outputs.unflatten(0, (len(draws), -1)), targets
 
 
-@torch.no_grad()
-def has_diverged(
-    samples: StackedMLP, likelihood: type[Likelihood], inputs: Tensor, targets: Tensor
-) -> bool:
-    """Tell whether any sample fits the training rows far worse than ignoring them.
+def unsound_chains(chains: Inference, start: Checkpoint, batch_losses: Tensor) -> Array:
+    """Mark the chains whose last epoch, which began at ``start``, went wrong.
 
     A chain can blow up while its weights stay finite, so looking for NaN is not enough.
     """
-    stride = -(-len(inputs) // _MAX_ROWS_CHECKED)
-    size = chunk_rows(len(samples.weights) * max(samples.widths), inputs.device)
-    chunks = zip(
-        inputs[::stride].split(size), targets[::stride].split(size), strict=True
-    )
-    losses = torch.cat([likelihood.loss(samples(x), y) for x, y in chunks], dim=1)
-    margin = _MARGIN_PER_ROW + _MARGIN_IN_ALL / losses.shape[1]
-    limit = likelihood.ignorant_loss(samples.widths[-1]) + margin
-    return not bool((losses.clamp_max(_MAX_ROW_WEIGHT * limit).mean(1) < limit).all())
+    outputs, targets = probe(chains, chains.networks_since(start))
+    likelihood = chains.problem.likelihood
+    losses = likelihood.loss(outputs, targets).clamp_max(_MAX_ROW_LOSS).mean(2)
+    margin = _MARGIN_PER_ROW + _MARGIN_IN_ALL / len(targets)
+    fits = (losses < likelihood.ignorant_loss(chains.widths[-1]) + margin).all(0)
+    # Weights that leap can wreck rows that were not probed.
+    stays = (chains.weights.detach() - start.weights).abs().amax(1) < _MAX_LEAP
+    sound = (fits & stays & batch_losses.isfinite().all(0)).cpu().numpy()
+
+    # Long steps can also let minibatch noise swamp the posterior.
+    hot = chains.clamped_share().cpu().numpy() > _MAX_CLAMPED_SHARE
+    return ~sound | (hot & (chains.step_sizes > 2 * chains.default_step_size))

@@ -9,9 +9,12 @@ import math
 from dataclasses import dataclass
 from typing import Protocol, Self
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss, softplus
+from torch.nn.functional import softplus
+
+from .._typing import Array
 
 # In standard deviations of the target. It bounds the gradient on noiseless data.
 _MIN_STD = 1e-3
@@ -19,6 +22,8 @@ _MIN_STD = 1e-3
 # deviations. Under a squared loss, one such row can throw a chain out for good; under
 # a flatter one, rare large errors would be ignored rather than raise the variance.
 _TAIL = 3.0
+# The prior's gains. A free noise level would explain away whatever is hard to fit.
+_MEAN_GAIN, _STD_GAIN, _LOGIT_GAIN = 1.0, 0.2, 0.3
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 _BISECTIONS = 50
 
@@ -29,6 +34,18 @@ class Likelihood(Protocol):
     @staticmethod
     def loss(outputs: Tensor, targets: Tensor) -> Tensor:
         """Return the negative log-likelihood of each output, (networks, n)."""
+
+    @staticmethod
+    def loss_and_slope(outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Return `loss`, and its gradient with respect to the outputs."""
+
+    @staticmethod
+    def prediction(outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return one number per network and row, by which to compare networks."""
+
+    @staticmethod
+    def output_gains(n_outputs: int) -> Array:
+        """Return how freely each output may vary under the prior."""
 
     @staticmethod
     def ignorant_loss(n_outputs: int) -> float:
@@ -64,11 +81,30 @@ class Gaussian:
     @staticmethod
     def loss(outputs: Tensor, targets: Tensor) -> Tensor:
         mean, std = Gaussian._split(outputs)
-        scores = (targets - mean) / std
-        misfit = huber_loss(
-            scores, torch.zeros_like(scores), reduction="none", delta=_TAIL
-        )
-        return misfit + std.log() + _HALF_LOG_2PI
+        scores = (mean - targets) / std
+        return Gaussian._huber(scores, scores.clamp(-_TAIL, _TAIL), std)
+
+    @staticmethod
+    def loss_and_slope(outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        mean, std = Gaussian._split(outputs)
+        scores = (mean - targets).div_(std)
+        pull = scores.clamp(-_TAIL, _TAIL)
+        widening = outputs[..., 1].sigmoid()
+        widening.addcmul_(widening * pull, scores, value=-1)
+        slope = torch.stack([pull / std, widening.div_(std)], dim=-1)
+        return Gaussian._huber(scores, pull, std), slope
+
+    @staticmethod
+    def _huber(scores: Tensor, pull: Tensor, std: Tensor) -> Tensor:
+        return std.log().addcmul(pull, scores.sub(pull, alpha=0.5)) + _HALF_LOG_2PI
+
+    @staticmethod
+    def prediction(outputs: Tensor, targets: Tensor) -> Tensor:
+        return outputs[..., 0]
+
+    @staticmethod
+    def output_gains(n_outputs: int) -> Array:
+        return np.array([_MEAN_GAIN, _STD_GAIN])
 
     @staticmethod
     def ignorant_loss(n_outputs: int) -> float:
@@ -114,6 +150,21 @@ class Categorical:
     def loss(outputs: Tensor, targets: Tensor) -> Tensor:
         chosen = targets.expand(outputs.shape[:-1]).unsqueeze(-1)
         return -outputs.log_softmax(-1).gather(-1, chosen).squeeze(-1)
+
+    @staticmethod
+    def loss_and_slope(outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        # Softmax is far quicker along a middle axis than along a short last one.
+        log_probs, chosen = outputs.mT.log_softmax(1), targets.unsqueeze(1)
+        own = log_probs.gather(1, chosen)
+        return -own.squeeze(1), log_probs.exp().scatter_(1, chosen, own.expm1()).mT
+
+    @staticmethod
+    def prediction(outputs: Tensor, targets: Tensor) -> Tensor:
+        return torch.exp(-Categorical.loss(outputs, targets))
+
+    @staticmethod
+    def output_gains(n_outputs: int) -> Array:
+        return np.full(n_outputs, _LOGIT_GAIN)
 
     @staticmethod
     def ignorant_loss(n_outputs: int) -> float:

@@ -1,53 +1,83 @@
 """Many multilayer perceptrons of one shape, evaluated together."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-
-from .._typing import Array
-
-
-def tensor_sizes(widths: Sequence[int]) -> list[int]:
-    """Return the sizes of a network's tensors: weights then biases, layer by layer."""
-    return [size for n_in, n_out in pairwise(widths) for size in (n_in * n_out, n_out)]
+from torch import Tensor
+from torch.nn.functional import silu
 
 
-def initial_weights(
-    widths: Sequence[int], n_networks: int, rng: np.random.Generator
-) -> Array:
-    """Draw weights that keep activations near unit scale, and zero biases."""
-    scales = [scale for n_in in widths[:-1] for scale in (n_in**-0.5, 0.0)]
-    scales[-2] *= 0.1  # A chain starts out ignorant, rather than confidently wrong.
-    scale_per_weight = np.repeat(scales, tensor_sizes(widths))
-    return scale_per_weight * rng.standard_normal((n_networks, len(scale_per_weight)))
+class Layer(NamedTuple):
+    """One layer of every network in a stack."""
+
+    #: (networks, inputs, outputs)
+    weight: Tensor
+    #: (networks, 1, outputs)
+    bias: Tensor
 
 
-class StackedMLP(nn.Module):
+def count_weights(widths: Sequence[int]) -> int:
+    """Return the number of weights and biases in one network."""
+    return sum((n_in + 1) * n_out for n_in, n_out in pairwise(widths))
+
+
+def split_layers(flat: Tensor, widths: Sequence[int]) -> list[Layer]:
+    """Return views of a tensor that has a row per network and an entry per weight."""
+    shapes = [(n, n_out) for n_in, n_out in pairwise(widths) for n in (n_in, 1)]
+    parts = flat.split_with_sizes([n * n_out for n, n_out in shapes], dim=1)
+    views = [part.unflatten(1, s) for part, s in zip(parts, shapes, strict=True)]
+    return [Layer(*views[i : i + 2]) for i in range(0, len(views), 2)]
+
+
+@dataclass(frozen=True)
+class StackedMLP:
     """A stack of networks: the chains in training, the posterior samples after it.
 
-    ``weights`` has a row per network. Keeping them in one flat tensor lets the
+    ``weights`` has a row per network. Keeping them in one flat tensor lets a
     sampler update every chain and layer with a handful of operations.
     """
 
+    widths: Sequence[int]
+    weights: Tensor
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """Map (n, inputs) or (networks, n, inputs) to (networks, n, outputs)."""
+        hidden = inputs.expand(len(self.weights), -1, -1)
+        for depth, (weight, bias) in enumerate(split_layers(self.weights, self.widths)):
+            hidden = torch.baddbmm(bias, silu(hidden) if depth else hidden, weight)
+        return hidden
+
+
+class Backpropagation:
+    """A `StackedMLP` with its gradient written out.
+
+    On networks this small, autograd's bookkeeping costs as much as the arithmetic.
+    """
+
     def __init__(self, widths: Sequence[int], weights: Tensor) -> None:
-        super().__init__()
-        self.widths = list(widths)
-        self.sizes = tensor_sizes(widths)
-        self.weights = nn.Parameter(weights)
+        #: What `backward` writes to.
+        self.gradient = torch.zeros_like(weights)
+        self._layers = split_layers(weights.detach(), widths)
+        self._gradients = split_layers(self.gradient, widths)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """Map (n, inputs) or (networks, n, inputs) to (networks, n, outputs)."""
-        n_networks = len(self.weights)
-        tensors = self.weights.split_with_sizes(self.sizes, dim=1)
-        hidden = inputs.expand(n_networks, -1, -1)
-        for layer, (n_in, n_out) in enumerate(pairwise(self.widths)):
-            weight, bias = tensors[2 * layer : 2 * layer + 2]
-            hidden = torch.baddbmm(
-                bias.unsqueeze(1),
-                nn.functional.silu(hidden) if layer else hidden,
-                weight.view(n_networks, n_in, n_out),
-            )
-        return hidden
+        """Map (networks, n, inputs) to (networks, n, outputs), and remember the way."""
+        self._inputs, self._sums = [inputs], []
+        for weight, bias in self._layers[:-1]:
+            self._sums.append(torch.baddbmm(bias, self._inputs[-1], weight))
+            self._inputs.append(silu(self._sums[-1]))
+        weight, bias = self._layers[-1]
+        return torch.baddbmm(bias, self._inputs[-1], weight)
+
+    def backward(self, slope: Tensor) -> None:
+        """Carry a gradient from the outputs of the last `forward` to the weights."""
+        for depth in reversed(range(len(self._layers))):
+            weight, bias = self._gradients[depth]
+            weight.copy_(torch.bmm(self._inputs[depth].mT, slope))
+            torch.sum(slope, dim=1, keepdim=True, out=bias)
+            if depth:
+                slope = torch.bmm(slope, self._layers[depth].weight.mT)
+                slope = torch.ops.aten.silu_backward(slope, self._sums[depth - 1])

@@ -1,35 +1,106 @@
-"""The hierarchical prior on the weights (Antorán, 2019, section 5.2)."""
+"""The hierarchical prior on the weights.
+
+Weights are Gaussian, and each group of them shares a precision with a Gamma
+hyperprior (Neal, 1996; Antorán, 2019, section 5.2). Scales shrink with a layer's
+fan-in, so that the prior on functions hardly depends on the width. The weights that
+leave one input form a group, which lets a network switch that input off.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-_SHAPE = _RATE = 10.0
+from .._typing import Array
+from ._network import count_weights, split_layers
+
+# Standard deviations of the weights, times the root of the fan-in.
+_INPUT_GAIN = 3.0
+_HIDDEN_GAIN = 2.0
+_BIAS_STD = 1.5
+_OUTPUT_BIAS_STD = 3.0
+# Gamma shapes: how firmly a precision is held to its mean.
+_LOOSE, _FIRM = 1.0, 10.0
+# The shares of the prior's spread with which a chain starts.
+_START, _START_OF_OUTPUTS = 0.75, 0.05
 
 
-class GaussianGammaPrior:
-    """Gaussian weights, with a Gamma(10, 10) precision per chain and tensor."""
+class Block(NamedTuple):
+    """The prior of one tensor, of shape (chains, inputs, outputs)."""
 
-    def __init__(
-        self, weights: Tensor, sizes: Sequence[int], rng: np.random.Generator
+    #: At the mean precision; one for all outputs, or one for each.
+    std: Array | float
+    shape: float
+    #: The axes along which weights share a precision.
+    pooled: tuple[int, ...] = (1, 2)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A block for each tensor of a network: weights then biases, layer by layer."""
+
+    widths: Sequence[int]
+    blocks: Sequence[Block]
+
+    @classmethod
+    def for_inputs(
+        cls, inputs: Tensor, widths: Sequence[int], output_gains: Array
+    ) -> Self:
+        """Scale the prior to the training rows."""
+        # A one-hot column counts once, however many levels it has.
+        n_active = max(1.0, float(inputs.square().sum(1).mean()))
+        *hidden, last = (n**-0.5 for n in (n_active, *widths[1:-1]))
+        blocks = []
+        for depth, scale in enumerate(hidden):
+            blocks += [
+                Block(_HIDDEN_GAIN * scale, _FIRM)
+                if depth
+                else Block(_INPUT_GAIN * scale, _LOOSE, pooled=(2,)),
+                Block(_BIAS_STD, _FIRM),
+            ]
+        blocks += [
+            Block(output_gains * last, _FIRM, pooled=(1,)),
+            Block(_OUTPUT_BIAS_STD, _FIRM),
+        ]
+        return cls(widths, blocks)
+
+    def mean_precision(self, like: Tensor) -> Tensor:
+        """Return each weight's precision before any data, in the shape of ``like``."""
+        return self._per_weight([block.std**-2.0 for block in self.blocks], like)
+
+    def initial_weights(
+        self, n_chains: int, rng: np.random.Generator, like: Tensor
+    ) -> Tensor:
+        """Draw varied features, and outputs that are ignorant rather than wrong."""
+        *hidden, last, _ = (block.std for block in self.blocks)
+        stds = [*(_START * std for std in hidden), _START_OF_OUTPUTS * last, 0.0]
+        noise = rng.standard_normal((n_chains, count_weights(self.widths)))
+        return (draws := like.new_tensor(noise)) * self._per_weight(stds, draws)
+
+    def resample(
+        self, weights: Tensor, precision: Tensor, rng: np.random.Generator
     ) -> None:
-        self._weights = weights.detach()
-        self._sizes = list(sizes)
-        self._rng = rng
-        #: The current precision of each weight; `resample` changes it in place.
-        self.precision = torch.ones_like(self._weights)
-
-    def resample(self) -> None:
-        """Draw each precision from its conditional: one Gibbs sweep."""
-        shapes = _SHAPE + np.array(self._sizes)[:, None, None] / 2
-        # torch has no public Gamma sampler that takes a generator.
-        draws = self._rng.gamma(shapes, size=(len(shapes), len(self._weights), 1))
-        for draw, weights, precision in zip(
-            torch.from_numpy(draws).to(self._weights, non_blocking=True),
-            self._weights.split_with_sizes(self._sizes, dim=1),
-            self.precision.split_with_sizes(self._sizes, dim=1),
-            strict=True,
+        """Draw each precision from its conditional, in place: one Gibbs sweep."""
+        for block, tensor, target in zip(
+            self.blocks, self._split(weights), self._split(precision), strict=True
         ):
-            precision.copy_(draw / (_RATE + weights.square().sum(1, keepdim=True) / 2))
+            squares = tensor.square().sum(block.pooled, keepdim=True)
+            size = tensor.numel() / squares.numel()
+            # torch has no public Gamma sampler that takes a generator.
+            draws = rng.gamma(block.shape + size / 2, size=squares.shape)
+            rate = np.broadcast_to(block.shape * block.std**2, draws.shape)
+            both = torch.from_numpy(np.stack([draws, rate]))
+            draw, prior_rate = both.to(tensor, non_blocking=True)
+            target.copy_(draw / (prior_rate + squares / 2))
+
+    def _split(self, flat: Tensor) -> list[Tensor]:
+        return [tensor for layer in split_layers(flat, self.widths) for tensor in layer]
+
+    def _per_weight(self, values: Sequence[Array | float], like: Tensor) -> Tensor:
+        flat = torch.empty_like(like)
+        for target, value in zip(self._split(flat), values, strict=True):
+            target.copy_(like.new_tensor(value))
+        return flat

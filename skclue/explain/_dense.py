@@ -5,12 +5,14 @@ It minimises, over a latent code z that starts at the row's own::
     H(decode(z)) + lambda_0 / n_columns * |decode(z) - row|_1
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from ._interfaces import LatentSpace, Surface
+from ._interfaces import LatentSpace, Slope, Surface
 from ._search import Descent, Evaluation, Trace
 
 
@@ -35,10 +37,10 @@ class DenseSearch:
             decoded = self.space.layout.straight_through(self.space.decode(latent))
             return decoded.where(free[origins], rows[origins])
 
-        def objective(points: Tensor, active: Tensor) -> Evaluation:
-            latent, origins = points.detach().requires_grad_(), positions[active]
+        def evaluate(points: Tensor, origins: Tensor, slope_at: Slope) -> Evaluation:
+            latent = points.detach().requires_grad_()
             candidates = realise(latent, origins)
-            uncertainty, slope = surface(candidates.detach(), origins)
+            uncertainty, slope = slope_at(candidates.detach())
             change = (candidates.detach() - rows[origins]).nan_to_num()
             # A whole number that is back where it began differs only by rounding
             # error, whose sign must not steer the search.
@@ -46,6 +48,11 @@ class DenseSearch:
             (gradient,) = torch.autograd.grad(candidates, latent, slope + pull)
             loss = uncertainty + weight * change.abs().sum(1)
             return Evaluation(loss, gradient, uncertainty)
+
+        def objective(active: Tensor) -> Callable[[Tensor], Evaluation]:
+            origins = positions[active]
+            slope_at = surface.around(rows[origins], origins)
+            return partial(evaluate, origins=origins, slope_at=slope_at)
 
         trace = self.descent.run(objective, self.space.encode(rows[positions]))
         return realise(trace.best_points(), positions), trace

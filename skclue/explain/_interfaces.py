@@ -1,19 +1,23 @@
 """All that a search knows of the models. Rows are encoded, with NaN for gaps."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from torch import Tensor
 
 from .._table import Layout
 
+#: Takes rows, and returns their uncertainty and its gradient.
+Slope = Callable[[Tensor], tuple[Tensor, Tensor]]
+
 
 class Surface(Protocol):
     """The uncertainty to be lowered, as a function of a row."""
 
-    def __call__(self, rows: Tensor, origins: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the uncertainty of these rows, and its gradient.
+    def around(self, rows: Tensor, origins: Tensor) -> Slope:
+        """Prepare for stand-ins of these rows, which have the same gaps.
 
-        ``origins`` says which of the rows being explained each one stands in for.
+        ``origins`` gives their positions among the rows being explained.
         """
 
 

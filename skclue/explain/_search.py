@@ -16,8 +16,12 @@ class Evaluation(NamedTuple):
     uncertainty: Tensor
 
 
-#: Takes points, and the positions of the rows that they belong to.
-Objective = Callable[[Tensor, Tensor], Evaluation]
+#: Takes the positions of some rows, and returns the function of their points.
+Objective = Callable[[Tensor], Callable[[Tensor], Evaluation]]
+
+# Finding out which rows have stopped makes the host wait for a GPU. There they are
+# carried along, and ignored, for this many steps.
+_STEPS_PER_PRUNING_OFF_CPU = 10
 
 
 class Trace(NamedTuple):
@@ -57,11 +61,17 @@ class Descent:
         active = torch.arange(n_rows, device=start.device)
         points, velocity = start, torch.zeros_like(start)
         slow_steps = torch.zeros_like(active)
+        stopped = torch.zeros_like(active, dtype=torch.bool)
+        evaluate, period = objective(active), _steps_per_pruning(start.device)
         for step in range(self.max_steps + 1):
-            loss, gradient, uncertainty = objective(points, active)
+            loss, gradient, uncertainty = evaluate(points)
             trace.points[step, active] = points
-            trace.loss[step, active] = loss.where(loss.isfinite(), torch.inf)
-            trace.uncertainty[step, active] = uncertainty
+            trace.loss[step, active] = loss.masked_fill(
+                stopped | ~loss.isfinite(), torch.inf
+            )
+            trace.uncertainty[step, active] = uncertainty.masked_fill(
+                stopped, torch.nan
+            )
             if step:
                 gain = trace.loss[step - 1, active] - loss
                 is_fast = gain > self.tolerance * trace.loss[0, active]
@@ -69,10 +79,19 @@ class Descent:
 
             velocity = self.momentum * velocity + gradient
             points = points - self.step_size * (gradient + self.momentum * velocity)
-            if step >= self.min_steps:
-                going = (slow_steps < self.patience).nonzero()[:, 0]
-                if not len(going):
+            if step < self.min_steps:
+                continue
+            stopped = stopped | (slow_steps >= self.patience)
+            if step % period == 0 and stopped.any():
+                if not len(going := (~stopped).nonzero()[:, 0]):
                     break
-                active, points = active[going], points[going]
-                velocity, slow_steps = velocity[going], slow_steps[going]
+                state = (active, points, velocity, slow_steps, stopped)
+                active, points, velocity, slow_steps, stopped = (
+                    t[going] for t in state
+                )
+                evaluate = objective(active)
         return trace
+
+
+def _steps_per_pruning(device: torch.device) -> int:
+    return 1 if device.type == "cpu" else _STEPS_PER_PRUNING_OFF_CPU

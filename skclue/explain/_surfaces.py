@@ -1,6 +1,7 @@
 """The uncertainty of an estimator as a differentiable function of the raw columns."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 from .._table import CategoricalColumn, Schema, Table, as_table
 from .._typing import Array
 from ..bnn._posterior import Posterior
+from ._interfaces import Slope
 from ._model import Model
 
 # In standard deviations. A whole number moves by at least 1, and so stays whole.
@@ -23,8 +25,11 @@ class NetworkSurface:
     posterior: Posterior[Any]
     kind: str
 
-    def __call__(self, rows: Tensor, origins: Tensor) -> tuple[Tensor, Tensor]:
-        return self.posterior.uncertainty_and_gradient(rows, self.kind)
+    def around(self, rows: Tensor, origins: Tensor) -> Slope:
+        chunks = self.posterior.chunks(rows)
+        return partial(
+            self.posterior.uncertainty_and_gradient, chunks=chunks, kind=self.kind
+        )
 
 
 @dataclass(frozen=True)
@@ -44,11 +49,15 @@ class PipelineSurface:
     #: (rows, columns): the cells that may change.
     free: Array
 
-    def __call__(self, rows: Tensor, origins: Tensor) -> tuple[Tensor, Tensor]:
+    def around(self, rows: Tensor, origins: Tensor) -> Slope:
+        return partial(self._slope, origins=origins)
+
+    def _slope(self, rows: Tensor, origins: Tensor) -> tuple[Tensor, Tensor]:
         encoded, positions = rows.cpu().numpy(), origins.cpu().numpy()
         values = self.schema.decode(encoded)
         inputs = self._inputs(values, positions)
-        uncertainty, slope = self.network(rows.new_tensor(inputs), origins)
+        on_device = rows.new_tensor(inputs)
+        uncertainty, slope = self.network.around(on_device, origins)(on_device)
         network_slope = slope.cpu().numpy()
 
         gradient = np.zeros_like(encoded)

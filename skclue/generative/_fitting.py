@@ -2,11 +2,19 @@
 
 import math
 
+import numpy as np
 import torch
 from skorch.callbacks import LRScheduler
-from torch import Tensor, nn
+from torch import Tensor
 
-from .._training import STEPS_PER_EPOCH, progress_bar, train
+from .._training import (
+    STEPS_PER_EPOCH,
+    Learner,
+    endless_batches,
+    progress_bar,
+    torch_generator,
+    training,
+)
 from ._vae import VAE
 
 _LEARNING_RATE = 1e-2
@@ -14,8 +22,8 @@ _BATCH_SIZE = 128
 _MAX_HIDDEN_SHARE = 0.6
 
 
-class _Bound(nn.Module):
-    """The evidence lower bound of each row's known cells.
+class _NegativeBound(Learner):
+    """Minus the mean evidence lower bound of the rows' known cells.
 
     Each row is also shown with further cells hidden, so that the encoder meets every
     pattern of gaps even if the training rows have none. That copy does not train the
@@ -26,6 +34,9 @@ class _Bound(nn.Module):
         super().__init__()
         self.vae = vae
         self.generator = generator
+        self.optimiser = torch.optim.Adam(
+            vae.parameters(), _LEARNING_RATE, betas=(0.9, 0.99), fused=True
+        )
 
     def forward(self, rows: Tensor) -> Tensor:
         vae = self.vae
@@ -41,7 +52,7 @@ class _Bound(nn.Module):
             ]
         )
         divergence = 0.5 * (mean.square() + std.square() - 1) - std.log()
-        return vae.likelihood.log_prob(outputs, rows) - divergence.sum(-1)
+        return (divergence.sum(-1) - vae.likelihood.log_prob(outputs, rows)).mean()
 
     def _hide_cells(self, rows: Tensor) -> Tensor:
         layout = self.vae.layout
@@ -51,29 +62,16 @@ class _Bound(nn.Module):
         return rows.masked_fill(hidden.index_select(1, layout.owners), torch.nan)
 
 
-class _NegativeMean(nn.Module):
-    def forward(self, bound: Tensor, targets: Tensor) -> Tensor:
-        return -bound.mean()
-
-
 def fit_vae(
-    vae: VAE, rows: Tensor, n_steps: int, generator: torch.Generator, *, verbose: bool
+    vae: VAE, rows: Tensor, n_steps: int, rng: np.random.Generator, *, verbose: bool
 ) -> None:
     """Maximise the evidence lower bound of ``rows``, in place."""
-    optimiser = torch.optim.Adam(
-        vae.parameters(), _LEARNING_RATE, betas=(0.9, 0.99), fused=True
-    )
+    learner = _NegativeBound(vae, torch_generator(rng, rows.device))
+    batches = endless_batches([rows], _BATCH_SIZE, rng)
     decay = LRScheduler("CosineAnnealingLR", T_max=math.ceil(n_steps / STEPS_PER_EPOCH))
-    with progress_bar(n_steps, "Training the VAE", "step", verbose=verbose) as bar:
-        train(
-            _Bound(vae, generator),
-            _NegativeMean(),
-            optimiser,
-            rows,
-            rows,
-            n_steps=n_steps,
-            batch_size=_BATCH_SIZE,
-            generator=generator,
-            callbacks=[decay],
-            bar=bar,
-        )
+    with (
+        progress_bar(n_steps, "Training the VAE", "step", verbose=verbose) as bar,
+        training(learner, [rows], batches, n_steps, [decay]) as run_epoch,
+    ):
+        for n_done in range(0, n_steps, STEPS_PER_EPOCH):
+            bar.update(len(run_epoch(n_done)))

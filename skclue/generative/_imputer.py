@@ -12,7 +12,7 @@ from torch import Tensor
 from .._base import TableEstimator
 from .._parameters import check_count, check_option
 from .._table import Layout, Schema
-from .._training import chunk_rows, numpy_generator, resolve_device, torch_generator
+from .._training import chunk_rows, numpy_generator, resolve_device
 from .._typing import Array, ColumnSpec, Seed, TableLike
 from ._fitting import fit_vae
 from ._layers import initial_weights, load_weights
@@ -145,8 +145,7 @@ class VAEImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
             vae = self._blank_vae(schema, device, torch.float32)
             load_weights(vae, initial_weights(vae, rng), device, torch.float32)
             rows = torch.tensor(encoded, device=device, dtype=torch.float32)
-            generator = torch_generator(rng, device)
-            fit_vae(vae, rows, self.n_steps_, generator, verbose=self.verbose)
+            fit_vae(vae, rows, self.n_steps_, rng, verbose=self.verbose)
 
             self._weights = {k: w.cpu().numpy() for k, w in vae.state_dict().items()}
             # Mirrored pairs cancel the sampling error of whatever is linear in them.

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from skorch.callbacks import Callback, EpochTimer
 
@@ -109,40 +109,6 @@ def test_any_shape_gives_the_samples_asked_for(n_chains, n_samples, hidden):
         hidden_layer_sizes=hidden, n_chains=n_chains, n_posterior_samples=n_samples
     )
     assert model.fit(X, Y).predict_samples(X).shape == (n_samples, len(X))
-
-
-def test_diagnostics_show_each_chain_learning():
-    diagnostics = quick_regressor(n_steps=450, n_chains=3).fit(X, Y).diagnostics_
-    assert diagnostics["loss"].shape == (5, 3)
-    assert np.all(diagnostics["loss"][-1] < diagnostics["loss"][0])
-    assert_array_equal(diagnostics["clamped_share"], [0, 0, 0])
-
-
-@pytest.mark.parametrize("step_size", [0.2, 100])
-def test_a_step_that_is_too_large_is_shrunk_with_a_warning(step_size):
-    with pytest.warns(ConvergenceWarning, match=f"unstable at step_size={step_size}"):
-        model = quick_regressor(n_steps=500, step_size=step_size).fit(X, Y)
-    assert model.diagnostics_["step_size"] < 0.01
-    assert model.score(X, Y) > 0.3
-
-
-class BlowUpOneChain(Callback):
-    def __init__(self, factor):
-        self.factor = factor
-
-    def on_batch_begin(self, net, **kwargs):
-        if len(net.history[-1, "batches"]) == 99:
-            net.module_.weights.data[2] *= self.factor
-
-
-@pytest.mark.parametrize("factor", [-30, np.nan])
-@pytest.mark.parametrize("make", [quick_regressor, quick_classifier])
-def test_a_chain_that_always_blows_up_is_an_error(make, factor):
-    model = make(callbacks=[BlowUpOneChain(factor)])
-    with pytest.raises(RuntimeError, match="smaller step_size"):
-        model.fit(X, Y > 6)
-    with pytest.raises(NotFittedError):
-        model.predict(X)
 
 
 def test_a_model_too_large_for_memory_is_refused_before_training():

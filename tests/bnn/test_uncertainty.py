@@ -10,6 +10,7 @@ from scipy.special import expit
 from skclue import BayesianMLPClassifier, BayesianMLPRegressor
 from skclue._table import Schema, as_table
 from skclue.bnn._gaps import Gaps
+from skclue.bnn._network import StackedMLP
 
 from ..helpers import KINDS, customers, quick_classifier, quick_regressor
 
@@ -126,7 +127,7 @@ def test_draws_have_the_exact_conditional_mean_and_covariance():
 
     # The second row has fewer gaps, and so is padded.
     asked = torch.tensor([[np.nan, 1.0, np.nan, -0.5], [0.0, 0.0, 0.0, np.nan]])
-    filled, deviations = gaps._condition(asked.double())
+    filled, deviations = gaps._condition(asked.double(), most_gaps=2)
     lost, known = [0, 2], [1, 3]
     slope = covariance[np.ix_(lost, known)] @ np.linalg.inv(
         covariance[np.ix_(known, known)]
@@ -178,9 +179,8 @@ def test_input_gradient_matches_finite_differences(make, kind):
     X[0, 2] = np.nan
     schema = model._schema
     posterior = model._posterior(torch.device("cpu"))
-    _, gradient = posterior.uncertainty_and_gradient(
-        torch.tensor(schema.encode(X)), kind
-    )
+    rows = torch.tensor(schema.encode(X))
+    _, gradient = posterior.uncertainty_and_gradient(rows, posterior.chunks(rows), kind)
 
     for j, column in enumerate(schema.columns):
         step = 1e-5 * column.scale * np.eye(3)[j]
@@ -189,6 +189,22 @@ def test_input_gradient_matches_finite_differences(make, kind):
         )
         expected = (up - down) / 2e-5 / model._uncertainty_unit
         assert_allclose(gradient[:, j], expected, rtol=1e-5, atol=1e-8)
+
+
+def test_more_rows_make_no_larger_activations(regressor, monkeypatch):
+    sizes, forward = [], StackedMLP.__call__
+
+    def record(networks, inputs):
+        sizes.append(len(inputs))
+        return forward(networks, inputs)
+
+    monkeypatch.setattr(StackedMLP, "__call__", record)
+    X, _ = planted(5000, 1)
+    X[::50, 0] = np.nan
+    regressor.predict(X[:500])
+    largest = max(sizes)
+    regressor.predict(X)
+    assert max(sizes) == largest < 500
 
 
 def test_predictions_do_not_depend_on_the_other_rows(regressor):

@@ -145,9 +145,9 @@ def test_finite_differences_give_the_exact_gradient(fitted, kind):
     schema, table, values = direct._read_table(GAPPY[:30])
     rows, free = torch.tensor(schema.encode(values)), ~np.isnan(values)
     exact, found = (
-        e._surface(schema, table, free, torch.device("cpu"))(rows, torch.arange(30))[
-            1
-        ].numpy()
+        e._surface(schema, table, free, torch.device("cpu"))
+        .around(rows, torch.arange(30))(rows)[1]
+        .numpy()
         for e in (direct, behind)
     )
     assert_allclose(found[:, :3], exact[:, :3], atol=1e-9)

@@ -1,5 +1,8 @@
 """The search, on problems whose answers are known."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -17,7 +20,11 @@ def bowl(curvatures, floor=0.0):
         loss = floor + (curvature * points**2).sum(1) / 2
         return Evaluation(loss, curvature * points, loss)
 
-    return objective
+    return lambda active: partial(objective, active=active)
+
+
+def surface_of(slope):
+    return SimpleNamespace(around=lambda rows, origins: slope)
 
 
 def ones(*shape):
@@ -44,6 +51,16 @@ def test_each_row_stops_after_two_slow_steps_within_the_limits():
     assert (gains[-3:] < 0.01).tolist() == [False, True, True]
 
 
+def test_carrying_stopped_rows_along_changes_nothing(monkeypatch):
+    objective = bowl([0.0, 0.5, 0.04, 2.0, 100.0])
+    pruned = Descent().run(objective, ones(5, 1))
+    monkeypatch.setattr("skclue.explain._search._steps_per_pruning", lambda device: 10)
+    carried = Descent().run(objective, ones(5, 1))
+    assert_array_equal(carried.loss, pruned.loss)
+    assert_array_equal(carried.uncertainty, pruned.uncertainty)
+    assert_array_equal(carried.best_points(), pruned.best_points())
+
+
 def test_the_best_point_is_kept_when_steps_overshoot():
     trace = Descent().run(bowl([100.0]), ones(1, 1))
     assert trace.loss[1] > trace.loss[0]
@@ -63,7 +80,8 @@ class Identity:
 
 @pytest.mark.parametrize("lambda_0", [1.0, 2.0])
 def test_dense_search_solves_a_lasso(lambda_0):
-    def surface(rows, origins):
+    @surface_of
+    def surface(rows):
         return rows.nan_to_num().square().sum(1) / 2, rows.nan_to_num()
 
     rows = torch.tensor([[3.0, -2.0, 4.0, np.nan]], dtype=torch.float64)
@@ -81,7 +99,8 @@ def test_dense_search_changes_a_category_when_that_pays():
     space.layout = Layout(schema, torch.device("cpu"), torch.float64)
     costs = torch.tensor([1.0, 5.0, 9.0], dtype=torch.float64)
 
-    def surface(rows, origins):
+    @surface_of
+    def surface(rows):
         assert rows.sum(1).eq(1).all()
         assert set(rows.unique().tolist()) == {0, 1}
         return rows @ costs, costs.expand_as(rows)

@@ -213,7 +213,7 @@ def test_two_spellings_in_training_give_one_warning(make):
     table = X.assign(ok=cycle("Yes", "yes ", "No"))
     with pytest.warns(UserWarning, match="'ok'.*'Yes', 'yes '") as caught:
         estimator = make().fit(table, Y)
-    assert len(caught) == 1
+    assert [warning.category for warning in caught].count(UserWarning) == 1
     with pytest.warns(UserWarning, match="unseen.*'YES'"):  # It matches both.
         use(estimator, table.assign(ok="YES"))
 

@@ -1,0 +1,84 @@
+"""Compare the Bayesian networks with their peers, on the standard splits."""
+
+import argparse
+import time
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import pandas as pd
+from data import N_SPLITS, split
+from joblib import Memory, Parallel, delayed
+from peers import CLASSIFIERS, OTHER_METHODS, REGRESSORS
+
+# bde takes a minute for the smallest data sets.
+N_BDE_SPLITS = 4
+# The thesis compares the other inference methods on these.
+THESIS_DATA = ["boston", "wine_red", "credit"]
+
+
+def evaluate(folder, name, model, k):
+    """Fit one model on one split, and return its scores."""
+    fit = (CLASSIFIERS if name == "credit" else REGRESSORS)[model]
+    data = split(folder, name, k)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        start = time.perf_counter()
+        score = fit(data, k)
+        seconds = time.perf_counter() - start
+    warned = any(w.category.__name__ == "ConvergenceWarning" for w in caught)
+    case = {"data": name, "model": model, "split": k}
+    return case | score() | {"seconds": seconds, "warned": warned}
+
+
+def count_splits(name, model):
+    """Return on how many splits of a data set a model is run."""
+    if model not in (CLASSIFIERS if name == "credit" else REGRESSORS):
+        return 0
+    if model == "bde":
+        return N_BDE_SPLITS if name == "boston" else 0
+    return 0 if model in OTHER_METHODS and name not in THESIS_DATA else N_SPLITS[name]
+
+
+def summarise(results):
+    """Return a line of means per model, with the log-likelihood's standard error."""
+    groups = results.drop(columns=["data", "split"]).groupby("model", sort=False)
+    table = groups.mean().dropna(axis=1, how="all")
+    table.insert(1, "±", groups["log-likelihood"].sem())
+    table = table.assign(warned=groups["warned"].sum(), splits=groups.size())
+    return table.round(3).to_string()
+
+
+def main():
+    """Print a table for each data set."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of CSVs")
+    parser.add_argument("--quick", action="store_true", help="one split of each")
+    parser.add_argument("--sets", nargs="+", choices=N_SPLITS, default=N_SPLITS)
+    parser.add_argument("--models", nargs="+", choices=REGRESSORS, default=REGRESSORS)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--cache", help="a folder from which to resume a run")
+    options = parser.parse_args()
+
+    absent = [m for m in ("ngboost", "bde") if m in options.models and not find_spec(m)]
+    if absent:
+        print(f"Leaving out {' and '.join(absent)}: install the bench extra.")
+    run = delayed(Memory(options.cache, verbose=0).cache(evaluate))
+    for name in options.sets:
+        jobs = [
+            run(options.data, name, model, k)
+            for model in options.models
+            for k in range(count_splits(name, model))[: 1 if options.quick else None]
+            if model not in absent
+        ]
+        if not jobs:
+            continue
+        results = pd.DataFrame(Parallel(options.jobs)(jobs))
+        print(f"\n{name}\n{summarise(results)}", flush=True)
+        if name == "boston" and not options.quick:
+            first = results[results["split"] < N_BDE_SPLITS]
+            print(f"\nboston, splits 0-{N_BDE_SPLITS - 1}\n{summarise(first)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""The benchmark data sets and their standard splits."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import train_test_split
+
+CATEGORIES = {"credit": ["SEX", "EDUCATION", "MARRIAGE"]}
+N_SPLITS = {
+    **dict.fromkeys(["boston", "wine_red", "concrete", "energy", "yacht"], 20),
+    "credit": 5,
+}
+
+
+class Split(NamedTuple):
+    """Training and test rows."""
+
+    X_train: pd.DataFrame
+    X_test: pd.DataFrame
+    y_train: np.ndarray
+    y_test: np.ndarray
+
+
+def load(folder, name):
+    """Read ``name``.csv, whose last column is the target."""
+    table = pd.read_csv(Path(folder) / f"{name}.csv")
+    table = table.astype(dict.fromkeys(CATEGORIES.get(name, []), "category"))
+    return table.iloc[:, :-1], table.iloc[:, -1].to_numpy()
+
+
+def split(folder, name, k):
+    """Return split k: for regression, that of Hernández-Lobato and Adams (2015)."""
+    X, y = load(folder, name)
+    if name == "credit":
+        return Split(*train_test_split(X, y, test_size=0.1, random_state=k))
+    rng = np.random.RandomState(1)
+    order = [rng.permutation(len(y)) for _ in range(k + 1)][-1]
+    train, test = np.split(order, [round(0.9 * len(y))])
+    return Split(X.iloc[train], X.iloc[test], y[train], y[test])

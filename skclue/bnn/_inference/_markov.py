@@ -1,0 +1,107 @@
+"""What the Markov chain methods share: the gradient, the schedule and Gibbs sweeps."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._training import Batch
+from ..._typing import Array
+from .._network import Backpropagation
+from .._plan import Plan
+from ._base import Checkpoint, Inference, Problem
+from ._sampler import Sampler
+
+_STEPS_PER_GIBBS_SWEEP = 50
+# The first gradients are large, and their scale is not yet known.
+_MAX_WARM_UP_STEPS = 100
+# Of the burn-in: the last part, in which the step comes down to its final size.
+_COOLING_SHARE = 1 / 3
+# How long a chain takes to respond to a push: one over SG-HMC's friction.
+_RESPONSE_STEPS = 20
+# Few rows give a gradient with little noise. Its size then follows the chain's own
+# swings, and scales that chase those heat it. A higher floor keeps them still.
+_FLOOR_TIMES_ROWS = 4000
+# The largest variance of the inputs, and the width, that the default steps suit.
+_USUAL_VARIANCE, _USUAL_WIDTH = 10.0, 50
+_MAX_ROWS_FOR_VARIANCE = 256
+
+
+class MarkovChains(Inference):
+    """Burns in with long steps, to find a good region, and samples with short ones."""
+
+    sampler: type[Sampler]
+    optimiser: Sampler
+    #: The burn-in's step is this many times the final one.
+    burn_in_boost: float
+
+    def __init__(self, problem: Problem, plan: Plan, rng: np.random.Generator) -> None:
+        super().__init__(problem, plan, rng)
+        self.network = Backpropagation(self.widths, self.weights)
+        self.weights.grad = self.network.gradient
+        self._base_steps = self.weights.new_tensor(self.step_sizes[:, None])
+        # The errors of a shuffle's batches cancel, if it ends before they take effect.
+        delay = max(0.0, self.n_rows / plan.batch_size - 1)
+        self.optimiser = self.sampler(
+            self.weights,
+            self._base_steps.clone(),
+            self.precision,
+            self.generator,
+            noise_share=delay / (delay + _RESPONSE_STEPS),
+            min_variance=max(1.0, _FLOOR_TIMES_ROWS / self.n_rows),
+        )
+        self._sampled_steps = plan.sampled_steps
+        self._follow_schedule()
+
+    def backpropagate(self, batch: Batch) -> Tensor:
+        inputs, targets = batch
+        with torch.inference_mode():
+            outputs = self.network.forward(inputs)
+            losses, slope = self.problem.likelihood.loss_and_slope(outputs, targets)
+            # The batch stands for all rows.
+            self.network.backward(slope.mul_(self.n_rows / targets.shape[1]))
+        return losses.mean(1)
+
+    def after_step(self) -> None:
+        self.n_done += 1
+        if self.n_done <= self.plan.n_burn_in_steps:
+            self._follow_schedule()
+        if self.n_done in self._sampled_steps:
+            self.samples.append(self.weights.detach().clone())
+        if self.n_done % _STEPS_PER_GIBBS_SWEEP == 0:
+            self.problem.prior.resample(self.weights.detach(), self.precision, self.rng)
+
+    def networks_since(self, checkpoint: Checkpoint) -> list[Tensor]:
+        return [*self.samples[checkpoint.n_samples :], self.weights.detach()]
+
+    def set_step_sizes(self, step_sizes: Array) -> None:
+        self.step_sizes = step_sizes
+        self._base_steps.copy_(self.weights.new_tensor(step_sizes[:, None]))
+        self._follow_schedule()
+
+    def clamped_share(self) -> Tensor:
+        return self.optimiser.clamped().float().mean(1)
+
+    @cached_property
+    def _softness(self) -> float:
+        """Return a factor of at most 1, which slows down weights that pull together.
+
+        Scales are adapted one weight at a time, so steps add up along inputs that are
+        correlated and along the units of a wide layer.
+        """
+        rows = self.problem.inputs[:: -(-self.n_rows // _MAX_ROWS_FOR_VARIANCE)]
+        strongest = float(torch.linalg.matrix_norm(rows, 2)) ** 2 / len(rows)
+        widest = max(self.widths[1:-1], default=0)
+        return max(1.0, strongest / _USUAL_VARIANCE, widest / _USUAL_WIDTH) ** -0.5
+
+    def _follow_schedule(self) -> None:
+        n_burn_in = self.plan.n_burn_in_steps
+        left = max(0.0, 1 - self.n_done / n_burn_in)
+        warmth = (self.n_done + 1) / min(_MAX_WARM_UP_STEPS, n_burn_in / 5)
+        boost = 1 + (self.burn_in_boost - 1) * min(1.0, left / _COOLING_SHARE)
+        factor = boost * min(1.0, warmth) ** 0.5
+        torch.mul(self._base_steps, factor, out=self.optimiser.step_size)
+        self.optimiser.set_adapting(left > 0)
+        if not left:
+            self.optimiser.rescale()

@@ -1,0 +1,64 @@
+"""Preconditioned stochastic gradient Langevin dynamics."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ._markov import MarkovChains
+from ._sampler import Sampler
+
+_MEMORY = 0.99
+
+
+class PSGLD(Sampler):
+    """Langevin dynamics, with RMSprop's scale for each weight.
+
+    For each weight w, with gradient g and step size e::
+
+        m = e / sqrt(V)
+        w = w - m * g / 2 + Normal(0, variance=max(m - s * e**2 / 4, 0))
+
+    V is a moving average of g**2, of which the share s is noise, so minibatches
+    already supply a variance of s * e**2 / 4. V is fixed after the burn-in, which
+    makes the paper's term for a changing preconditioner zero.
+
+    References
+    ----------
+    Li, Chen, Carlson and Carin (2016). Preconditioned Stochastic Gradient Langevin
+    Dynamics for Deep Neural Networks. AAAI.
+    """
+
+    def rescale(self) -> None:
+        state = self.state[self.weights]
+        mobility = torch.mul(state["scale"], self.step_size, out=state["mobility"])
+        supplied = self.step_size.square() * (self.noise_share / 4)
+        noise = torch.sub(mobility, supplied, out=state["noise_std"])
+        noise.clamp_min_(0).sqrt_()
+
+    def _initial_state(self) -> dict[str, Tensor]:
+        return {"count": self.weights.new_zeros(())}
+
+    def _adapt(self, state: dict[str, Tensor], gradient: Tensor) -> None:
+        # A plain mean at first, so that the arbitrary start carries no weight.
+        rate = state["count"].add_(1).reciprocal().clamp_min_(1 - _MEMORY)
+        state["variance"].lerp_(gradient.square(), rate)
+
+    def _move(
+        self, weights: Tensor, state: dict[str, Tensor], gradient: Tensor
+    ) -> None:
+        weights.addcmul_(state["mobility"], gradient, value=-0.5)
+        weights.addcmul_(state["noise_std"], self._noise())
+
+
+class PSGLDChains(MarkovChains):
+    """pSGLD, under the same prior and schedule as SG-HMC."""
+
+    sampler = PSGLD
+    burn_in_boost = 4.0
+
+    @property
+    def default_step_size(self) -> float:
+        # Minibatch noise heats a chain unless it is well below 1 / step_size.
+        noise = self.n_rows / math.sqrt(self.plan.batch_size)
+        return min(0.002 * self._softness, 4 / noise)

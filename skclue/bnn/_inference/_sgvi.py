@@ -1,0 +1,63 @@
+"""Bayes by backprop, with local reparametrisation."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import silu
+
+from .._network import split_layers
+from .._plan import Plan
+from ._base import Problem
+from ._variational import Variational
+
+# A share of the prior's. Starting wide, the noise would drown what there is to learn.
+_INITIAL_STD = 0.02
+
+
+class SGVI(Variational):
+    """An independent Gaussian for each weight, fitted by the evidence lower bound.
+
+    A layer's sums are then Gaussian too. Drawing those, for each row apart, gives
+    much steadier gradients than drawing the weights. The prior's precisions stay at
+    their means.
+
+    References
+    ----------
+    Blundell, Cornebise, Kavukcuoglu and Wierstra (2015). Weight Uncertainty in
+    Neural Networks. ICML.
+
+    Kingma, Salimans and Welling (2015). Variational Dropout and the Local
+    Reparameterization Trick. NeurIPS.
+    """
+
+    def __init__(self, problem: Problem, plan: Plan, rng: np.random.Generator) -> None:
+        super().__init__(problem, plan, rng)
+        start = 2 * math.log(_INITIAL_STD) - self.precision.log()
+        self.log_variance = nn.Parameter(start)
+        self.optimiser = self._make_optimiser()
+
+    @property
+    def default_step_size(self) -> float:
+        return 0.01
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        means = split_layers(self.weights, self.widths)
+        variances = split_layers(self.log_variance.exp(), self.widths)
+        hidden = inputs
+        for depth, (mean, variance) in enumerate(zip(means, variances, strict=True)):
+            hidden = silu(hidden) if depth else hidden
+            centre = torch.baddbmm(mean.bias, hidden, mean.weight)
+            spread = torch.baddbmm(variance.bias, hidden.square(), variance.weight)
+            hidden = centre.addcmul(spread.sqrt(), self._normal_like(centre))
+        return hidden
+
+    def penalty(self) -> Tensor:
+        moment = self.log_variance.exp().addcmul(self.weights, self.weights)
+        return (self.precision * moment - self.log_variance).sum() / 2
+
+    @torch.no_grad()
+    def draw(self) -> Tensor:
+        std = (self.log_variance / 2).exp()
+        return self.weights + std * self._normal_like(std)
