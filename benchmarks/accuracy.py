@@ -11,10 +11,10 @@ from data import N_SPLITS, split
 from joblib import Memory, Parallel, delayed
 from peers import CLASSIFIERS, OTHER_METHODS, REGRESSORS
 
-# bde takes a minute for the smallest data sets.
-N_BDE_SPLITS = 4
-# The thesis compares the other inference methods on these.
-THESIS_DATA = ["boston", "wine_red", "credit"]
+# The slowest peers run on the first few splits, where all models are compared again.
+N_FIRST_SPLITS = 4
+# The thesis compares the other inference methods on these, in ten runs.
+THESIS_DATA, N_THESIS_SPLITS = ["boston", "wine_red", "credit"], 10
 
 
 def evaluate(folder, name, model, k):
@@ -36,8 +36,12 @@ def count_splits(name, model):
     if model not in (CLASSIFIERS if name == "credit" else REGRESSORS):
         return 0
     if model == "bde":
-        return N_BDE_SPLITS if name == "boston" else 0
-    return 0 if model in OTHER_METHODS and name not in THESIS_DATA else N_SPLITS[name]
+        return N_FIRST_SPLITS if name == "boston" else 0
+    if model == "gp" and name in ("wine_red", "concrete", "energy"):
+        return N_FIRST_SPLITS
+    if model in OTHER_METHODS:
+        return min(N_SPLITS[name], N_THESIS_SPLITS) if name in THESIS_DATA else 0
+    return N_SPLITS[name]
 
 
 def summarise(results):
@@ -75,9 +79,9 @@ def main():
             continue
         results = pd.DataFrame(Parallel(options.jobs)(jobs))
         print(f"\n{name}\n{summarise(results)}", flush=True)
-        if name == "boston" and not options.quick:
-            first = results[results["split"] < N_BDE_SPLITS]
-            print(f"\nboston, splits 0-{N_BDE_SPLITS - 1}\n{summarise(first)}")
+        if results.groupby("model").size().min() == N_FIRST_SPLITS:
+            first = results[results["split"] < N_FIRST_SPLITS]
+            print(f"\n{name}, splits 0-{N_FIRST_SPLITS - 1}\n{summarise(first)}")
 
 
 if __name__ == "__main__":

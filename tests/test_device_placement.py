@@ -11,7 +11,6 @@ import torch
 from skclue._table import Layout, Schema, as_table
 from skclue._training import endless_batches
 from skclue.bnn._inference import METHODS, Problem
-from skclue.bnn._inference._markov import MarkovChains
 from skclue.bnn._likelihoods import Categorical, Gaussian
 from skclue.bnn._plan import Plan
 from skclue.bnn._posterior import Chunk, Posterior
@@ -38,8 +37,6 @@ def meta_training(monkeypatch):
     generator, adam = torch.Generator(), torch.optim.Adam
     monkeypatch.setattr(torch, "Generator", lambda device=None: generator)
     monkeypatch.setattr(torch.optim, "Adam", lambda *a, fused, **k: adam(*a, **k))
-    # It is read once, before the first step.
-    monkeypatch.setattr(MarkovChains, "_softness", 1.0)
 
 
 @pytest.mark.usefixtures("meta_training")

@@ -107,10 +107,12 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
             targets = targets.float() if targets.is_floating_point() else targets
             self._widths = [inputs.shape[1], *hidden, n_outputs]
             check_memory(self._widths, plan, device)
-            gains = self._likelihood.output_gains(n_outputs)
+            method = METHODS[self.inference]
+            gains = self._likelihood.output_gains(n_outputs) * method.output_breadth
             prior = Prior.for_inputs(inputs, self._widths, gains)
-            problem = Problem(inputs, targets, self._likelihood, prior)
-            chains = METHODS[self.inference](problem, plan, rng)
+            chains = method(
+                Problem(inputs, targets, self._likelihood, prior), plan, rng
+            )
             run = run_chains(
                 chains, callbacks=self.callbacks or (), verbose=self.verbose
             )

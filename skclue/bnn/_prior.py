@@ -6,7 +6,7 @@ fan-in, so that the prior on functions hardly depends on the width. The weights 
 leave one input form a group, which lets a network switch that input off.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -20,6 +20,8 @@ from ._network import count_weights, split_layers
 # Standard deviations of the weights, times the root of the fan-in.
 _INPUT_GAIN = 3.0
 _HIDDEN_GAIN = 2.0
+# It keeps the size of the activations, so that depth does not amplify them.
+_DEEP_GAIN = 2**0.5
 _BIAS_STD = 1.5
 _OUTPUT_BIAS_STD = 3.0
 # Gamma shapes: how firmly a precision is held to its mean.
@@ -55,12 +57,13 @@ class Prior:
         *hidden, last = (n**-0.5 for n in (n_active, *widths[1:-1]))
         blocks = []
         for depth, scale in enumerate(hidden):
-            blocks += [
-                Block(_HIDDEN_GAIN * scale, _FIRM)
-                if depth
-                else Block(_INPUT_GAIN * scale, _LOOSE, pooled=(2,)),
-                Block(_BIAS_STD, _FIRM),
-            ]
+            if depth == 0:
+                weights = Block(_INPUT_GAIN * scale, _LOOSE, pooled=(2,))
+            else:
+                weights = Block(
+                    (_HIDDEN_GAIN if depth == 1 else _DEEP_GAIN) * scale, _FIRM
+                )
+            blocks += [weights, Block(_BIAS_STD, _FIRM)]
         blocks += [
             Block(output_gains * last, _FIRM, pooled=(1,)),
             Block(_OUTPUT_BIAS_STD, _FIRM),
@@ -84,17 +87,27 @@ class Prior:
         self, weights: Tensor, precision: Tensor, rng: np.random.Generator
     ) -> None:
         """Draw each precision from its conditional, in place: one Gibbs sweep."""
-        for block, tensor, target in zip(
-            self.blocks, self._split(weights), self._split(precision), strict=True
-        ):
-            squares = tensor.square().sum(block.pooled, keepdim=True)
-            size = tensor.numel() / squares.numel()
+        for shape, rate, target in self._conditionals(weights.square(), precision):
             # torch has no public Gamma sampler that takes a generator.
-            draws = rng.gamma(block.shape + size / 2, size=squares.shape)
-            rate = np.broadcast_to(block.shape * block.std**2, draws.shape)
-            both = torch.from_numpy(np.stack([draws, rate]))
-            draw, prior_rate = both.to(tensor, non_blocking=True)
-            target.copy_(draw / (prior_rate + squares / 2))
+            draws = torch.from_numpy(rng.gamma(shape, size=rate.shape))
+            target.copy_(draws.to(rate, non_blocking=True) / rate)
+
+    def refit(self, mean_squares: Tensor, precision: Tensor) -> None:
+        """Set each precision to its expectation, given the weights' mean squares."""
+        for shape, rate, target in self._conditionals(mean_squares, precision):
+            target.copy_(shape / rate)
+
+    def _conditionals(
+        self, squares: Tensor, precision: Tensor
+    ) -> Iterator[tuple[float, Tensor, Tensor]]:
+        """Yield each block's Gamma shape and rates, and its view of ``precision``."""
+        for block, tensor, target in zip(
+            self.blocks, self._split(squares), self._split(precision), strict=True
+        ):
+            sums = tensor.sum(block.pooled, keepdim=True)
+            prior_rate = torch.tensor(block.shape * block.std**2, device="cpu")
+            rate = prior_rate.to(sums, non_blocking=True) + sums / 2
+            yield block.shape + tensor.numel() / sums.numel() / 2, rate, target
 
     def _split(self, flat: Tensor) -> list[Tensor]:
         return [tensor for layer in split_layers(flat, self.widths) for tensor in layer]

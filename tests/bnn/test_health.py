@@ -126,6 +126,16 @@ def test_default_fits_do_not_warn():
     assert exact.score(X, X[:, 1]) > 0.999
 
 
+@pytest.mark.filterwarnings("error:.*unstable")
+@pytest.mark.parametrize("hidden", [(48, 48), (160, 160)])
+def test_nearly_identical_columns_and_wide_layers_are_stable(hidden):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 1))
+    table, y = x + rng.normal(0, 0.01, (100, 100)), np.sin(2 * x[:, 0])
+    model = BayesianMLPRegressor(hidden, n_steps=600, random_state=0).fit(table, y)
+    assert model.score(table, y) > 0.9
+
+
 @pytest.mark.parametrize(
     ("trend", "noise", "expected"),
     [

@@ -61,6 +61,8 @@ def test_precisions_follow_their_gamma_conditionals():
     ]:
         truth = stats.gamma(shape, scale=1 / rate)
         assert stats.kstest(draws[:, chain, entry], truth.cdf).pvalue > 0.001
+        prior.refit(weights.square(), precision)
+        assert precision[chain, entry] == pytest.approx(truth.mean())
 
 
 def test_the_levels_of_a_category_do_not_narrow_the_prior():

@@ -40,6 +40,9 @@ class Checkpoint(NamedTuple):
 class Inference(Learner, ABC):
     """Independent chains that train as one batch, and the samples that they leave."""
 
+    #: A factor on the prior's scale for the last layer.
+    output_breadth = 1.0
+
     def __init__(self, problem: Problem, plan: Plan, rng: np.random.Generator) -> None:
         super().__init__()
         self.problem, self.plan, self.rng = problem, plan, rng

@@ -1,7 +1,5 @@
 """What the Markov chain methods share: the gradient, the schedule and Gibbs sweeps."""
 
-from functools import cached_property
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -23,9 +21,9 @@ _RESPONSE_STEPS = 20
 # Few rows give a gradient with little noise. Its size then follows the chain's own
 # swings, and scales that chase those heat it. A higher floor keeps them still.
 _FLOOR_TIMES_ROWS = 4000
-# The largest variance of the inputs, and the width, that the default steps suit.
-_USUAL_VARIANCE, _USUAL_WIDTH = 10.0, 50
-_MAX_ROWS_FOR_VARIANCE = 256
+# Above this stiffness, the default burn-in starts to overshoot.
+_MAX_STIFFNESS = 1e5
+_STEPS_PER_STIFFNESS = 10
 
 
 class MarkovChains(Inference):
@@ -40,19 +38,18 @@ class MarkovChains(Inference):
         super().__init__(problem, plan, rng)
         self.network = Backpropagation(self.widths, self.weights)
         self.weights.grad = self.network.gradient
-        self._base_steps = self.weights.new_tensor(self.step_sizes[:, None])
         # The errors of a shuffle's batches cancel, if it ends before they take effect.
         delay = max(0.0, self.n_rows / plan.batch_size - 1)
         self.optimiser = self.sampler(
             self.weights,
-            self._base_steps.clone(),
+            self.weights.new_zeros(plan.n_chains, 1),
             self.precision,
             self.generator,
             noise_share=delay / (delay + _RESPONSE_STEPS),
             min_variance=max(1.0, _FLOOR_TIMES_ROWS / self.n_rows),
         )
         self._sampled_steps = plan.sampled_steps
-        self._follow_schedule()
+        self.set_step_sizes(self.step_sizes)
 
     def backpropagate(self, batch: Batch) -> Tensor:
         inputs, targets = batch
@@ -66,6 +63,8 @@ class MarkovChains(Inference):
     def after_step(self) -> None:
         self.n_done += 1
         if self.n_done <= self.plan.n_burn_in_steps:
+            if self.n_done % _STEPS_PER_STIFFNESS == 0:
+                self._allow_for_stiffness()
             self._follow_schedule()
         if self.n_done in self._sampled_steps:
             self.samples.append(self.weights.detach().clone())
@@ -77,28 +76,29 @@ class MarkovChains(Inference):
 
     def set_step_sizes(self, step_sizes: Array) -> None:
         self.step_sizes = step_sizes
-        self._base_steps.copy_(self.weights.new_tensor(step_sizes[:, None]))
+        self._nominal_steps = self.weights.new_tensor(step_sizes[:, None])
+        self._allow_for_stiffness()
         self._follow_schedule()
 
     def clamped_share(self) -> Tensor:
         return self.optimiser.clamped().float().mean(1)
 
-    @cached_property
-    def _softness(self) -> float:
-        """Return a factor of at most 1, which slows down weights that pull together.
+    def _allow_for_stiffness(self) -> None:
+        """Shorten the steps of chains whose weights, together, pull too hard.
 
-        Scales are adapted one weight at a time, so steps add up along inputs that are
-        correlated and along the units of a wide layer.
+        Scales are adapted one weight at a time, so the pulls add up in a wide network,
+        along correlated inputs, and as the fit sharpens. The stiffness is the trace of
+        the scaled Hessian, which the gradients' variance estimates.
         """
-        rows = self.problem.inputs[:: -(-self.n_rows // _MAX_ROWS_FOR_VARIANCE)]
-        strongest = float(torch.linalg.matrix_norm(rows, 2)) ** 2 / len(rows)
-        widest = max(self.widths[1:-1], default=0)
-        return max(1.0, strongest / _USUAL_VARIANCE, widest / _USUAL_WIDTH) ** -0.5
+        total = self.optimiser.gradient_size().sum(1, keepdim=True)
+        stiffness = total * min(1.0, self.plan.batch_size / self.n_rows)
+        excess = (stiffness / _MAX_STIFFNESS).clamp_min(1)
+        self._base_steps = self._nominal_steps / excess ** (1 / self.sampler.order)
 
     def _follow_schedule(self) -> None:
         n_burn_in = self.plan.n_burn_in_steps
         left = max(0.0, 1 - self.n_done / n_burn_in)
-        warmth = (self.n_done + 1) / min(_MAX_WARM_UP_STEPS, n_burn_in / 5)
+        warmth = (self.n_done + 1) / min(_MAX_WARM_UP_STEPS, n_burn_in / 2)
         boost = 1 + (self.burn_in_boost - 1) * min(1.0, left / _COOLING_SHARE)
         factor = boost * min(1.0, warmth) ** 0.5
         torch.mul(self._base_steps, factor, out=self.optimiser.step_size)

@@ -29,6 +29,8 @@ class PSGLD(Sampler):
     Dynamics for Deep Neural Networks. AAAI.
     """
 
+    order = 1
+
     def rescale(self) -> None:
         state = self.state[self.weights]
         mobility = torch.mul(state["scale"], self.step_size, out=state["mobility"])
@@ -61,4 +63,4 @@ class PSGLDChains(MarkovChains):
     def default_step_size(self) -> float:
         # Minibatch noise heats a chain unless it is well below 1 / step_size.
         noise = self.n_rows / math.sqrt(self.plan.batch_size)
-        return min(0.002 * self._softness, 4 / noise)
+        return min(0.002, 4 / noise)

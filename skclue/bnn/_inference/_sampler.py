@@ -36,6 +36,9 @@ class Sampler(torch.optim.Optimizer, ABC):
     call `rescale`.
     """
 
+    #: The power of the step size by which a gradient is multiplied.
+    order: int
+
     def __init__(
         self,
         weights: Tensor,
@@ -72,6 +75,10 @@ class Sampler(torch.optim.Optimizer, ABC):
     def set_adapting(self, adapting: bool) -> None:
         """Let the scales follow the gradients, or fix them to get valid samples."""
         self.param_groups[0]["adapting"] = adapting
+
+    def gradient_size(self) -> Tensor:
+        """Return the root mean square of each weight's gradient."""
+        return self.state[self.weights]["variance"].sqrt()
 
     def clamped(self) -> Tensor:
         """Mark the weights that get more noise from minibatches than is due in all."""

@@ -38,6 +38,8 @@ class SGHMC(Sampler):
     Robust Bayesian Neural Networks. NeurIPS.
     """
 
+    order = 2
+
     def resample_momentum(self) -> None:
         """Draw each velocity afresh from Normal(0, variance=m)."""
         state = self.state[self.weights]
@@ -85,7 +87,7 @@ class SGHMCChains(MarkovChains):
     def default_step_size(self) -> float:
         # Minibatch noise heats a chain unless it is well below 1 / step_size**2.
         noise = self.n_rows / math.sqrt(self.plan.batch_size)
-        return min(0.01 * math.sqrt(self._softness), 0.5 / math.sqrt(noise))
+        return min(0.01, 0.5 / math.sqrt(noise))
 
     def after_step(self) -> None:
         super().after_step()

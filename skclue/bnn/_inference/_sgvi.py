@@ -14,14 +14,15 @@ from ._variational import Variational
 
 # A share of the prior's. Starting wide, the noise would drown what there is to learn.
 _INITIAL_STD = 0.02
+_STEPS_PER_REFIT = 50
 
 
 class SGVI(Variational):
     """An independent Gaussian for each weight, fitted by the evidence lower bound.
 
     A layer's sums are then Gaussian too. Drawing those, for each row apart, gives
-    much steadier gradients than drawing the weights. The prior's precisions stay at
-    their means.
+    much steadier gradients than drawing the weights. The prior's precisions are
+    fitted too, by their own closed-form update.
 
     References
     ----------
@@ -54,10 +55,18 @@ class SGVI(Variational):
         return hidden
 
     def penalty(self) -> Tensor:
-        moment = self.log_variance.exp().addcmul(self.weights, self.weights)
-        return (self.precision * moment - self.log_variance).sum() / 2
+        return (self.precision * self._mean_squares() - self.log_variance).sum() / 2
+
+    @torch.no_grad()
+    def after_step(self) -> None:
+        super().after_step()
+        if self.n_done % _STEPS_PER_REFIT == 0:
+            self.problem.prior.refit(self._mean_squares(), self.precision)
 
     @torch.no_grad()
     def draw(self) -> Tensor:
         std = (self.log_variance / 2).exp()
         return self.weights + std * self._normal_like(std)
+
+    def _mean_squares(self) -> Tensor:
+        return self.log_variance.exp().addcmul(self.weights, self.weights)

@@ -17,6 +17,9 @@ class Variational(Inference):
     The chains are independent fits, so together they form an ensemble.
     """
 
+    # Noisy features have to stay small, so the weights that read them must be large.
+    output_breadth = 3.0
+
     @abstractmethod
     def draw(self) -> Tensor:
         """Return a network from each chain's distribution, (chains, weights)."""
