@@ -8,7 +8,6 @@ import os
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from scipy import special, stats
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
@@ -103,15 +102,6 @@ def ngboost_regressor(data, seed):
     return score
 
 
-def ngboost_classifier(data, seed):
-    """Fit NGBoost with its defaults."""
-    from ngboost import NGBClassifier
-
-    X_train, X_test = (pd.get_dummies(X).to_numpy(float) for X in data[:2])
-    model = NGBClassifier(random_state=seed, verbose=False).fit(X_train, data.y_train)
-    return lambda: score_probabilities(data.y_test, model.predict_proba(X_test))
-
-
 def bde(data, seed):
     """Fit sklearn-contrib-bde with the settings in its README."""
     os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=8"
@@ -159,6 +149,5 @@ REGRESSORS = {
 CLASSIFIERS = {
     "skclue": classifier,
     **{name: partial(classifier, inference=name) for name in OTHER_METHODS},
-    "ngboost": ngboost_classifier,
     "boosting": boosting_classifier,
 }

@@ -175,8 +175,9 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
                 "callbacks must be None or a list of skorch callbacks; got "
                 f"{self.callbacks!r}."
             )
+        usual_steps = default_steps(n_rows, METHODS[self.inference].max_default_steps)
         return Plan(
-            n_steps=check_count("n_steps", self.n_steps, auto=default_steps(n_rows)),
+            n_steps=check_count("n_steps", self.n_steps, auto=usual_steps),
             n_chains=check_count("n_chains", self.n_chains),
             n_samples=check_count("n_posterior_samples", self.n_posterior_samples),
             batch_size=check_count(

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 _BURN_IN_SHARE = 0.5
 
 
-def default_steps(n_rows: int) -> int:
+def default_steps(n_rows: int, most: int) -> int:
     """Count steps, not epochs: the time to mix hardly depends on the rows."""
-    return min(max(15 * n_rows, 3000), 8000)
+    return min(max(15 * n_rows, 3000), most)
 
 
 def default_batch_size(n_rows: int) -> int:

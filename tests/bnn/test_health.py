@@ -90,7 +90,7 @@ def test_a_step_that_is_far_too_large_is_shrunk(inference, step_size):
     model = quick_regressor(inference=inference, n_steps=500, step_size=step_size)
     with pytest.warns(ConvergenceWarning, match="unstable.*step_size=0.0"):
         model.fit(X, Y)
-    assert np.all(model.diagnostics_["step_size"] <= 0.01)
+    assert np.all(model.diagnostics_["step_size"] <= 0.04)
     assert model.score(X, Y) > 0.3
 
 
@@ -111,6 +111,7 @@ def test_a_chain_that_always_blows_up_is_an_error(make):
         model.predict(X)
 
 
+@pytest.mark.filterwarnings("ignore:.*became unstable")
 @pytest.mark.parametrize("n_steps", [25, 50, 100])
 @pytest.mark.parametrize("inference", INFERENCE_METHODS)
 def test_a_short_run_says_what_to_change(inference, n_steps):

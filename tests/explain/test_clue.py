@@ -223,7 +223,7 @@ def test_paths_run_from_the_rows_code_through_its_counterfactual(fitted):
 
 @pytest.fixture
 def quick_defaults(monkeypatch):
-    monkeypatch.setattr("skclue.bnn._base.default_steps", lambda n_rows: 30)
+    monkeypatch.setattr("skclue.bnn._base.default_steps", lambda *_: 30)
 
 
 @pytest.mark.usefixtures("quick_defaults")

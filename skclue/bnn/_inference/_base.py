@@ -42,6 +42,8 @@ class Inference(Learner, ABC):
 
     #: A factor on the prior's scale for the last layer.
     output_breadth = 1.0
+    #: The most steps that it takes by default.
+    max_default_steps = 8000
 
     def __init__(self, problem: Problem, plan: Plan, rng: np.random.Generator) -> None:
         super().__init__()
@@ -87,7 +89,7 @@ class Inference(Learner, ABC):
         del self.samples[checkpoint.n_samples :]
         saved = iter(checkpoint.tensors)
         for tensor in self._state():
-            # Adam makes its state, all zeros, only at its first step.
+            # Adam's state, all zeros at first, exists only after its first step.
             tensor.copy_(next(saved, tensor.new_zeros(())))
 
     def _state(self) -> list[Tensor]:

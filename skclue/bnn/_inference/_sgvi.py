@@ -41,7 +41,7 @@ class SGVI(Variational):
 
     @property
     def default_step_size(self) -> float:
-        return 0.01
+        return 0.04
 
     def forward(self, inputs: Tensor) -> Tensor:
         means = split_layers(self.weights, self.widths)

@@ -19,6 +19,7 @@ class Variational(Inference):
 
     # Noisy features have to stay small, so the weights that read them must be large.
     output_breadth = 3.0
+    max_default_steps = 3000
 
     @abstractmethod
     def draw(self) -> Tensor:
