@@ -17,7 +17,7 @@ from ._chains import run_chains
 from ._diagnostics import diagnose, warn_of_trouble
 from ._gaps import Gaps
 from ._health import check_memory
-from ._inference import METHODS, Problem
+from ._inference import METHODS, Inference, Problem
 from ._network import StackedMLP
 from ._plan import Plan, default_batch_size, default_steps
 from ._posterior import L, Posterior
@@ -91,10 +91,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
             The fitted estimator.
         """
         with self._fitting():
-            device, rng = (
-                resolve_device(self.device),
-                numpy_generator(self.random_state),
-            )
+            device = resolve_device(self.device)
+            rng = numpy_generator(self.random_state)
             schema, encoded = self._learn_table(X)
             target = read_target(y, len(encoded), type(self).__name__)
             n_outputs = self._learn_target(target)
@@ -107,21 +105,14 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
             targets = targets.float() if targets.is_floating_point() else targets
             self._widths = [inputs.shape[1], *hidden, n_outputs]
             check_memory(self._widths, plan, device)
-            method = METHODS[self.inference]
-            gains = self._likelihood.output_gains(n_outputs) * method.output_breadth
-            prior = Prior.for_inputs(inputs, self._widths, gains)
-            chains = method(
-                Problem(inputs, targets, self._likelihood, prior), plan, rng
-            )
-            run = run_chains(
-                chains, callbacks=self.callbacks or (), verbose=self.verbose
-            )
+            chains = self._start_chains(inputs, targets, plan, rng)
+            run = run_chains(chains, self.callbacks or (), verbose=self.verbose)
 
             self._gaps_state = gaps.to_state()
             self._samples = torch.cat(chains.samples)[: plan.n_samples].cpu().numpy()
             self.n_steps_ = plan.n_steps
             self.diagnostics_ = diagnose(chains, run)
-            warn_of_trouble(chains, run)
+            warn_of_trouble(chains, run, self.diagnostics_)
         return self
 
     def predict_uncertainty(self, X: TableLike) -> Uncertainty:
@@ -185,6 +176,14 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
             ),
             step_size=check_real("step_size", self.step_size, auto=0.0) or None,
         )
+
+    def _start_chains(
+        self, inputs: Tensor, targets: Tensor, plan: Plan, rng: np.random.Generator
+    ) -> Inference:
+        method = METHODS[self.inference]
+        gains = self._likelihood.output_gains(self._widths[-1]) * method.output_breadth
+        prior = Prior.for_inputs(inputs, self._widths, gains)
+        return method(Problem(inputs, targets, self._likelihood, prior), plan, rng)
 
     def _posterior(self, device: torch.device) -> Posterior[L]:
         weights = torch.tensor(self._samples, device=device).double()

@@ -25,7 +25,7 @@ class Run(NamedTuple):
 
 
 def run_chains(
-    chains: Inference, *, callbacks: Sequence[Any] = (), verbose: bool = False
+    chains: Inference, callbacks: Sequence[Any] = (), *, verbose: bool = False
 ) -> Run:
     """Train until ``chains.samples`` is complete.
 

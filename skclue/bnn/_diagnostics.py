@@ -18,6 +18,8 @@ _MIN_SHARE_OF_PROGRESS = 0.05
 _MIN_GAIN_PER_ROW = 0.05
 _MIN_GAIN_IN_ALL = 10.0
 _MIN_STANDARD_ERRORS = 3
+# Far above what different modes explain: each chain has stayed where it was.
+_MAX_R_HAT = 2.5
 
 
 def diagnose(chains: Inference, run: Run) -> dict[str, Any]:
@@ -38,13 +40,13 @@ def diagnose(chains: Inference, run: Run) -> dict[str, Any]:
     }
 
 
-def warn_of_trouble(chains: Inference, run: Run) -> None:
+def warn_of_trouble(chains: Inference, run: Run, diagnostics: dict[str, Any]) -> None:
     """Warn of recoveries, and of chains that had not finished learning."""
     if n_recovered := np.count_nonzero(run.recoveries):
         warnings.warn(
             f"{n_recovered} of {chains.plan.n_chains} chains became unstable, and went "
-            "back and continued with a smaller step. The model is sound; "
-            f"step_size={chains.step_sizes.min():.3g} would avoid this.",
+            "back and continued with a smaller step. Set "
+            f"step_size={chains.step_sizes.min():.3g} to avoid this.",
             ConvergenceWarning,
             stacklevel=3,
         )
@@ -54,6 +56,13 @@ def warn_of_trouble(chains: Inference, run: Run) -> None:
             f"The networks were still improving after n_steps={n_steps}: the loss fell "
             f"by {gain:.2f} nats per row towards the end. Raise n_steps, for example "
             f"to {max(4 * n_steps, 1000)}.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    elif diagnostics["r_hat"] > _MAX_R_HAT:
+        warnings.warn(
+            f"The chains have hardly moved: R-hat is {diagnostics['r_hat']:.1f}, and "
+            "should be near 1. Raise n_steps, and leave step_size='auto'.",
             ConvergenceWarning,
             stacklevel=3,
         )

@@ -60,9 +60,8 @@ class Prior:
             if depth == 0:
                 weights = Block(_INPUT_GAIN * scale, _LOOSE, pooled=(2,))
             else:
-                weights = Block(
-                    (_HIDDEN_GAIN if depth == 1 else _DEEP_GAIN) * scale, _FIRM
-                )
+                gain = _HIDDEN_GAIN if depth == 1 else _DEEP_GAIN
+                weights = Block(gain * scale, _FIRM)
             blocks += [weights, Block(_BIAS_STD, _FIRM)]
         blocks += [
             Block(output_gains * last, _FIRM, pooled=(1,)),
@@ -81,7 +80,8 @@ class Prior:
         *hidden, last, _ = (block.std for block in self.blocks)
         stds = [*(_START * std for std in hidden), _START_OF_OUTPUTS * last, 0.0]
         noise = rng.standard_normal((n_chains, count_weights(self.widths)))
-        return (draws := like.new_tensor(noise)) * self._per_weight(stds, draws)
+        draws = like.new_tensor(noise)
+        return draws * self._per_weight(stds, draws)
 
     def resample(
         self, weights: Tensor, precision: Tensor, rng: np.random.Generator

@@ -120,6 +120,12 @@ def test_a_short_run_says_what_to_change(inference, n_steps):
         model.fit(*make_friedman1(500, random_state=0))
 
 
+def test_a_step_too_small_to_learn_is_not_passed_off_as_converged():
+    model = quick_regressor(n_posterior_samples=100, n_steps=400, step_size=1e-6)
+    with pytest.warns(ConvergenceWarning, match="hardly moved.*step_size"):
+        model.fit(X, Y)
+
+
 @pytest.mark.filterwarnings("error")
 def test_default_fits_do_not_warn():
     BayesianMLPClassifier(random_state=0).fit(*load_iris(return_X_y=True))
