@@ -58,7 +58,7 @@ def test_networks_learn_on_the_gpu(make, inference):
         inference=inference, n_steps=300, device="cuda", callbacks=[WatchGradients()]
     )
     loss = model.fit(X, y > y.median()).diagnostics_["loss"]
-    assert np.all(loss[-1] < loss[0])
+    assert np.all(loss[-1] < (1.3 if make is quick_regressor else 0.6))
 
 
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")

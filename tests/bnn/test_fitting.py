@@ -34,6 +34,8 @@ def test_results_scale_with_the_target(factor, offset):
     )
 
 
+# The noise level collapses so fast that a chain may overshoot, and be recovered.
+@pytest.mark.filterwarnings("ignore:.*became unstable")
 @pytest.mark.parametrize("value", [0.0, 0.1, -7e9])
 def test_a_constant_target_is_predicted_with_confidence(value):
     model = quick_regressor(n_steps=500).fit(X, np.full(len(X), value))

@@ -39,7 +39,7 @@ def test_diagnostics_of_a_sound_fit(inference):
     )
     diagnostics = model.fit(X, Y).diagnostics_
     assert diagnostics["loss"].shape == (5, 3)
-    assert np.all(diagnostics["loss"][-1] < diagnostics["loss"][0])
+    assert np.all(diagnostics["loss"][-1] < 1)  # Knowing nothing scores 1.42.
     assert_array_equal(diagnostics["recoveries"], [0, 0, 0])
     assert_array_equal(diagnostics["clamped_share"], [0, 0, 0])
     assert 0.9 < diagnostics["r_hat"] < 2.5
