@@ -4,7 +4,7 @@ from ._batches import STEPS_PER_EPOCH, Batch, endless_batches
 from ._devices import chunk_rows, resolve_device
 from ._net import Learner, gradients_enabled, training
 from ._progress import progress_bar
-from ._seeds import numpy_generator, torch_generator
+from ._seeds import normal_like, numpy_generator, torch_generator
 
 __all__ = [
     "STEPS_PER_EPOCH",
@@ -13,6 +13,7 @@ __all__ = [
     "chunk_rows",
     "endless_batches",
     "gradients_enabled",
+    "normal_like",
     "numpy_generator",
     "progress_bar",
     "resolve_device",

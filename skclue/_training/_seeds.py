@@ -4,6 +4,7 @@ from numbers import Integral
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from .._typing import Seed
 
@@ -24,3 +25,8 @@ def numpy_generator(random_state: Seed) -> np.random.Generator:
 def torch_generator(rng: np.random.Generator, device: torch.device) -> torch.Generator:
     """Seed a generator on a device."""
     return torch.Generator(device).manual_seed(int(rng.integers(2**63)))
+
+
+def normal_like(tensor: Tensor, generator: torch.Generator) -> Tensor:
+    """Draw standard normal noise of a tensor's shape, dtype and device."""
+    return torch.empty_like(tensor).normal_(generator=generator)

@@ -11,6 +11,7 @@ from .._training import (
     STEPS_PER_EPOCH,
     Learner,
     endless_batches,
+    normal_like,
     progress_bar,
     torch_generator,
     training,
@@ -42,7 +43,7 @@ class _NegativeBound(Learner):
         vae = self.vae
         rows = torch.cat([rows, self._hide_cells(rows)])
         mean, std = vae.posterior(rows)
-        noise = torch.empty_like(mean).normal_(generator=self.generator)
+        noise = normal_like(mean, self.generator)
         as_given, with_gaps = (mean + std * noise).chunk(2)
         fixed = {name: w.detach() for name, w in vae.decoder.named_parameters()}
         outputs = torch.cat(

@@ -98,6 +98,3 @@ class Inference(Learner, ABC):
             self.precision,
             *(t for state in self.optimiser.state.values() for t in state.values()),
         ]
-
-    def _normal_like(self, tensor: Tensor) -> Tensor:
-        return torch.empty_like(tensor).normal_(generator=self.generator)

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from ..._training import normal_like
 from ._markov import MarkovChains
 from ._sampler import Sampler
 
@@ -50,7 +51,7 @@ class PSGLD(Sampler):
         self, weights: Tensor, state: dict[str, Tensor], gradient: Tensor
     ) -> None:
         weights.addcmul_(state["mobility"], gradient, value=-0.5)
-        weights.addcmul_(state["noise_std"], self._noise())
+        weights.addcmul_(state["noise_std"], normal_like(weights, self.generator))
 
 
 class PSGLDChains(MarkovChains):

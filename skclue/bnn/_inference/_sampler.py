@@ -98,6 +98,3 @@ class Sampler(torch.optim.Optimizer, ABC):
     def _move(
         self, weights: Tensor, state: dict[str, Tensor], gradient: Tensor
     ) -> None: ...
-
-    def _noise(self) -> Tensor:
-        return torch.empty_like(self.weights).normal_(generator=self.generator)

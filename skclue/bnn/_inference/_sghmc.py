@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from ..._training import normal_like
 from ._markov import MarkovChains
 from ._sampler import Sampler
 
@@ -43,7 +44,8 @@ class SGHMC(Sampler):
     def resample_momentum(self) -> None:
         """Draw each velocity afresh from Normal(0, variance=m)."""
         state = self.state[self.weights]
-        torch.mul(state["mobility"].sqrt(), self._noise(), out=state["velocity"])
+        noise = normal_like(self.weights, self.generator)
+        torch.mul(state["mobility"].sqrt(), noise, out=state["velocity"])
 
     def rescale(self) -> None:
         state, square = self.state[self.weights], self.step_size.square()
@@ -73,7 +75,8 @@ class SGHMC(Sampler):
     ) -> None:
         velocity = state["velocity"].mul_(1 - _FRICTION)
         velocity.addcmul_(state["mobility"], gradient, value=-1)
-        weights.add_(velocity.addcmul_(state["noise_std"], self._noise()))
+        velocity.addcmul_(state["noise_std"], normal_like(weights, self.generator))
+        weights.add_(velocity)
 
 
 class SGHMCChains(MarkovChains):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from ..._training import normal_like
 from .._network import split_layers
 from .._plan import Plan
 from ._base import Problem
@@ -51,7 +52,7 @@ class SGVI(Variational):
             hidden = silu(hidden) if depth else hidden
             centre = torch.baddbmm(mean.bias, hidden, mean.weight)
             spread = torch.baddbmm(variance.bias, hidden.square(), variance.weight)
-            hidden = centre.addcmul(spread.sqrt(), self._normal_like(centre))
+            hidden = centre.addcmul(spread.sqrt(), normal_like(centre, self.generator))
         return hidden
 
     def penalty(self) -> Tensor:
@@ -66,7 +67,7 @@ class SGVI(Variational):
     @torch.no_grad()
     def draw(self) -> Tensor:
         std = (self.log_variance / 2).exp()
-        return self.weights + std * self._normal_like(std)
+        return self.weights + std * normal_like(std, self.generator)
 
     def _mean_squares(self) -> Tensor:
         return self.log_variance.exp().addcmul(self.weights, self.weights)
