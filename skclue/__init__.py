@@ -1,9 +1,10 @@
 """Find out why a model is unsure about a row."""
 
-from . import pipeline
-from .bnn import BayesianMLPClassifier, BayesianMLPRegressor, Uncertainty
-from .explain import CLUEExplainer, Explanation
-from .generative import VAEImputer
+from . import datasets, metrics, pipeline
+from ._uncertainty import Uncertainty
+from .bnn import BayesianMLPClassifier, BayesianMLPRegressor
+from .explain import CLUEExplainer, Explanation, SensitivityExplainer, UFIDOExplainer
+from .generative import GroundTruth, VAEACImputer, VAEImputer
 
 __version__ = "0.1.0.dev0"
 
@@ -12,7 +13,13 @@ __all__ = [
     "BayesianMLPRegressor",
     "CLUEExplainer",
     "Explanation",
+    "GroundTruth",
+    "SensitivityExplainer",
+    "UFIDOExplainer",
     "Uncertainty",
+    "VAEACImputer",
     "VAEImputer",
+    "datasets",
+    "metrics",
     "pipeline",
 ]

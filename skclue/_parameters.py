@@ -4,12 +4,21 @@ import math
 from collections.abc import Collection
 from numbers import Integral, Real
 
+import numpy as np
+
 
 def check_option(name: str, value: object, options: Collection[str]) -> None:
     """Raise unless ``value`` is one of ``options``."""
     if not isinstance(value, str) or value not in options:
         choices = ", ".join(map(repr, options))
         raise ValueError(f"{name} must be one of {choices}; got {value!r}.")
+
+
+def check_flag(name: str, value: object) -> bool:
+    """Return a truth value."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
 
 
 def check_count(name: str, value: object, *, auto: int | None = None) -> int:

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._typing import TableLike
-from .bnn import Uncertainty
+from ._uncertainty import Uncertainty
 from .explain import Explanation
 
 __all__ = ["Pipeline", "make_pipeline"]

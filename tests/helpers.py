@@ -7,6 +7,10 @@ from skclue import (
     BayesianMLPClassifier,
     BayesianMLPRegressor,
     CLUEExplainer,
+    GroundTruth,
+    SensitivityExplainer,
+    UFIDOExplainer,
+    VAEACImputer,
     VAEImputer,
 )
 
@@ -18,6 +22,7 @@ QUICK = {
     "n_posterior_samples": 12,
     "random_state": 0,
 }
+QUICK_GENERATOR = {"n_steps": 30, "width": 16, "random_state": 0}
 
 
 def quick_regressor(**params):
@@ -29,7 +34,30 @@ def quick_classifier(**params):
 
 
 def quick_imputer(**params):
-    return VAEImputer(**{"n_steps": 30, "width": 16, "random_state": 0} | params)
+    return VAEImputer(**QUICK_GENERATOR | params)
+
+
+def quick_vaeac(**params):
+    return VAEACImputer(**QUICK_GENERATOR | params)
+
+
+def quick_truth(**params):
+    return GroundTruth(**QUICK_GENERATOR | params)
+
+
+def quick_sensitivity(estimator=None, *, n_steps=60, **params):
+    return SensitivityExplainer(
+        quick_regressor(n_steps=n_steps) if estimator is None else estimator,
+        **{"random_state": 0} | params,
+    )
+
+
+def quick_ufido(estimator=None, generator=None, *, n_steps=60, **params):
+    return UFIDOExplainer(
+        quick_regressor(n_steps=n_steps) if estimator is None else estimator,
+        quick_vaeac(n_steps=n_steps // 2) if generator is None else generator,
+        **{"lambda_0": 0.05, "max_steps": 4, "n_draws": 4, "random_state": 0} | params,
+    )
 
 
 def quick_explainer(estimator=None, generator=None, *, n_steps=60, **params):

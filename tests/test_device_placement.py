@@ -16,13 +16,25 @@ from skclue.bnn._plan import Plan
 from skclue.bnn._posterior import Chunk, Posterior
 from skclue.bnn._prior import Prior
 from skclue.explain._dense import DenseSearch
+from skclue.explain._gradient_step import GradientStep
+from skclue.explain._masking import MaskSearch
 from skclue.explain._search import Descent
 from skclue.explain._surfaces import NetworkSurface
-from skclue.generative._fitting import _NegativeBound
+from skclue.generative._autoencoder import Shape
+from skclue.generative._fitting import AutoencoderLearner
 from skclue.generative._likelihood import RowLikelihood
+from skclue.generative._target_vaeac import TargetVAEAC
 from skclue.generative._vae import VAE
+from skclue.generative._vaeac import VAEAC
 
-from .helpers import customers, quick_classifier, quick_explainer, quick_regressor
+from .helpers import (
+    customers,
+    quick_classifier,
+    quick_explainer,
+    quick_regressor,
+    quick_sensitivity,
+    quick_ufido,
+)
 
 META = torch.device("meta")
 
@@ -34,9 +46,13 @@ def zeros(*shape, dtype=None):
 @pytest.fixture
 def meta_training(monkeypatch):
     """Stand in for what the meta device lacks: a generator and fused Adam."""
-    generator, adam = torch.Generator(), torch.optim.Adam
+    generator = torch.Generator()
     monkeypatch.setattr(torch, "Generator", lambda device=None: generator)
-    monkeypatch.setattr(torch.optim, "Adam", lambda *a, fused, **k: adam(*a, **k))
+    for name in ("Adam", "AdamW"):
+        adam = getattr(torch.optim, name)
+        monkeypatch.setattr(
+            torch.optim, name, lambda *a, fused, adam=adam, **k: adam(*a, **k)
+        )
 
 
 @pytest.mark.usefixtures("meta_training")
@@ -60,14 +76,21 @@ def test_inference_steps(method, likelihood, dtype):
 
 @pytest.mark.usefixtures("meta_training")
 @pytest.mark.parametrize("learns_variance", [False, True])
-def test_vae_steps(learns_variance):
+@pytest.mark.parametrize("network_class", [VAE, VAEAC, TargetVAEAC])
+def test_autoencoder_steps(network_class, learns_variance):
     layout = Layout(Schema.infer(as_table(customers()[0])), META, torch.float32)
-    vae = VAE(RowLikelihood(layout, learns_variance), latent_dim=2, width=8, depth=1)
-    rows = zeros(10, layout.width)
-    _NegativeBound(vae, torch.Generator()).backpropagate((rows,))
-    assert {weights.grad.device for weights in vae.parameters()} == {META}
-    assert layout.straight_through(vae.decode(vae.encode(rows))).device == META
-    assert vae.fill_in(rows, zeros(3, 2)).device == META
+    network = network_class(RowLikelihood(layout, learns_variance), Shape(2, 8, 1))
+    rows, generator = zeros(10, layout.width), torch.Generator()
+    AutoencoderLearner(network, generator).backpropagate((rows,))
+    assert {weights.grad.device for weights in network.parameters()} == {META}
+    results = [
+        layout.straight_through(network.decode(network.encode(rows))),
+        network.fill_in(rows),
+        network.impute(rows, generator),
+        network.sample(zeros(10, 2), generator),
+        network.log_density(rows),
+    ]
+    assert {result.device for result in results} == {META}
 
 
 @pytest.mark.parametrize("make", [quick_regressor, quick_classifier])
@@ -76,7 +99,7 @@ def test_prediction_and_search_steps(make, monkeypatch):
     explainer = quick_explainer(make()).fit(X, y > 6)
     posterior, vae = (
         explainer.estimator_._posterior(META),
-        explainer.generator_._vae(META),
+        explainer.generator_._network(META),
     )
     rows, positions = (
         zeros(10, vae.layout.width).double(),
@@ -88,17 +111,21 @@ def test_prediction_and_search_steps(make, monkeypatch):
 
     predicted = posterior.summarise(rows, chunks, lambda m, _: m.uncertainty())
     assert (predicted.device, predicted.shape) == (META, (10, 3))
-    search = DenseSearch(vae, 1.0, Descent(max_steps=9))
-    found, _ = search.run(
-        NetworkSurface(posterior, "total"), rows, rows == 0, positions
-    )
-    assert (found.device, found.shape) == (META, rows.shape)
+    for search in [
+        DenseSearch(vae, 1.0, Descent(max_steps=9)),
+        GradientStep(vae.layout, 0.1),
+        MaskSearch(vae, 0.5, 0.3, zeros(2, 1, vae.layout.n_columns).double()),
+    ]:
+        surface = NetworkSurface(posterior, "total")
+        found, _ = search.run(surface, rows, rows == 0, positions)
+        assert (found.device, found.shape) == (META, rows.shape)
 
 
-def test_no_tensor_is_left_to_the_default_device():
+@pytest.mark.parametrize("make", [quick_explainer, quick_sensitivity, quick_ufido])
+def test_no_tensor_is_left_to_the_default_device(make):
     X, y = customers()
     X.loc[::7, "income"] = np.nan
-    expected = quick_explainer(device="cpu").fit(X, y).transform(X)
+    expected = make(device="cpu").fit(X, y).transform(X)
     with META:
-        found = quick_explainer(device="cpu").fit(X, y).transform(X)
+        found = make(device="cpu").fit(X, y).transform(X)
     assert np.array_equal(found, expected)

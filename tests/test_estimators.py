@@ -16,16 +16,29 @@ from .helpers import (
     quick_explainer,
     quick_imputer,
     quick_regressor,
+    quick_sensitivity,
+    quick_truth,
+    quick_ufido,
+    quick_vaeac,
 )
 
-MAKERS = [quick_regressor, quick_classifier, quick_imputer, quick_explainer]
+MAKERS = [
+    quick_regressor,
+    quick_classifier,
+    quick_imputer,
+    quick_vaeac,
+    quick_truth,
+    quick_explainer,
+    quick_sensitivity,
+    quick_ufido,
+]
 every_estimator = pytest.mark.parametrize("make", MAKERS)
 X, Y = customers()
 Y = Y.median() < Y
 
 
 def output(estimator, table):
-    for method in ["predict_samples", "encode", "transform"]:
+    for method in ["predict_samples", "encode", "transform", "predict_proba"]:
         if hasattr(estimator, method):
             return getattr(estimator, method)(table)
     raise AssertionError
@@ -35,7 +48,7 @@ def output(estimator, table):
 def test_the_seed_decides_the_result(make):
     def result(seed):
         estimator = make(random_state=seed)
-        if make is quick_explainer:
+        if hasattr(estimator, "estimator"):
             estimator.set_params(estimator__random_state=None)
         return output(estimator.fit(X, Y), X)
 
@@ -145,9 +158,13 @@ BAD_PARAMETERS = {
         "latent_dim": 0,
         "decoder_variance": None,
         "n_steps": -1,
-        "width": "auto",
+        "width": "wide",
+        "two_level": "yes",
         "depth": 0,
     },
+    quick_truth: {"task": "ranking", "latent_dim": 0.5},
+    quick_sensitivity: {"delta_0": -1, "immutable": ["agee"]},
+    quick_ufido: {"lambda_0": "auto", "step_size": 0, "max_steps": 0, "n_draws": 0},
     quick_explainer: {
         "method": "magic",
         "lambda_0": -1,

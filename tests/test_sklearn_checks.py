@@ -11,7 +11,16 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import skclue
 from skclue.pipeline import Pipeline, make_pipeline
 
-from .helpers import quick_classifier, quick_explainer, quick_imputer, quick_regressor
+from .helpers import (
+    quick_classifier,
+    quick_explainer,
+    quick_imputer,
+    quick_regressor,
+    quick_sensitivity,
+    quick_truth,
+    quick_ufido,
+    quick_vaeac,
+)
 
 # The checks feed odd data on purpose, and assert the warnings that they care about.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -19,7 +28,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ESTIMATORS = [
     quick_regressor(n_steps=200),
     quick_classifier(),
+    quick_truth(n_steps=5),
     quick_imputer(),
+    quick_vaeac(n_steps=10),
+    quick_sensitivity(n_steps=20),
+    quick_ufido(n_steps=20),
     quick_explainer(n_steps=20, max_steps=6),
 ]
 
@@ -45,7 +58,7 @@ def test_column_names(estimator):
     estimator_checks.check_dataframe_column_names_consistency("", estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS[2:], ids=lambda e: type(e).__name__)
+@pytest.mark.parametrize("estimator", ESTIMATORS[3:], ids=lambda e: type(e).__name__)
 @pytest.mark.parametrize(
     "check",
     [

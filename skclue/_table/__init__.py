@@ -16,14 +16,15 @@ from ._columns import CategoricalColumn, NumericColumn, centre_and_scale
 from ._container import Table
 from ._inference import declared_categorical
 from ._layout import Layout
-from ._names import listing, select_columns
+from ._names import check_same_names, listing, select_columns
 from ._percentiles import percentiles, reference_values
 from ._reading import as_table, wrap
 from ._schema import Schema
-from ._targets import Target, read_target
+from ._targets import TASKS, Target, infer_task, read_target
 from ._warnings import quietly
 
 __all__ = [
+    "TASKS",
     "CategoricalColumn",
     "Layout",
     "NumericColumn",
@@ -32,7 +33,9 @@ __all__ = [
     "Target",
     "as_table",
     "centre_and_scale",
+    "check_same_names",
     "declared_categorical",
+    "infer_task",
     "listing",
     "percentiles",
     "quietly",

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,11 @@ class NumericColumn:
 
     width = 1
 
+    @classmethod
+    def unbounded(cls, name: Hashable, centre: float = 0.0, scale: float = 1.0) -> Self:
+        """Describe real numbers that have no training range."""
+        return cls(name, centre, scale, -math.inf, math.inf, whole=False)
+
     @property
     def constant(self) -> bool:
         return self.scale == 0
@@ -48,12 +53,9 @@ class NumericColumn:
     @property
     def limits(self) -> tuple[float, float]:
         """The least and the greatest new cell: the training range, if need be whole."""
-        low, high = math.ceil(self.low), math.floor(self.high)
-        return (
-            (float(low), float(high))
-            if self.whole and low <= high
-            else (self.low, self.high)
-        )
+        if self.whole and math.ceil(self.low) <= math.floor(self.high):
+            return float(math.ceil(self.low)), float(math.floor(self.high))
+        return self.low, self.high
 
     def read(self, cells: Array) -> tuple[Array, list[Any]]:
         """Return the cells' values, and no unseen categories."""
@@ -69,8 +71,9 @@ class NumericColumn:
             return np.zeros((len(values), 1))
         return (values[:, None] - self.centre) / (self.scale or np.inf)
 
-    def decode(self, encoded: Array) -> Array:
-        values = (encoded[:, 0] * self.scale + self.centre).clip(*self.limits)
+    def decode(self, encoded: Array, *, clip: bool = True) -> Array:
+        values = encoded[:, 0] * self.scale + self.centre
+        values = values.clip(*self.limits) if clip else values
         # Adding zero turns the -0.0 that rounding can give into 0.0.
         return values.round() + 0.0 if self.whole else values
 
@@ -117,7 +120,7 @@ class CategoricalColumn:
         one_hot[np.isnan(values)] = np.nan
         return one_hot
 
-    def decode(self, encoded: Array) -> Array:
+    def decode(self, encoded: Array, *, clip: bool = True) -> Array:
         if not self.levels:
             return np.full(len(encoded), np.nan)
         return np.where(np.isnan(encoded[:, 0]), np.nan, encoded.argmax(axis=1))

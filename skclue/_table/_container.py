@@ -43,6 +43,11 @@ class Table(ABC):
         """Return the mask of empty cells."""
         return np.column_stack([pd.isna(self.cells(j)) for j in range(self.n_columns)])
 
+    def thin(self, most: int) -> TableLike:
+        """Return a copy of at most so many rows, evenly spaced."""
+        n_kept = min(self.n_rows, most)
+        return self.take(np.arange(n_kept) * self.n_rows // n_kept)
+
     def has_category_dtype(self, j: int) -> bool:
         """Tell whether the dtype of column ``j`` declares it categorical."""
         return False

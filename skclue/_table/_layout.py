@@ -31,6 +31,14 @@ class Layout:
         self.categorical = torch.tensor(
             schema.categorical[schema.owners], device=device
         )
+        #: The mask of entries that never varied in training.
+        self.constant = torch.tensor(schema.constant[schema.owners], device=device)
+        #: The positions of the numbers that did vary.
+        self.numeric_entries = torch.tensor(
+            np.flatnonzero(~(schema.categorical | schema.constant)[schema.owners]),
+            device=device,
+        )
+        self._share_of_cell = tensor(1 / np.bincount(schema.owners)[schema.owners])
         # Sums over a column's levels are products with this matrix. Scattered
         # additions would be cheaper, but are not reproducible on a GPU.
         groups = np.unique(schema.owners[schema.categorical[schema.owners]])
@@ -43,11 +51,20 @@ class Layout:
         """Whether any entry is one-hot."""
         return self._membership.shape[1] > 0
 
+    def count_known(self, rows: Tensor) -> Tensor:
+        """Return the number of cells in each row that are not missing."""
+        return (~rows.isnan() * self._share_of_cell).sum(-1)
+
     def log_softmax(self, scores: Tensor) -> Tensor:
         """Normalise each categorical column's scores; numeric entries become 0."""
         shifted = scores - self._peaks(scores)
         normaliser = (shifted.exp() @ self._membership).log() @ self._membership.T
         return shifted - normaliser
+
+    def centre(self, scores: Tensor) -> Tensor:
+        """Take from each categorical column's scores their mean."""
+        means = scores @ self._membership / self._membership.sum(0)
+        return scores - means @ self._membership.T
 
     def expectation(self, outputs: Tensor) -> Tensor:
         """Turn logits into probabilities, and leave the numbers."""
@@ -62,18 +79,21 @@ class Layout:
             return numbers
         return torch.where(self.categorical, rows == self._peaks(rows), numbers)
 
+    def nearest_valid(self, rows: Tensor) -> Tensor:
+        """`confine` rows, and round the numbers that must be whole."""
+        valid = self.confine(rows)
+        steps = ((valid - self._whole_origin) / self._whole_step).round()
+        rounded = self._whole_origin + steps * self._whole_step
+        return torch.where(self._whole_step > 0, rounded, valid)
+
     def straight_through(self, outputs: Tensor) -> Tensor:
         """Return the valid rows that a decoder's outputs stand for.
 
         Their gradient is that of `expectation`: choosing a level, clipping and
         rounding are passed straight through.
         """
-        valid = self.confine(outputs.detach())
-        steps = ((valid - self._whole_origin) / self._whole_step).round()
-        rounded = self._whole_origin + steps * self._whole_step
-        valid = torch.where(self._whole_step > 0, rounded, valid)
         soft = self.expectation(outputs)
-        return valid + (soft - soft.detach())
+        return self.nearest_valid(outputs.detach()) + (soft - soft.detach())
 
     def _peaks(self, scores: Tensor) -> Tensor:
         """Give each entry the largest score in its column."""

@@ -39,9 +39,22 @@ class Schema:
         dtypes = [table.describe_dtype(j) for j in range(table.n_columns)]
         return cls(columns, table.library, dtypes)
 
+    @classmethod
+    def standard(cls, n_columns: int) -> Self:
+        """Describe an array of numbers that need no encoding."""
+        return cls(
+            [NumericColumn.unbounded(j) for j in range(n_columns)],
+            "numpy",
+            [{"name": "float64"}] * n_columns,
+        )
+
     def to_state(self) -> State:
         """Return the schema in built-in types."""
-        return {**vars(self), "columns": [dict(vars(c)) for c in self.columns]}
+        return {
+            "columns": [dict(vars(c)) for c in self.columns],
+            "library": self.library,
+            "dtypes": self.dtypes,
+        }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -68,6 +81,16 @@ class Schema:
     def constant(self) -> Array:
         """The mask of columns that never varied in training."""
         return np.array([column.constant for column in self.columns])
+
+    @property
+    def n_varying(self) -> int:
+        """The number of columns that are not constant."""
+        return int(np.sum(~self.constant))
+
+    @cached_property
+    def log_scales(self) -> Array:
+        """By how much encoding each column raises a log-density."""
+        return np.log([getattr(column, "scale", 1) or 1 for column in self.columns])
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -142,17 +165,22 @@ class Schema:
         """Standardise the numbers, and spread the categories one-hot."""
         return np.hstack([c.encode(values[:, j]) for j, c in enumerate(self.columns)])
 
-    def decode(self, encoded: Array) -> Array:
+    def decode(self, encoded: Array, *, clip: bool = True) -> Array:
         """Undo `encode`, taking the strongest level of each categorical column.
 
-        Numbers go within the training range, whole where they must be.
+        Numbers are whole where they must be and, with ``clip``, within the training
+        range.
         """
         return np.column_stack(
             [
-                column.decode(encoded[:, span])
+                column.decode(encoded[:, span], clip=clip)
                 for column, span in zip(self.columns, self.spans, strict=True)
             ]
         )
+
+    def sum_by_column(self, entries: Array) -> Array:
+        """Add up each column's entries."""
+        return np.column_stack([entries[:, span].sum(axis=1) for span in self.spans])
 
     def write(
         self, table: Table, values: Array, where: Array, *, exact: bool = False

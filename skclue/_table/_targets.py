@@ -1,5 +1,6 @@
-"""Read a target."""
+"""Read a target, and tell which task it poses."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,10 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from .._typing import Array
+from ._names import listing
+
+TASKS = ("auto", "regression", "classification")
+_FEW_WHOLE_VALUES = 20
 
 
 class Target(NamedTuple):
@@ -14,6 +19,32 @@ class Target(NamedTuple):
 
     values: Array
     is_labels: bool
+
+    def classes(self) -> Array:
+        """Return the sorted labels of a classification."""
+        classes = np.unique(self.values)
+        if len(classes) < 2:
+            raise ValueError(
+                f"y has only one class, {listing(classes)}. Classification needs two "
+                "or more."
+            )
+        if not self.is_labels and len(classes) > 2 and np.any(classes % 1):
+            examples = listing(classes[classes % 1 > 0][:3])
+            raise ValueError(
+                f"y is continuous, with values such as {examples}. Use "
+                "BayesianMLPRegressor or task='regression', or give y a category dtype."
+            )
+        return classes
+
+    def numbers(self) -> Array:
+        """Return the target of a regression."""
+        if self.values.dtype.kind not in "biuf":
+            raise ValueError(
+                f"Regression needs numbers, but y holds {str(self.values[0])!r}. "
+                "Convert y to numbers, or use BayesianMLPClassifier or "
+                "task='classification'."
+            )
+        return self.values.astype(np.float64)
 
 
 def read_target(y: Any, n_rows: int, owner: str) -> Target:
@@ -45,3 +76,19 @@ def read_target(y: Any, n_rows: int, owner: str) -> Target:
             "must be all real numbers, all text or all truth values."
         )
     return Target(values, has_category_dtype or content in {"string", "boolean"})
+
+
+def infer_task(target: Target) -> str:
+    """Tell classification from regression."""
+    distinct = np.unique(target.values)
+    if target.is_labels or len(distinct) == 2:
+        return "classification"
+    if len(distinct) <= _FEW_WHOLE_VALUES and not np.any(distinct % 1):
+        warnings.warn(
+            f"y holds only {len(distinct)} different whole numbers, and is treated as "
+            "a quantity. Pass task='classification' if they are classes, or "
+            "task='regression' to silence this warning.",
+            UserWarning,
+            stacklevel=3,
+        )
+    return "regression"

@@ -2,6 +2,5 @@
 
 from ._classifier import BayesianMLPClassifier
 from ._regressor import BayesianMLPRegressor
-from ._uncertainty import Uncertainty
 
-__all__ = ["BayesianMLPClassifier", "BayesianMLPRegressor", "Uncertainty"]
+__all__ = ["BayesianMLPClassifier", "BayesianMLPRegressor"]

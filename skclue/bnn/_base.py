@@ -13,6 +13,7 @@ from .._parameters import check_count, check_option, check_real
 from .._table import Layout, Target, read_target
 from .._training import numpy_generator, resolve_device
 from .._typing import Array, ColumnSpec, Seed, TableLike
+from .._uncertainty import Uncertainty
 from ._chains import run_chains
 from ._diagnostics import diagnose, warn_of_trouble
 from ._gaps import Gaps
@@ -22,7 +23,6 @@ from ._network import StackedMLP
 from ._plan import Plan, default_batch_size, default_steps
 from ._posterior import L, Posterior
 from ._prior import Prior
-from ._uncertainty import Uncertainty
 
 
 class BayesianMLP(TableEstimator, ABC, Generic[L]):

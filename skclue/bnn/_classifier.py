@@ -7,9 +7,9 @@ from sklearn.base import ClassifierMixin
 
 from .._table import Target, listing
 from .._typing import Array, TableLike
+from .._uncertainty import Uncertainty
 from ._base import BayesianMLP
 from ._likelihoods import Categorical
-from ._uncertainty import Uncertainty
 
 
 class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
@@ -153,20 +153,8 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
         return np.exp(both[:, 3:]), Uncertainty(*both[:, :3].T.copy())
 
     def _learn_target(self, target: Target) -> int:
-        classes = np.unique(target.values)
-        if len(classes) < 2:
-            raise ValueError(
-                f"y has only one class, {listing(classes)}. A classifier needs two "
-                "or more."
-            )
-        if not target.is_labels and len(classes) > 2 and np.any(classes % 1):
-            examples = listing(classes[classes % 1 > 0][:3])
-            raise ValueError(
-                f"y is continuous, with values such as {examples}. "
-                "Use BayesianMLPRegressor, or give y a category dtype."
-            )
-        self.classes_ = classes
-        return len(classes)
+        self.classes_ = target.classes()
+        return len(self.classes_)
 
     def _encode_target(self, target: Target) -> Array:
         positions = pd.Index(self.classes_).get_indexer(target.values)

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from .._training import chunk_rows
+from .._uncertainty import KINDS
 from ._gaps import N_DRAWS, Gaps, count_most_gaps
 from ._likelihoods import Likelihood
 from ._network import StackedMLP
-from ._uncertainty import KINDS
 
 L = TypeVar("L", bound=Likelihood)
 

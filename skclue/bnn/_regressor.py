@@ -1,15 +1,14 @@
 """The Bayesian regressor."""
 
-import numpy as np
 import torch
 from sklearn.base import RegressorMixin
 
 from .._parameters import check_real
 from .._table import Target, centre_and_scale
 from .._typing import Array, TableLike
+from .._uncertainty import Uncertainty
 from ._base import BayesianMLP
 from ._likelihoods import Gaussian
-from ._uncertainty import Uncertainty
 
 # A constant target has no scale of its own, so it gets this share of its size.
 _SCALE_OF_A_CONSTANT = 1e-9
@@ -154,14 +153,14 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[Gaussian]):
         return self._decode_target(ends)
 
     def _learn_target(self, target: Target) -> int:
-        self._centre, scale = centre_and_scale(self._numbers(target))
+        self._centre, scale = centre_and_scale(target.numbers())
         self._uncertainty_unit = scale or _SCALE_OF_A_CONSTANT * (
             abs(self._centre) or 1
         )
         return 2
 
     def _encode_target(self, target: Target) -> Array:
-        return (self._numbers(target) - self._centre) / self._uncertainty_unit
+        return (target.numbers() - self._centre) / self._uncertainty_unit
 
     def _decode_target(self, encoded: Array) -> Array:
         return encoded * self._uncertainty_unit + self._centre
@@ -172,12 +171,3 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[Gaussian]):
         ).T
         uncertainty = Uncertainty(*(part * self._uncertainty_unit for part in parts))
         return self._decode_target(mean), uncertainty
-
-    @staticmethod
-    def _numbers(target: Target) -> Array:
-        if target.values.dtype.kind not in "biuf":
-            raise ValueError(
-                f"A regressor needs numbers, but y holds {str(target.values[0])!r}. "
-                "Convert y to numbers, or use BayesianMLPClassifier."
-            )
-        return target.values.astype(np.float64)

@@ -2,5 +2,7 @@
 
 from ._clue import CLUEExplainer
 from ._explanation import Explanation
+from ._sensitivity import SensitivityExplainer
+from ._ufido import UFIDOExplainer
 
-__all__ = ["CLUEExplainer", "Explanation"]
+__all__ = ["CLUEExplainer", "Explanation", "SensitivityExplainer", "UFIDOExplainer"]

@@ -1,6 +1,5 @@
 """Prepare and fit the estimators that an explainer owns."""
 
-import warnings
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -11,29 +10,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from .._base import TableEstimator
-from .._table import Table, Target, declared_categorical, quietly
+from .._table import Table, declared_categorical, quietly
 from .._training import numpy_generator
 from .._typing import Array, ColumnSpec, TableLike
-from ..generative import VAEImputer
+from ..generative._imputer import Imputer
 from ._model import Step, flatten
-
-_FEW_WHOLE_VALUES = 20
-
-
-def infer_task(target: Target) -> str:
-    """Tell classification from regression."""
-    distinct = np.unique(target.values)
-    if target.is_labels or len(distinct) == 2:
-        return "classification"
-    if len(distinct) <= _FEW_WHOLE_VALUES and not np.any(distinct % 1):
-        warnings.warn(
-            f"y holds only {len(distinct)} different whole numbers, and is treated as "
-            "a quantity. Pass task='classification' if they are classes, or "
-            "task='regression' to silence this warning.",
-            UserWarning,
-            stacklevel=4,
-        )
-    return "regression"
 
 
 def raw_steps(estimator: Any) -> Iterator[Step]:
@@ -42,7 +23,7 @@ def raw_steps(estimator: Any) -> Iterator[Step]:
         if not isinstance(step.estimator, TableEstimator):
             return
         yield step
-        if not isinstance(step.estimator, VAEImputer):
+        if not isinstance(step.estimator, Imputer):
             return
 
 

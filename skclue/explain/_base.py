@@ -1,6 +1,7 @@
 """What all explainers share: owning an estimator, and judging counterfactuals by it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -10,14 +11,23 @@ from sklearn.utils import Bunch, Tags
 
 from .._base import TableEstimator
 from .._parameters import check_option, check_real
-from .._table import Schema, Table, as_table, quietly, read_target
-from .._training import gradients_enabled, resolve_device
-from .._typing import Array, TableLike
+from .._table import (
+    TASKS,
+    Schema,
+    Table,
+    as_table,
+    infer_task,
+    quietly,
+    read_target,
+    select_columns,
+)
+from .._training import chunk_rows, gradients_enabled, progress_bar, resolve_device
+from .._typing import Array, ColumnSpec, TableLike
+from .._uncertainty import KINDS
 from ..bnn import BayesianMLPClassifier, BayesianMLPRegressor
-from ..bnn._uncertainty import KINDS
 from . import _assembly as assembly
 from ._explanation import Explanation
-from ._interfaces import Surface
+from ._interfaces import Search, Surface, Trace
 from ._model import Model
 from ._outcome import Outcome, Snapshot, training_references
 from ._probing import probe
@@ -25,12 +35,15 @@ from ._score import trade_off_score
 from ._surfaces import NetworkSurface, PipelineSurface, encodes_alike
 
 _MAX_ROWS_RANKED = 5000
+# About what a generator and a trace hold for each row that a search tries.
+_ELEMENTS_PER_ROW = 1024
 
 
 class Explainer(TransformerMixin, TableEstimator, ABC):
     """Base of the explainers. A subclass says how to search."""
 
     estimator: Any
+    immutable: ColumnSpec
     uncertainty: str
     task: str
     min_drop: float
@@ -46,14 +59,12 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         """Fit what the search needs, and return the schema in which it works."""
 
     @abstractmethod
-    def _held_columns(self, schema: Schema) -> Array:
-        """Check the search settings, and return the mask of columns that they fix."""
+    def _search_settings(self) -> Any:
+        """Check the settings of the search, and return them."""
 
     @abstractmethod
-    def _search(
-        self, schema: Schema, table: Table, values: Array, free: Array, keep_paths: bool
-    ) -> tuple[Array, list[Bunch] | None]:
-        """Return new values for the ``free`` cells, and each row's path if asked."""
+    def _make_search(self, schema: Schema, device: torch.device) -> Search:
+        """Prepare the search on a device."""
 
     def fit(self, X: TableLike, y: Any = None) -> Self:
         """Fit the models that are not frozen, and learn the training percentiles.
@@ -94,8 +105,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                 schema = self._fit_search(table, schema)
             self._keep_schema(schema)
 
-            n_ranked = min(table.n_rows, _MAX_ROWS_RANKED)
-            sample = table.take(np.arange(n_ranked) * table.n_rows // n_ranked)
+            sample = table.thin(_MAX_ROWS_RANKED)
             self._references = training_references(
                 Outcome.of(model, sample), schema.read(table), schema.categorical
             )
@@ -206,7 +216,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             getattr(explanation.uncertainty_before, explanation.kind),
             getattr(explanation.uncertainty_after, explanation.kind),
             explanation.delta,
-            n_varying=int(np.sum(~self._schema.constant)),
+            explanation._schema.n_varying,
         )
 
     def _parts(self) -> list[Any]:
@@ -214,12 +224,12 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         return [self.estimator]
 
     def _choose_estimator(self, y: Any, n_rows: int) -> Any:
-        check_option("task", self.task, ["auto", "regression", "classification"])
+        check_option("task", self.task, TASKS)
         task = self.task
         if assembly.needs_target(self.estimator):
             target = read_target(y, n_rows, type(self).__name__)
             if self.estimator is None:
-                task = assembly.infer_task(target) if task == "auto" else task
+                task = infer_task(target) if task == "auto" else task
                 is_regression = task == "regression"
                 return (
                     BayesianMLPRegressor() if is_regression else BayesianMLPClassifier()
@@ -236,7 +246,10 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         """Check what `set_params` can change after a fit; return the fixed columns."""
         check_option("uncertainty", self.uncertainty, KINDS)
         check_real("min_drop", self.min_drop, below=1, allow_zero=True)
-        return self._held_columns(schema)
+        self._search_settings()
+        return select_columns(
+            self.immutable, schema.names, "immutable", names_first=True
+        )
 
     def _movable_columns(self, schema: Schema) -> Array:
         movable = ~(self._check_settings(schema) | schema.constant)
@@ -252,11 +265,54 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         return movable
 
     def _surface(
-        self, schema: Schema, table: Table, free: Array, device: torch.device
+        self, schema: Schema, table: Table, free: Array, device: torch.device, kind: str
     ) -> Surface:
         """Return the uncertainty that a search for the rows of ``table`` must lower."""
         model = Model.of(self.estimator_)
-        surface = NetworkSurface(model.network._posterior(device), self.uncertainty)
+        surface = NetworkSurface(model.network._posterior(device), kind)
         if encodes_alike(model, schema):
             return surface
         return PipelineSurface(surface, model, schema, table, free)
+
+    def _search(
+        self, schema: Schema, table: Table, values: Array, free: Array, keep_paths: bool
+    ) -> tuple[Array, list[Bunch] | None]:
+        """Return the rows' new values, and their paths if asked."""
+        device, encoded = self._run_device, schema.encode(values)
+        search = self._make_search(schema, device)
+        surface = self._surface(schema, table, free, device, self.uncertainty)
+        rows = torch.tensor(encoded, device=device)
+        movable = torch.tensor(free[:, schema.owners], device=device)
+        per_row = search.n_draws * max(rows.shape[1], _ELEMENTS_PER_ROW)
+        chunks = torch.arange(len(rows), device=device).split(
+            chunk_rows(per_row, device)
+        )
+
+        parts: list[torch.Tensor] = []
+        paths: list[Bunch] = []
+        with progress_bar(len(rows), "Explaining", "row", verbose=self.verbose) as bar:
+            for positions in chunks:
+                part, trace = search.run(surface, rows, movable, positions)
+                parts.append(part)
+                if keep_paths:
+                    paths.extend(self._paths(trace, search.point_name))
+                bar.update(len(positions))
+        found = torch.cat(parts).cpu().numpy()
+        # Decoding is not exact, so a cell that the search left keeps its own value.
+        moved = schema.sum_by_column(found != encoded) > 0
+        found = np.where(moved, self._decode(schema, found), values)
+        return found, paths if keep_paths else None
+
+    def _decode(self, schema: Schema, encoded: Array) -> Array:
+        return schema.decode(encoded)
+
+    def _paths(self, trace: Trace, point_name: str) -> Iterator[Bunch]:
+        unit = Model.of(self.estimator_).network._uncertainty_unit
+        by_row = (tensor.cpu().numpy().swapaxes(0, 1) for tensor in trace)
+        for points, loss, uncertainty in zip(*by_row, strict=True):
+            taken = np.isfinite(loss)
+            yield Bunch(
+                **{point_name: points[taken]},
+                uncertainty=uncertainty[taken] * unit,
+                loss=loss[taken],
+            )

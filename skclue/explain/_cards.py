@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._table import CategoricalColumn
-from ..bnn._uncertainty import KINDS
+from .._uncertainty import KINDS
 
 if TYPE_CHECKING:
     from ._explanation import Explanation

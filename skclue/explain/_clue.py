@@ -1,28 +1,19 @@
 """Counterfactual latent uncertainty explanations."""
 
-from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
-from sklearn.utils import Bunch
 
 from .._parameters import check_count, check_option, check_real
-from .._table import Schema, Table, listing, select_columns
-from .._training import chunk_rows, progress_bar
-from .._typing import Array, ColumnSpec, Seed
+from .._table import Schema
+from .._typing import ColumnSpec, Seed
 from ..generative import VAEImputer
-from . import _assembly as assembly
-from ._base import Explainer
 from ._dense import DenseSearch
-from ._model import Model, unfreeze
-from ._search import Descent, Trace
-
-# About what the decoder and the trace hold for each row in the search.
-_ELEMENTS_PER_ROW = 1024
+from ._generative import GenerativeExplainer
+from ._search import Descent
 
 
-class CLUEExplainer(Explainer):
+class CLUEExplainer(GenerativeExplainer):
     """Explain uncertainty by a small, plausible change that would reduce it.
 
     CLUE searches the latent space of a generative model for a row that is close to
@@ -35,7 +26,7 @@ class CLUEExplainer(Explainer):
     estimator : Bayesian MLP or Pipeline that ends in one, default=None
         The model to explain, in the raw columns. It is cloned and fitted, unless
         wrapped in ``FrozenEstimator``. None picks a Bayesian MLP by `task`.
-    generator : VAEImputer, default=None
+    generator : VAEImputer or VAEACImputer, default=None
         The generative model, cloned or frozen likewise. None is the published one,
         with 4 latents and unit variance.
     method : {"dense"}, default="dense"
@@ -76,7 +67,7 @@ class CLUEExplainer(Explainer):
     ----------
     estimator_ : estimator
         The fitted estimator.
-    generator_ : VAEImputer
+    generator_ : VAEImputer or VAEACImputer
         The fitted generator.
     n_features_in_ : int
         The number of columns seen in `fit`.
@@ -142,33 +133,8 @@ class CLUEExplainer(Explainer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _parts(self) -> list[Any]:
-        if not isinstance(unfreeze(self.generator), VAEImputer | None):
-            raise TypeError(f"generator must be a VAEImputer; got {self.generator!r}.")
-        return [self.generator, self.estimator]
-
-    def _fit_search(self, table: Table, schema: Schema) -> Schema:
-        generator = self.generator
-        if generator is None:
-            generator = VAEImputer(latent_dim=4, decoder_variance="unit")
-        generator = assembly.inherit(generator, self, table, schema.categorical)
-        self.generator_ = assembly.fit_once(generator, table.native, None, self.memory)
-
-        theirs = unfreeze(self.generator_)._schema
-        if (clashes := np.flatnonzero(schema.categorical != theirs.categorical)).size:
-            names = listing(schema.names[j] for j in clashes)
-            raise ValueError(
-                f"The frozen generator reads {names} as numbers, but the explainer or "
-                "its estimator as categories. Fit the generator with these in its "
-                "categorical_features."
-            )
-        return schema.with_encoding_of(theirs)
-
-    def _held_columns(self, schema: Schema) -> Array:
-        self._search_settings()
-        return select_columns(
-            self.immutable, schema.names, "immutable", names_first=True
-        )
+    def _default_generator(self) -> VAEImputer:
+        return VAEImputer(latent_dim=4, decoder_variance="unit")
 
     def _search_settings(self) -> tuple[float, Descent]:
         check_option("method", self.method, ["dense"])
@@ -178,38 +144,5 @@ class CLUEExplainer(Explainer):
             check_count("max_steps", self.max_steps),
         )
 
-    def _search(
-        self, schema: Schema, table: Table, values: Array, free: Array, keep_paths: bool
-    ) -> tuple[Array, list[Bunch] | None]:
-        device = self._run_device
-        search = DenseSearch(
-            unfreeze(self.generator_)._vae(device), *self._search_settings()
-        )
-        surface = self._surface(schema, table, free, device)
-        rows = torch.tensor(schema.encode(values), device=device)
-        movable = torch.tensor(free[:, schema.owners], device=device)
-        size = chunk_rows(max(rows.shape[1], _ELEMENTS_PER_ROW), device)
-
-        found: list[torch.Tensor] = []
-        paths: list[Bunch] = []
-        with progress_bar(len(rows), "Explaining", "row", verbose=self.verbose) as bar:
-            for positions in torch.arange(len(rows), device=device).split(size):
-                counterfactuals, trace = search.run(surface, rows, movable, positions)
-                found.append(counterfactuals)
-                if keep_paths:
-                    paths.extend(self._paths(trace))
-                bar.update(len(positions))
-        return schema.decode(
-            torch.cat(found).cpu().numpy()
-        ), paths if keep_paths else None
-
-    def _paths(self, trace: Trace) -> Iterator[Bunch]:
-        unit = Model.of(self.estimator_).network._uncertainty_unit
-        by_row = (tensor.cpu().numpy().swapaxes(0, 1) for tensor in trace)
-        for points, loss, uncertainty in zip(*by_row, strict=True):
-            taken = np.isfinite(loss)
-            yield Bunch(
-                latent=points[taken],
-                uncertainty=uncertainty[taken] * unit,
-                loss=loss[taken],
-            )
+    def _make_search(self, schema: Schema, device: torch.device) -> DenseSearch:
+        return DenseSearch(self._generator(device), *self._search_settings())

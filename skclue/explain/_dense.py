@@ -8,33 +8,35 @@ It minimises, over a latent code z that starts at the row's own::
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from ._interfaces import LatentSpace, Slope, Surface
-from ._search import Descent, Evaluation, Trace
+from ._interfaces import Generator, Slope, Surface, Trace
+from ._search import Descent, Evaluation
 
 
 @dataclass(frozen=True)
 class DenseSearch:
     """Moves every free cell of a row to wherever the decoder puts it."""
 
-    space: LatentSpace
+    point_name: ClassVar[str] = "latent"
+    n_draws = 1
+
+    generator: Generator
     lambda_0: float
     descent: Descent
 
     def run(
         self, surface: Surface, rows: Tensor, free: Tensor, positions: Tensor
     ) -> tuple[Tensor, Trace]:
-        """Return counterfactuals of the rows at ``positions``, and the way to them.
-
-        ``free`` marks the entries of the encoded ``rows`` that may change.
-        """
-        weight = self.lambda_0 / self.space.layout.n_columns
+        weight = self.lambda_0 / self.generator.layout.n_columns
 
         def realise(latent: Tensor, origins: Tensor) -> Tensor:
-            decoded = self.space.layout.straight_through(self.space.decode(latent))
+            decoded = self.generator.layout.straight_through(
+                self.generator.decode(latent)
+            )
             return decoded.where(free[origins], rows[origins])
 
         def evaluate(points: Tensor, origins: Tensor, slope_at: Slope) -> Evaluation:
@@ -54,5 +56,5 @@ class DenseSearch:
             slope_at = surface.around(rows[origins], origins)
             return partial(evaluate, origins=origins, slope_at=slope_at)
 
-        trace = self.descent.run(objective, self.space.encode(rows[positions]))
+        trace = self.descent.run(objective, self.generator.encode(rows[positions]))
         return realise(trace.best_points(), positions), trace

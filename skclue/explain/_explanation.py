@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 
 from .._table import Schema, wrap
 from .._typing import Array, TableLike
-from ..bnn import Uncertainty
+from .._uncertainty import Uncertainty
 from ._cards import Card, make_card
 from ._outcome import Snapshot
 from ._text import render_text
@@ -56,8 +56,10 @@ class Explanation:
     distance : ndarray of shape (n_samples,)
         ``sum(|delta|) / n_features``.
     paths : list of Bunch or None
-        With ``keep_paths``, each row's search: its ``latent`` code, ``uncertainty``
-        and ``loss`` at the start and after every step.
+        With ``keep_paths``, each row's search: its ``uncertainty`` and ``loss`` at the
+        start and after every step, and where it was. That is a ``latent`` code for
+        CLUE, a ``mask`` of replaced columns for U-FIDO, and a ``delta`` for
+        sensitivity analysis.
     """
 
     original: TableLike

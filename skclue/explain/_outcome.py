@@ -8,8 +8,7 @@ from sklearn.base import is_classifier
 
 from .._table import percentiles, quietly, reference_values
 from .._typing import Array, State, TableLike
-from ..bnn import Uncertainty
-from ..bnn._uncertainty import KINDS
+from .._uncertainty import KINDS, Uncertainty
 from ._model import Model
 
 

@@ -1,5 +1,8 @@
 """One number for how well explanations trade uncertainty against distance."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from .._typing import Array
@@ -8,14 +11,20 @@ from .._typing import Array
 _MAX_COLUMNS = 25
 
 
-def trade_off_score(before: Array, after: Array, delta: Array, n_varying: int) -> float:
+def trade_off_score(
+    before: Array,
+    after: Array,
+    delta: Array,
+    n_varying: int,
+    average: Callable[[Array], Any] = np.mean,
+) -> float:
     """Return ``1 - hypot(remaining uncertainty, distance)``.
 
     Changing nothing scores 0, and removing all uncertainty without moving scores 1.
     The distance of a row counts in proportion to its uncertainty before.
     """
     was_uncertain = before.sum() > 0
-    remaining = after.sum() / before.sum() if was_uncertain else 1.0
+    remaining = average(after) / average(before) if was_uncertain else 1.0
     moved = np.average(
         np.abs(delta).sum(axis=1), weights=before if was_uncertain else None
     )

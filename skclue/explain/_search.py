@@ -7,6 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ._interfaces import Trace
+
 
 class Evaluation(NamedTuple):
     """An objective at some points, a row of each tensor per point."""
@@ -22,19 +24,6 @@ Objective = Callable[[Tensor], Callable[[Tensor], Evaluation]]
 # Finding out which rows have stopped makes the host wait for a GPU. There they are
 # carried along, and ignored, for this many steps.
 _STEPS_PER_PRUNING_OFF_CPU = 10
-
-
-class Trace(NamedTuple):
-    """Every step of every row; the step is the first axis, and the start is step 0."""
-
-    points: Tensor
-    #: Infinite at the steps that a row did not take.
-    loss: Tensor
-    uncertainty: Tensor
-
-    def best_points(self) -> Tensor:
-        """Return the point of lowest loss that each row visited."""
-        return self.points.take_along_dim(self.loss.argmin(0)[None, :, None], dim=0)[0]
 
 
 @dataclass(frozen=True)

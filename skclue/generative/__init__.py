@@ -1,5 +1,7 @@
-"""Generative models of a table: imputers, and the latent spaces that CLUE searches."""
+"""Generative models of a table: imputers, latent spaces and the ground truth."""
 
-from ._imputer import VAEImputer
+from ._ground_truth import GroundTruth
+from ._vae_imputer import VAEImputer
+from ._vaeac_imputer import VAEACImputer
 
-__all__ = ["VAEImputer"]
+__all__ = ["GroundTruth", "VAEACImputer", "VAEImputer"]

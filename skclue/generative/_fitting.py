@@ -1,78 +1,128 @@
-"""Train a VAE through skorch."""
+"""Train an autoencoder through skorch.
 
+The learning rate stays level for two thirds of the steps, and then falls to zero.
+"""
+
+import copy
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
-from skorch.callbacks import LRScheduler
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from tqdm.auto import tqdm
 
 from .._training import (
-    STEPS_PER_EPOCH,
     Learner,
     endless_batches,
-    normal_like,
     progress_bar,
     torch_generator,
     training,
 )
-from ._vae import VAE
+from ._autoencoder import Autoencoder
 
-_LEARNING_RATE = 1e-2
-_BATCH_SIZE = 128
-_MAX_HIDDEN_SHARE = 0.6
+_LEVEL_SHARE = 2 / 3
+_WARM_UP_STEPS = 50
+_STEPS_PER_AVERAGING = 10
+
+_MIN_HELD_OUT_ROWS, _MAX_HELD_OUT_ROWS = 5, 1000
+_PATIENCE_STEPS = 400
 
 
-class _NegativeBound(Learner):
-    """Minus the mean evidence lower bound of the rows' known cells.
+class AutoencoderLearner(Learner):
+    """Adam on an autoencoder's loss, with a moving average of the weights."""
 
-    Each row is also shown with further cells hidden, so that the encoder meets every
-    pattern of gaps even if the training rows have none. That copy does not train the
-    decoder, which would otherwise blur itself to suit the encoder's approximation.
-    """
-
-    def __init__(self, vae: VAE, generator: torch.Generator) -> None:
+    def __init__(self, network: Autoencoder, generator: torch.Generator) -> None:
         super().__init__()
-        self.vae = vae
-        self.generator = generator
-        self.optimiser = torch.optim.Adam(
-            vae.parameters(), _LEARNING_RATE, betas=(0.9, 0.99), fused=True
+        self.network, self.generator = network, generator
+        self.optimiser = torch.optim.AdamW(
+            network.parameters(),
+            betas=(0.9, 0.99),
+            weight_decay=network.weight_decay,
+            fused=True,
         )
+        self.average = parameters_to_vector(network.parameters()).detach()
+        self.n_done = 0
+        #: The steps over which the rate falls, once they are known.
+        self.cooling = range(0)
 
     def forward(self, rows: Tensor) -> Tensor:
-        vae = self.vae
-        rows = torch.cat([rows, self._hide_cells(rows)])
-        mean, std = vae.posterior(rows)
-        noise = normal_like(mean, self.generator)
-        as_given, with_gaps = (mean + std * noise).chunk(2)
-        fixed = {name: w.detach() for name, w in vae.decoder.named_parameters()}
-        outputs = torch.cat(
-            [
-                vae.decoder(as_given),
-                torch.func.functional_call(vae.decoder, fixed, with_gaps),
+        share = min(1.0, (self.n_done + 1) / _WARM_UP_STEPS)
+        if self.n_done in self.cooling:
+            share *= (self.cooling.stop - self.n_done) / len(self.cooling)
+        self.optimiser.param_groups[0]["lr"] = share * self.network.learning_rate
+        return self.network.losses(rows, self.generator).mean()
+
+    @torch.no_grad()
+    def after_step(self) -> None:
+        self.n_done += 1
+        if self.n_done % _STEPS_PER_AVERAGING == 0:
+            # The memory is short at first, so that the start is soon forgotten.
+            rate = max(0.1, 3 / (2 + self.n_done / _STEPS_PER_AVERAGING))
+            self.average.lerp_(parameters_to_vector(self.network.parameters()), rate)
+
+    def epochs(
+        self, rows: Tensor, n_steps: int, rng: np.random.Generator, bar: tqdm
+    ) -> Iterator[None]:
+        """Train until ``n_steps`` are done in all, pausing after each epoch."""
+        batches = endless_batches([rows], self.network.batch_size, rng)
+        with training(self, [rows], batches, n_steps) as run_epoch:
+            while self.n_done < n_steps:
+                bar.update(len(run_epoch(self.n_done)))
+                yield
+
+
+def fit_autoencoder(
+    network: Autoencoder,
+    rows: Tensor,
+    n_steps: int,
+    rng: np.random.Generator,
+    *,
+    stop_early: bool,
+    verbose: bool,
+) -> int:
+    """Train in place for at most ``n_steps``, and return how many were kept."""
+    learner = AutoencoderLearner(network, torch_generator(rng, rows.device))
+    n_level, n_held_out = round(n_steps * _LEVEL_SHARE), len(rows) // 10
+    with progress_bar(
+        n_steps, "Training the generator", "step", verbose=verbose
+    ) as bar:
+        if stop_early and n_held_out >= _MIN_HELD_OUT_ROWS:
+            shuffled = rows[
+                torch.tensor(rng.permutation(len(rows)), device=rows.device)
             ]
-        )
-        divergence = 0.5 * (mean.square() + std.square() - 1) - std.log()
-        return (divergence.sum(-1) - vae.likelihood.log_prob(outputs, rows)).mean()
+            held_out, others = shuffled.tensor_split(
+                [min(n_held_out, _MAX_HELD_OUT_ROWS)]
+            )
+            _keep_best_epoch(
+                learner, learner.epochs(others, n_level, rng, bar), held_out
+            )
+            n_level = learner.n_done
+            n_steps = round(n_level / _LEVEL_SHARE)
+            bar.total = bar.n + n_steps - n_level
+        learner.cooling = range(n_level, n_steps)
+        for _ in learner.epochs(rows, n_steps, rng, bar):
+            pass
+    return n_steps
 
-    def _hide_cells(self, rows: Tensor) -> Tensor:
-        layout = self.vae.layout
-        luck = rows.new_empty(len(rows), 1 + layout.n_columns)
-        luck.uniform_(generator=self.generator)
-        hidden = luck[:, 1:] < luck[:, :1] * _MAX_HIDDEN_SHARE
-        return rows.masked_fill(hidden.index_select(1, layout.owners), torch.nan)
 
-
-def fit_vae(
-    vae: VAE, rows: Tensor, n_steps: int, rng: np.random.Generator, *, verbose: bool
+def _keep_best_epoch(
+    learner: AutoencoderLearner, epochs: Iterator[None], held_out: Tensor
 ) -> None:
-    """Maximise the evidence lower bound of ``rows``, in place."""
-    learner = _NegativeBound(vae, torch_generator(rng, rows.device))
-    batches = endless_batches([rows], _BATCH_SIZE, rng)
-    decay = LRScheduler("CosineAnnealingLR", T_max=math.ceil(n_steps / STEPS_PER_EPOCH))
-    with (
-        progress_bar(n_steps, "Training the VAE", "step", verbose=verbose) as bar,
-        training(learner, [rows], batches, n_steps, [decay]) as run_epoch,
-    ):
-        for n_done in range(0, n_steps, STEPS_PER_EPOCH):
-            bar.update(len(run_epoch(n_done)))
+    """Train while it helps the held-out rows, and go back to the best average."""
+    judged = copy.deepcopy(learner.network).requires_grad_(False)
+    lowest, best_step, best_weights = math.inf, 0, learner.average
+    for _ in epochs:
+        vector_to_parameters(learner.average, judged.parameters())
+        loss = float(judged.held_out_loss(held_out))
+        if loss < lowest:
+            lowest, best_step, best_weights = (
+                loss,
+                learner.n_done,
+                learner.average.clone(),
+            )
+        elif learner.n_done >= 2 * best_step + _PATIENCE_STEPS:
+            break
+    vector_to_parameters(best_weights, learner.network.parameters())
+    learner.n_done = best_step

@@ -2,20 +2,54 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from .._table import Layout
+from .._training import normal_like
 
 # In standard deviations. Repeated values would otherwise draw a variance to zero.
 _MIN_STD = 0.1
+_MIN_LATENT_STD = 1e-3
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 
-def normal_log_prob(values: Tensor, mean: Tensor | float, std: Tensor) -> Tensor:
-    """Return the log-density of each value."""
-    return -0.5 * ((values - mean) / std).square() - std.log() - _HALF_LOG_2PI
+class Normal(NamedTuple):
+    """Independent Gaussians. Unlike torch's, they draw from a private generator."""
+
+    mean: Tensor
+    std: Tensor
+
+    @classmethod
+    def standard(cls, like: Tensor) -> Self:
+        return cls(like.new_zeros(()), like.new_ones(()))
+
+    @classmethod
+    def of_codes(cls, outputs: Tensor) -> Self:
+        """Read a network's outputs as means, followed by unconstrained spreads."""
+        mean, raw_std = outputs.chunk(2, dim=-1)
+        return cls(mean, softplus(raw_std) + _MIN_LATENT_STD)
+
+    def log_prob(self, values: Tensor) -> Tensor:
+        scores = (values - self.mean) / self.std
+        return -0.5 * scores.square() - self.std.log() - _HALF_LOG_2PI
+
+    def sample(self, generator: torch.Generator) -> Tensor:
+        return self.mean + self.std * normal_like(self.mean, generator)
+
+    def divergence(self) -> Tensor:
+        """Return the KL divergence of each row from the standard normal."""
+        squares = self.mean.square() + self.std.square()
+        return (0.5 * (squares - 1) - self.std.log()).sum(-1)
+
+
+def perturb(logits: Tensor, generator: torch.Generator) -> Tensor:
+    """Add Gumbel noise, after which the largest is a draw from the softmax."""
+    luck = torch.empty_like(logits).uniform_(generator=generator)
+    return logits - (-luck.log()).log()
 
 
 @dataclass(frozen=True)
@@ -34,18 +68,24 @@ class RowLikelihood:
         """Return the means of the numbers and the logits of the categories."""
         return outputs[..., : self.layout.width]
 
+    def numbers(self, outputs: Tensor) -> Normal:
+        """Return the distribution of the numeric entries."""
+        if not self.learns_variance:
+            return Normal(self.locations(outputs), outputs.new_ones(()))
+        locations, raw_std = outputs.chunk(2, dim=-1)
+        return Normal(locations, softplus(raw_std) + _MIN_STD)
+
     def log_prob(self, outputs: Tensor, rows: Tensor) -> Tensor:
         """Return the log-likelihood of each row's known cells."""
-        locations, known_rows = self.locations(outputs), rows.nan_to_num()
-        if self.learns_variance:
-            std = (
-                torch.nn.functional.softplus(outputs[..., self.layout.width :])
-                + _MIN_STD
-            )
-        else:
-            std = outputs.new_ones(())
-        entries = normal_log_prob(known_rows, locations, std)
+        known_rows = rows.nan_to_num()
+        entries = self.numbers(outputs).log_prob(known_rows)
         if self.layout.has_categories:
-            labels = self.layout.log_softmax(locations) * known_rows
+            labels = self.layout.log_softmax(self.locations(outputs)) * known_rows
             entries = torch.where(self.layout.categorical, labels, entries)
-        return entries.masked_fill(rows.isnan(), 0).sum(-1)
+        return entries.masked_fill(rows.isnan() | self.layout.constant, 0).sum(-1)
+
+    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
+        """Draw rows, in which the drawn level of a category has the highest score."""
+        labels = perturb(self.locations(outputs), generator)
+        numbers = self.numbers(outputs).sample(generator)
+        return torch.where(self.layout.categorical, labels, numbers)

@@ -1,51 +1,66 @@
 """A variational autoencoder of incomplete rows (Antorán, 2019, section 2.3.1)."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from ._layers import ResidualMLP
-from ._likelihood import RowLikelihood, normal_log_prob
+from ._autoencoder import Autoencoder, Shape
+from ._layers import ResidualMLP, with_flags
+from ._likelihood import Normal, RowLikelihood
+from ._masks import random_cells, uniform
 
-_MIN_LATENT_STD = 1e-3
+_MAX_HIDDEN_SHARE = 0.6
 
 
-class VAE(nn.Module):
+class VAE(Autoencoder):
     """An encoder that is told which cells are missing, and a decoder of all of them."""
 
-    def __init__(
-        self, likelihood: RowLikelihood, latent_dim: int, width: int, depth: int
-    ) -> None:
-        super().__init__()
-        self.likelihood = likelihood
-        self.layout = likelihood.layout
+    learning_rate = 1e-2
+    batch_size = 128
+    default_width = 128
+    n_candidates = 16
+    n_draws_to_fill_in = 64
+
+    def __init__(self, likelihood: RowLikelihood, shape: Shape) -> None:
+        super().__init__(likelihood, shape)
+        latent_dim, width, depth = shape
         self.encoder = ResidualMLP(2 * self.layout.width, width, depth, 2 * latent_dim)
         self.decoder = ResidualMLP(latent_dim, width, depth, likelihood.n_outputs)
 
-    def posterior(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the mean and standard deviation of q(z | known cells)."""
-        inputs = torch.cat([rows.nan_to_num(), rows.isnan()], dim=-1)
-        mean, raw_std = self.encoder(inputs).chunk(2, dim=-1)
-        return mean, nn.functional.softplus(raw_std) + _MIN_LATENT_STD
+    def losses(self, rows: Tensor, generator: torch.Generator) -> Tensor:
+        """Return minus the evidence lower bound of the rows' known cells.
 
-    def encode(self, rows: Tensor) -> Tensor:
-        """Return each row's mean latent code."""
-        return self.posterior(rows)[0]
-
-    def decode(self, latent: Tensor) -> Tensor:
-        """Return the means of the numbers and the logits of the categories."""
-        return self.likelihood.locations(self.decoder(latent))
-
-    def fill_in(self, rows: Tensor, noise: Tensor) -> Tensor:
-        """Return every cell's expectation given the known ones.
-
-        ``noise`` holds standard normal draws, (draws, latents), that all rows share.
-        Importance weights correct for the encoder being only an approximation.
+        Each row is also shown with further cells hidden, so that the encoder meets
+        gaps even if the training rows have none. That copy does not train the decoder,
+        which would otherwise blur itself to suit the encoder's approximation.
         """
-        mean, std = self.posterior(rows)
-        latent = mean + std * noise[:, None]
-        outputs = self.decoder(latent)
-        prior = normal_log_prob(latent, 0.0, latent.new_ones(()))
-        log_ratio = (prior - normal_log_prob(latent, mean, std)).sum(-1)
-        weights = (self.likelihood.log_prob(outputs, rows) + log_ratio).softmax(0)
+        shares = uniform(rows, 1, generator) * _MAX_HIDDEN_SHARE
+        hidden = random_cells(self.layout, shares, generator)
+        rows = torch.stack([rows, rows.masked_fill(hidden, torch.nan)])
+        posterior = self.posterior(rows)
+        as_given, with_gaps = posterior.sample(generator)
+        fixed = {name: w.detach() for name, w in self.decoder.named_parameters()}
+        outputs = torch.stack(
+            [
+                self.decoder(as_given),
+                torch.func.functional_call(self.decoder, fixed, with_gaps),
+            ]
+        )
+        bounds = self.likelihood.log_prob(outputs, rows) - posterior.divergence()
+        return -bounds.mean(0)
+
+    def posterior(self, rows: Tensor) -> Normal:
+        return Normal.of_codes(self.encoder(with_flags(rows)))
+
+    def generate(self, codes: Tensor) -> Tensor:
+        return self.decoder(codes)
+
+    def conditional(self, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        # Importance weights correct for the encoder being only an approximation.
+        return self.weigh(rows, noise)
+
+    def fill_in(self, rows: Tensor) -> Tensor:
+        outputs, log_weights = self.conditional(
+            rows, self.noise[: self.n_draws_to_fill_in]
+        )
         expected = self.layout.expectation(self.likelihood.locations(outputs))
-        return (weights.unsqueeze(-1) * expected).sum(0)
+        return (log_weights.softmax(0).unsqueeze(-1) * expected).sum(0)

@@ -145,7 +145,7 @@ def test_finite_differences_give_the_exact_gradient(fitted, kind):
     schema, table, values = direct._read_table(GAPPY[:30])
     rows, free = torch.tensor(schema.encode(values)), ~np.isnan(values)
     exact, found = (
-        e._surface(schema, table, free, torch.device("cpu"))
+        e._surface(schema, table, free, torch.device("cpu"), kind)
         .around(rows, torch.arange(30))(rows)[1]
         .numpy()
         for e in (direct, behind)

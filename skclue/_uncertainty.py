@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from .._typing import Array
+import numpy as np
+
+from ._typing import Array
 
 KINDS = ("total", "aleatoric", "epistemic")
 
@@ -30,3 +32,8 @@ class Uncertainty:
     total: Array
     aleatoric: Array
     epistemic: Array
+
+
+def pure_noise(amount: Array) -> Uncertainty:
+    """Return the uncertainty of a ground truth, which has nothing left to learn."""
+    return Uncertainty(amount, amount.copy(), np.zeros_like(amount))

@@ -7,15 +7,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from sklearn import config_context
 
-from skclue import VAEImputer
+from skclue import VAEACImputer, VAEImputer
 from skclue._table import Layout, Schema, as_table
 from skclue.generative._likelihood import RowLikelihood
 
-from ..helpers import customers, numbers, quick_imputer
+from ..helpers import customers, numbers, quick_imputer, quick_vaeac
+
+both = pytest.mark.parametrize("make", [quick_imputer, quick_vaeac])
 
 
 @pytest.mark.parametrize("gaps_in_training", [True, False])
-def test_imputations_approach_the_exact_conditional_mean(gaps_in_training):
+@pytest.mark.parametrize("kind", [VAEImputer, VAEACImputer])
+def test_imputations_approach_the_exact_conditional_mean(kind, gaps_in_training):
     rng = np.random.default_rng(0)
     covariance = 0.8 ** np.abs(np.subtract.outer(np.arange(10), np.arange(10)))
     X = rng.multivariate_normal(np.zeros(10), covariance, 1000)
@@ -25,14 +28,15 @@ def test_imputations_approach_the_exact_conditional_mean(gaps_in_training):
         weights = np.linalg.solve(covariance[np.ix_(~lost, ~lost)], row[~lost])
         row[lost] = covariance[np.ix_(lost, ~lost)] @ weights
 
-    imputer = VAEImputer(n_steps=1000, random_state=0)
+    imputer = kind(random_state=0)
     filled = imputer.fit(incomplete if gaps_in_training else X).transform(incomplete)
     # Filling in the mean would be off by 0.87.
     assert np.sqrt(np.mean((filled - exact)[hidden] ** 2)) < 0.2
     assert_array_equal(filled[~hidden], X[~hidden])
 
 
-def test_learns_mixed_columns_though_no_row_is_complete():
+@both
+def test_learns_mixed_columns_though_no_row_is_complete(make):
     rng = np.random.default_rng(0)
     kind = rng.integers(3, size=600)
     X = pd.DataFrame(
@@ -43,7 +47,7 @@ def test_learns_mixed_columns_though_no_row_is_complete():
         }
     )
     hidden = np.eye(3, dtype=bool)[np.arange(600) % 3]
-    filled = quick_imputer(n_steps=800, width=64).fit_transform(X.mask(hidden))
+    filled = make(n_steps=800, width=64).fit_transform(X.mask(hidden))
     pd.testing.assert_series_equal(filled.dtypes, X.dtypes)
     assert np.mean(filled["kind"] == X["kind"]) > 0.98
     assert np.abs(filled["size"] - X["size"])[hidden[:, 1]].mean() < 1.5
@@ -66,10 +70,11 @@ def test_row_likelihood_sums_the_known_cells(learns_variance):
     assert_allclose(result, [number + label, label, number])
 
 
-def test_codes_decode_to_the_rows_that_they_came_from():
+@both
+def test_codes_decode_to_the_rows_that_they_came_from(make):
     X, _ = customers(300)
     X["limit"] = X["income"] / 10 + 500
-    imputer = quick_imputer(n_steps=600, width=64).fit(X)
+    imputer = make(n_steps=600, width=64).fit(X)
     codes = imputer.encode(X)
     rebuilt = imputer.decode(codes)
     assert codes.shape == (300, imputer.latent_dim_)
@@ -79,22 +84,25 @@ def test_codes_decode_to_the_rows_that_they_came_from():
         imputer.decode(codes[:, :2])
 
 
-def test_a_row_is_filled_alike_in_any_company():
+@both
+def test_a_row_is_filled_alike_in_any_company(make):
     X = numbers(300)[0]
     X[np.random.default_rng(0).random(X.shape) < 0.4] = np.nan
-    imputer = quick_imputer().fit(X)
+    imputer = make().fit(X)
     alone = np.concatenate([imputer.transform(row[None]) for row in X[::30]])
     assert_allclose(imputer.transform(X)[::30], alone, rtol=1e-10)
 
 
-def test_whole_columns_are_rounded_unless_that_is_turned_off():
+@both
+def test_whole_columns_are_rounded_unless_that_is_turned_off(make):
     X = numbers()[0]
     X[::4, 2] = np.nan
-    assert not np.any(quick_imputer().fit_transform(X)[::4, 2] % 1)
-    assert np.all(quick_imputer(integer_features=None).fit_transform(X)[::4, 2] % 1)
+    assert not np.any(make().fit_transform(X)[::4, 2] % 1)
+    assert np.all(make(integer_features=None).fit_transform(X)[::4, 2] % 1)
 
 
-def test_polars_nulls_and_nans_are_both_filled():
+@both
+def test_polars_nulls_and_nans_are_both_filled(make):
     X = pl.DataFrame(
         {
             "n": [1.0, 2.5, None, float("nan")],
@@ -102,16 +110,17 @@ def test_polars_nulls_and_nans_are_both_filled():
             "c": [*"ab", None, "a"],
         }
     )
-    filled = quick_imputer().fit_transform(X)
+    filled = make().fit_transform(X)
     assert filled.schema == X.schema
     assert not as_table(filled).missing().any()
 
 
-def test_columns_that_never_varied_are_filled_with_what_is_known():
+@both
+def test_columns_that_never_varied_are_filled_with_what_is_known(make):
     X = pd.DataFrame(
         {"x": [1.0, 2.0], "one": [0.1, None], "c": ["a", None], "none": np.nan}
     )
-    assert quick_imputer().fit_transform(X).iloc[1].tolist() == [2, 0.1, "a", 0]
+    assert make().fit_transform(X).iloc[1].tolist() == [2, 0.1, "a", 0]
 
 
 @pytest.mark.parametrize(
@@ -126,3 +135,13 @@ def test_set_output_overrides_the_container(name, frame, given):
     for result in results:
         assert isinstance(result, frame)
         assert_array_equal(result, quick_imputer().fit_transform(X))
+
+
+@both
+def test_automatic_training_stops_before_it_memorises_noise(make):
+    X, new = np.random.default_rng(0).normal(size=(2, 100, 8))
+    stopped, long = (make(n_steps=n, width=48).fit(X) for n in ("auto", 1000))
+    assert stopped.n_steps_ < long.n_steps_ == 1000
+    new[:, 0] = np.nan
+    # Nothing can be told from the other columns, so the best guess is 0.
+    assert stopped.transform(new)[:, 0].std() < 0.7 * long.transform(new)[:, 0].std()

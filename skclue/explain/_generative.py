@@ -1,0 +1,52 @@
+"""What the explainers that own a generative model share."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._table import Schema, Table, listing
+from ..generative._imputer import Imputer
+from . import _assembly as assembly
+from ._base import Explainer
+from ._interfaces import Generator
+from ._model import unfreeze
+
+
+class GenerativeExplainer(Explainer):
+    """Keeps counterfactuals plausible with an imputer, and works in its encoding."""
+
+    generator: Any
+
+    @abstractmethod
+    def _default_generator(self) -> Imputer:
+        """Return what ``generator=None`` stands for."""
+
+    def _parts(self) -> list[Any]:
+        if not isinstance(unfreeze(self.generator), Imputer | None):
+            raise TypeError(
+                "generator must be a VAEImputer or a VAEACImputer; got "
+                f"{self.generator!r}."
+            )
+        return [self.generator, self.estimator]
+
+    def _fit_search(self, table: Table, schema: Schema) -> Schema:
+        generator = self.generator
+        if generator is None:
+            generator = self._default_generator()
+        generator = assembly.inherit(generator, self, table, schema.categorical)
+        self.generator_ = assembly.fit_once(generator, table.native, None, self.memory)
+
+        theirs = unfreeze(self.generator_)._schema
+        if (clashes := np.flatnonzero(schema.categorical != theirs.categorical)).size:
+            names = listing(schema.names[j] for j in clashes)
+            raise ValueError(
+                f"The frozen generator reads {names} as numbers, but the explainer or "
+                "its estimator as categories. Fit the generator with these in its "
+                "categorical_features."
+            )
+        return schema.with_encoding_of(theirs)
+
+    def _generator(self, device: torch.device) -> Generator:
+        return unfreeze(self.generator_)._network(device)

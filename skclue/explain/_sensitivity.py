@@ -1,0 +1,204 @@
+"""Uncertainty sensitivity analysis."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from .._parameters import check_real
+from .._table import Layout, Schema, Table, as_table
+from .._training import gradients_enabled
+from .._typing import Array, ColumnSpec, Seed, TableLike
+from .._uncertainty import KINDS
+from ._base import Explainer
+from ._gradient_step import GradientStep, unit_step
+from ._model import Model
+from ._outcome import Outcome
+
+_GRID = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1.0)
+_MAX_GRID_ROWS = 256
+
+
+class SensitivityExplainer(Explainer):
+    """Explain uncertainty by its gradient.
+
+    Each row takes one step in the direction in which its uncertainty falls fastest.
+    That is cheap, but nothing keeps the result plausible, and it often only fools the
+    estimator. It is a baseline for `CLUEExplainer`.
+
+    Parameters
+    ----------
+    estimator : Bayesian MLP or Pipeline that ends in one, default=None
+        The model to explain, in the raw columns. It is cloned and fitted, unless
+        wrapped in ``FrozenEstimator``. None picks a Bayesian MLP by `task`.
+    delta_0 : float or "auto", default="auto"
+        The mean step per column, in standard deviations. ``"auto"`` is the one, of
+        twelve from 0.01 to 1, that leaves the training rows least uncertain.
+    immutable : array-like, default=None
+        Names, positions or a mask of columns that must not change.
+    uncertainty : {"total", "aleatoric", "epistemic"}, default="total"
+        The kind of uncertainty to explain.
+    task : {"auto", "regression", "classification"}, default="auto"
+        Which estimator None stands for. ``"auto"`` takes a text, bool, category or
+        two-valued target for classification, and any other for regression.
+    min_drop : float, default=0.05
+        The fraction by which a row's uncertainty must fall to count as explained.
+    memory : str or joblib.Memory, default=None
+        Where to cache fitted models, so that a search over settings trains each once.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Names, positions or a mask of columns to treat as categories, beside those
+        that hold text, truth values or a category dtype, and those that the
+        estimator or the generator treats so.
+    integer_features : "auto", None or array-like, default="auto"
+        The columns that are kept whole. ``"auto"`` picks those that were whole in
+        training, and None turns rounding off.
+    device : str, default="auto"
+        ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
+    verbose : bool, default=False
+        Whether to show progress bars.
+    random_state : int, RandomState, Generator or None, default=None
+        The seed of an estimator that has none of its own.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted estimator.
+    delta_0_ : float
+        The step in use. `fit` settles ``"auto"`` for every kind of uncertainty.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if these are all strings.
+
+    Notes
+    -----
+    New numbers may leave the training range, unless the estimator has transformers,
+    which could be undefined there.
+
+    References
+    ----------
+    J. Antorán (2019). Understanding Uncertainty in Bayesian Neural Networks. MPhil
+    thesis, University of Cambridge. Sections 3.3.1 and 5.1.2.
+
+    Depeweg, Hernández-Lobato, Udluft and Runkler (2017). Sensitivity Analysis for
+    Predictive Uncertainty in Bayesian Neural Networks. arXiv:1712.03605.
+
+    Examples
+    --------
+    >>> from skclue import BayesianMLPRegressor, SensitivityExplainer
+    >>> from skclue.datasets import make_uncertain_regression
+    >>> X, y, truth = make_uncertain_regression(n_features=4, random_state=0)
+    >>> model = BayesianMLPRegressor(n_steps=1000)
+    >>> explainer = SensitivityExplainer(model, random_state=0).fit(X, y)
+    >>> explainer.global_sensitivity(X).idxmax(), truth.aleatoric_causes
+    ('x0', ['x0'])
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        delta_0: float | str = "auto",
+        immutable: ColumnSpec = None,
+        uncertainty: str = "total",
+        task: str = "auto",
+        min_drop: float = 0.05,
+        memory: Any = None,
+        categorical_features: ColumnSpec = "from_dtype",
+        integer_features: ColumnSpec = "auto",
+        device: str | torch.device = "auto",
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.estimator = estimator
+        self.delta_0 = delta_0
+        self.immutable = immutable
+        self.uncertainty = uncertainty
+        self.task = task
+        self.min_drop = min_drop
+        self.memory = memory
+        self.categorical_features = categorical_features
+        self.integer_features = integer_features
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @property
+    def delta_0_(self) -> float:
+        """The step in use."""
+        best = self._best_steps[self.uncertainty]
+        return check_real("delta_0", self.delta_0, allow_zero=True, auto=best)
+
+    def global_sensitivity(self, X: TableLike) -> pd.Series:
+        """Say how strongly each column bears on the uncertainty of these rows.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        pandas.Series
+            For each column, the mean absolute slope of the uncertainty, per standard
+            deviation, over the rows where the column is known. A category's slope is
+            the mean deviation among those of its levels.
+        """
+        schema, table, values = self._read_table(X)
+        self._check_settings(schema)
+        known = ~np.isnan(values)
+        free = known & ~schema.constant
+        layout = Layout(schema, self._run_device, torch.float64)
+        slopes = self._slopes(schema, table, values, free, self.uncertainty)
+        sizes = schema.sum_by_column(layout.centre(slopes).abs().cpu().numpy()) * free
+        n_levels = np.array([column.width for column in schema.columns])
+        means = sizes.sum(axis=0) / np.maximum(known.sum(axis=0) * n_levels, 1)
+        unit = Model.of(self.estimator_).network._uncertainty_unit
+        return pd.Series(means * unit, index=schema.names, name=self.uncertainty)
+
+    def _fit_search(self, table: Table, schema: Schema) -> Schema:
+        sample = as_table(table.thin(_MAX_GRID_ROWS))
+        self._best_steps = {k: self._best_step(schema, sample, k) for k in KINDS}
+        return schema
+
+    def _best_step(self, schema: Schema, table: Table, kind: str) -> float:
+        """Try the whole grid in one call of the estimator."""
+        values = schema.read(table)
+        free = ~np.isnan(values) & self._movable_columns(schema)
+        slopes = self._slopes(schema, table, values, free, kind)
+        direction = unit_step(
+            Layout(schema, slopes.device, slopes.dtype),
+            slopes,
+            torch.tensor(free[:, schema.owners], device=slopes.device),
+        )
+        moved = schema.encode(values) + np.multiply.outer(
+            _GRID, direction.cpu().numpy()
+        )
+        copies = np.tile(np.arange(table.n_rows), len(_GRID))
+        trials = schema.write(
+            as_table(table.take(copies)),
+            self._decode(schema, np.concatenate(moved)),
+            free[copies],
+        )
+        left = getattr(Outcome.of(Model.of(self.estimator_), trials).uncertainty, kind)
+        return _GRID[left.reshape(len(_GRID), -1).mean(axis=1).argmin()]
+
+    def _slopes(
+        self, schema: Schema, table: Table, values: Array, free: Array, kind: str
+    ) -> Tensor:
+        device = self._run_device
+        with gradients_enabled():
+            surface = self._surface(schema, table, free, device, kind)
+            rows = torch.tensor(schema.encode(values), device=device)
+            return surface.around(rows, torch.arange(len(rows), device=device))(rows)[1]
+
+    def _search_settings(self) -> None:
+        check_real("delta_0", self.delta_0, allow_zero=True, auto=0.0)
+
+    def _make_search(self, schema: Schema, device: torch.device) -> GradientStep:
+        return GradientStep(Layout(schema, device, torch.float64), self.delta_0_)
+
+    def _decode(self, schema: Schema, encoded: Array) -> Array:
+        return schema.decode(encoded, clip=bool(Model.of(self.estimator_).steps))

@@ -1,0 +1,134 @@
+"""What the VAE and the VAEAC share: a latent code, a density and samples."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._training import normal_like
+from .._typing import Array
+from ._layers import initial_weights
+from ._likelihood import Normal, RowLikelihood, perturb
+
+N_DRAWS = 128
+# Held-out rows are masked and encoded at random, so a few are repeated to this many.
+_N_TRIALS = 2000
+# A few outliers would otherwise decide when training stops.
+_TRUSTED_QUANTILE = 0.99
+
+
+class Shape(NamedTuple):
+    """The size of a network."""
+
+    latent_dim: int
+    width: int
+    depth: int
+
+
+class Autoencoder(nn.Module, ABC):
+    """A model of encoded rows, with NaN for missing cells, through a latent code.
+
+    Codes are standard normal, unless an ``inner`` autoencoder has learnt how they are
+    really spread (Antorán, 2019, section 2.3.2).
+    """
+
+    learning_rate: ClassVar[float]
+    weight_decay: ClassVar[float] = 0.1
+    batch_size: ClassVar[int]
+    default_width: ClassVar[int]
+    #: From how many of `conditional`'s draws each imputation is chosen.
+    n_candidates: ClassVar[int]
+    n_draws_to_fill_in: ClassVar[int]
+    #: (draws, 1, latents): standard normal, and shared by all rows.
+    noise: Tensor
+
+    def __init__(self, likelihood: RowLikelihood, shape: Shape) -> None:
+        super().__init__()
+        self.likelihood, self.layout, self.shape = likelihood, likelihood.layout, shape
+        self.inner: Autoencoder | None = None
+        self.register_buffer(
+            "noise", torch.empty(N_DRAWS, 1, shape.latent_dim, device="meta")
+        )
+
+    @abstractmethod
+    def losses(self, rows: Tensor, generator: torch.Generator) -> Tensor:
+        """Return what training minimises, for each row."""
+
+    @abstractmethod
+    def posterior(self, rows: Tensor) -> Normal:
+        """Return the approximate posterior of each row's code."""
+
+    @abstractmethod
+    def generate(self, codes: Tensor) -> Tensor:
+        """Return the likelihood's parameters for a whole row."""
+
+    @abstractmethod
+    def conditional(self, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the missing cells' distribution as a mixture, with a part per draw.
+
+        These are its parameters, (draws, n, outputs), and unnormalised log-weights.
+        """
+
+    @abstractmethod
+    def fill_in(self, rows: Tensor) -> Tensor:
+        """Return the expectation of each missing entry, given the known ones."""
+
+    def initial_state(self, rows: Array, rng: np.random.Generator) -> dict[str, Array]:
+        """Return the weights and buffers with which to start training on these rows."""
+        # Mirrored pairs cancel the sampling error of whatever is linear in them.
+        half = rng.standard_normal((N_DRAWS // 2, 1, 1, self.shape.latent_dim))
+        noise = np.concatenate([half, -half], axis=1).reshape(self.noise.shape)
+        return initial_weights(self, rng) | {"noise": noise}
+
+    def held_out_loss(self, rows: Tensor) -> Tensor:
+        """Return the number by which training is stopped."""
+        trials = rows.repeat(math.ceil(_N_TRIALS / len(rows)), 1)
+        # The same masks and noise each time, so that only the weights differ.
+        losses = self.losses(trials, torch.Generator(rows.device).manual_seed(0))
+        return losses.clamp_max(losses.quantile(_TRUSTED_QUANTILE)).mean()
+
+    def encode(self, rows: Tensor) -> Tensor:
+        """Return each row's mean latent code."""
+        return self.posterior(rows).mean
+
+    def decode(self, codes: Tensor) -> Tensor:
+        """Return the means of the numbers and the logits of the categories."""
+        return self.likelihood.locations(self.generate(codes))
+
+    def sample(self, noise: Tensor, generator: torch.Generator) -> Tensor:
+        """Turn standard normal noise into rows."""
+        codes = noise if self.inner is None else self.inner.sample(noise, generator)
+        return self.likelihood.sample(self.generate(codes), generator)
+
+    def impute(self, rows: Tensor, generator: torch.Generator) -> Tensor:
+        """Draw each row's missing entries, given the known ones."""
+        blank = rows.new_empty(self.n_candidates, len(rows), self.shape.latent_dim)
+        outputs, log_weights = self.conditional(rows, normal_like(blank, generator))
+        chosen = perturb(log_weights, generator).argmax(0)
+        outputs = outputs.take_along_dim(chosen[None, :, None], dim=0)[0]
+        return self.likelihood.sample(outputs, generator)
+
+    def log_density(self, rows: Tensor) -> Tensor:
+        """Estimate the log-density of the known entries, by importance sampling."""
+        _, log_weights = self.weigh(rows, self.noise, self.inner)
+        return log_weights.logsumexp(0) - math.log(len(log_weights))
+
+    def weigh(
+        self, rows: Tensor, noise: Tensor, inner: "Autoencoder | None" = None
+    ) -> tuple[Tensor, Tensor]:
+        """Decode draws from the posterior, each with an unbiased estimate of p(row).
+
+        The estimates come second, as logarithms.
+        """
+        posterior = self.posterior(rows)
+        codes = posterior.mean + posterior.std * noise
+        if inner is None:
+            log_prior = Normal.standard(codes).log_prob(codes).sum(-1)
+        else:
+            log_prior = inner.weigh(codes, inner.noise)[1]
+        outputs = self.generate(codes)
+        log_ratio = log_prior - posterior.log_prob(codes).sum(-1)
+        return outputs, self.likelihood.log_prob(outputs, rows) + log_ratio

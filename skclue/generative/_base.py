@@ -1,0 +1,150 @@
+"""What the estimators that own an autoencoder share."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._base import TableEstimator
+from .._parameters import check_count
+from .._table import Layout, Schema
+from .._training import chunk_rows, numpy_generator, resolve_device, torch_generator
+from .._typing import Array
+from ._autoencoder import N_DRAWS, Autoencoder, Shape
+from ._fitting import fit_autoencoder
+from ._layers import load_weights
+from ._likelihood import RowLikelihood
+from ._vae import VAE
+
+_MAX_LATENTS = 32
+_MAX_STEPS = 3600
+# The inner level learns from draws of the rows' codes.
+_N_INNER_ROWS = 30_000
+_MAX_INNER_STEPS = 1500
+
+
+class GenerativeEstimator(TableEstimator):
+    """Trains an autoencoder, keeps its weights as arrays, and runs it in chunks."""
+
+    _network_class: ClassVar[type[Autoencoder]]
+    latent_dim: int | str
+    n_steps: int | str
+    width: int | str
+    depth: int
+
+    @property
+    def _network_schema(self) -> Schema:
+        """The columns that the network models."""
+        return self._schema
+
+    def _fit_network(
+        self, encoded: Array, *, learns_variance: bool, two_level: bool
+    ) -> None:
+        device, rng = resolve_device(self.device), numpy_generator(self.random_state)
+        n_columns = len(self._network_schema.columns)
+        self.latent_dim_ = check_count(
+            "latent_dim", self.latent_dim, auto=min(n_columns, _MAX_LATENTS)
+        )
+        self._shape = [
+            self.latent_dim_,
+            check_count("width", self.width, auto=self._network_class.default_width),
+            check_count("depth", self.depth),
+        ]
+        self._learns_variance = learns_variance
+        n_steps = check_count(
+            "n_steps",
+            self.n_steps,
+            auto=int(np.clip(2 * len(encoded), 1000, _MAX_STEPS)),
+        )
+
+        def train(
+            network: Autoencoder, rows: Array, n_steps: int, stop_early: bool
+        ) -> int:
+            load_weights(
+                network, network.initial_state(rows, rng), device, torch.float32
+            )
+            tensor = torch.tensor(rows, device=device, dtype=torch.float32)
+            return fit_autoencoder(
+                network,
+                tensor,
+                n_steps,
+                rng,
+                stop_early=stop_early,
+                verbose=self.verbose,
+            )
+
+        network = self._blank_network(device, torch.float32, two_level=False)
+        self.n_steps_ = train(network, encoded, n_steps, self.n_steps == "auto")
+        self._keep_weights(network)
+        if two_level:
+            generator = torch_generator(rng, device)
+            codes = self._apply(
+                lambda network, rows: network.posterior(rows).sample(generator),
+                encoded[np.resize(rng.permutation(len(encoded)), _N_INNER_ROWS)],
+            )
+            network.inner = self._blank_inner(device, torch.float32)
+            train(network.inner, codes, min(self.n_steps_, _MAX_INNER_STEPS), False)
+            self._keep_weights(network)
+
+    def _keep_weights(self, network: Autoencoder) -> None:
+        self._weights = {k: w.cpu().numpy() for k, w in network.state_dict().items()}
+
+    def _blank_network(
+        self, device: torch.device, dtype: torch.dtype, *, two_level: bool
+    ) -> Autoencoder:
+        layout = Layout(self._network_schema, device, dtype)
+        likelihood = RowLikelihood(layout, self._learns_variance)
+        network = self._network_class(likelihood, Shape(*self._shape))
+        network.inner = self._blank_inner(device, dtype) if two_level else None
+        return network
+
+    def _blank_inner(self, device: torch.device, dtype: torch.dtype) -> VAE:
+        layout = Layout(Schema.standard(self.latent_dim_), device, dtype)
+        return VAE(RowLikelihood(layout, True), Shape(*self._shape)._replace(depth=1))
+
+    def _network(self, device: torch.device) -> Autoencoder:
+        """Rebuild the network, in double precision so that batching cannot matter."""
+        two_level = "inner.noise" in self._weights
+        network = self._blank_network(device, torch.float64, two_level=two_level)
+        load_weights(network, self._weights, device, torch.float64)
+        return network.requires_grad_(False)
+
+    def _apply(
+        self,
+        method: Callable[[Any, Tensor], Tensor],
+        matrix: Array,
+        n_draws: int = 1,
+    ) -> Array:
+        """Run a function of the network over a matrix, in chunks."""
+        device = self._run_device
+        network = self._network(device)
+        widest = max(network.shape.width, 2 * network.layout.width)
+        rows = torch.tensor(np.ascontiguousarray(matrix), device=device)
+        chunks = rows.split(chunk_rows(n_draws * widest, device))
+        return torch.cat([method(network, chunk) for chunk in chunks]).cpu().numpy()
+
+    def _draw_rows(self, n_samples: int, rng: np.random.Generator) -> Array:
+        """Return encoded samples."""
+        generator = torch_generator(rng, self._run_device)
+        shape = check_count("n_samples", n_samples), self.latent_dim_
+        return self._apply(
+            lambda network, noise: network.sample(noise, generator),
+            rng.standard_normal(shape),
+        )
+
+    def _draw_gaps(self, encoded: Array, rng: np.random.Generator) -> Array:
+        """Return encoded rows whose missing entries are drawn given the others."""
+        generator = torch_generator(rng, self._run_device)
+        return self._apply(
+            lambda network, rows: network.impute(rows, generator),
+            encoded,
+            self._network_class.n_candidates,
+        )
+
+    def _log_density(self, values: Array) -> Array:
+        """Return log p(x) of the known cells, in the user's units."""
+        schema = self._network_schema
+        standard = self._apply(Autoencoder.log_density, schema.encode(values), N_DRAWS)
+        return standard - ~np.isnan(values) @ schema.log_scales
