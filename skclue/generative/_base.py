@@ -19,7 +19,7 @@ from ._likelihood import RowLikelihood
 from ._vae import VAE
 
 _MAX_LATENTS = 32
-_MAX_STEPS = 3600
+_MAX_STEPS = 3000
 # The inner level learns from draws of the rows' codes.
 _N_INNER_ROWS = 30_000
 _MAX_INNER_STEPS = 1500

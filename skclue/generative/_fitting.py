@@ -10,10 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.nn.utils import clip_grad_norm_, parameters_to_vector, vector_to_parameters
 from tqdm.auto import tqdm
 
 from .._training import (
+    Batch,
     Learner,
     endless_batches,
     progress_bar,
@@ -53,6 +54,12 @@ class AutoencoderLearner(Learner):
             share *= (self.cooling.stop - self.n_done) / len(self.cooling)
         self.optimiser.param_groups[0]["lr"] = share * self.network.learning_rate
         return self.network.losses(rows, self.generator).mean()
+
+    def backpropagate(self, batch: Batch) -> Tensor:
+        loss = super().backpropagate(batch)
+        # An outlier's gradient would otherwise throw the weights, and then slow Adam.
+        clip_grad_norm_(self.optimiser.param_groups[0]["params"], 1.0, foreach=True)
+        return loss
 
     @torch.no_grad()
     def after_step(self) -> None:

@@ -53,7 +53,7 @@ class GroundTruth(GenerativeEstimator):
         The size of the latent space. ``"auto"`` is the number of columns, up to 32.
     n_steps : int or "auto", default="auto"
         Gradient steps. ``"auto"`` goes on while that helps rows that are held out, up
-        to 3,600 steps, and finishes on all rows.
+        to 3,000 steps, and finishes on all rows.
     width : int or "auto", default="auto"
         The width of the networks. ``"auto"`` is 128 for the rows, and 96 for the
         target.

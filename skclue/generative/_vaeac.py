@@ -36,6 +36,7 @@ class VAEAC(Autoencoder):
     """A model of any cells of a row, given any others."""
 
     learning_rate = 3e-3
+    weight_decay = 0.5
     batch_size = 256
     default_width = 160
     n_candidates = n_draws_to_fill_in = 1

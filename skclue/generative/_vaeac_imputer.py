@@ -22,7 +22,7 @@ class VAEACImputer(Imputer):
         improves `sample` and `score_samples`, and does not change imputations.
     n_steps : int or "auto", default="auto"
         Gradient steps. ``"auto"`` goes on while that helps rows that are held out, up
-        to 3,600 steps, and finishes on all rows.
+        to 3,000 steps, and finishes on all rows.
     width : int or "auto", default="auto"
         The width of the prior, proposal and decoder networks. ``"auto"`` is 160.
     depth : int, default=2
