@@ -4,3 +4,7 @@ try:
     import matplotlib  # noqa: F401
 except ImportError as error:
     raise ImportError("Plots need matplotlib: pip install matplotlib") from error
+
+from ._trade_off import plot_trade_off
+
+__all__ = ["plot_trade_off"]

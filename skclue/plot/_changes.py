@@ -1,24 +1,21 @@
 """Draw one row's changes."""
 
-import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 from ..explain._cards import Card
-
-_UP, _DOWN = "tab:red", "tab:blue"
+from ._style import DOWN, GREY, UP, new_axes
 
 
 def plot_changes(card: Card, ax: Axes | None) -> Axes:
     """Draw an arrow from each number's old percentile to its new one."""
     n_lines = len(card.changes)
-    if ax is None:
-        _, ax = plt.subplots(figsize=(8, 1.6 + 0.35 * n_lines), layout="constrained")
+    ax = new_axes(ax, 8, 1.6 + 0.35 * n_lines)
     for y, line in enumerate(card.changes):
         if line.percentiles is None:
-            ax.text(50, y, "another category", ha="center", va="center", color="grey")
+            ax.text(50, y, "another category", ha="center", va="center", color=GREY)
             continue
         old, new = line.percentiles
-        colour = _UP if new > old else _DOWN
+        colour = UP if new > old else DOWN
         ax.plot(old, y, "o", color=colour, clip_on=False)
         style = {"arrowstyle": "-|>", "color": colour, "shrinkA": 0, "shrinkB": 0}
         ax.annotate("", (new, y), (old, y), arrowprops=style)
@@ -28,5 +25,4 @@ def plot_changes(card: Card, ax: Axes | None) -> Axes:
     ax.set_title(card.title, parse_math=False, fontsize="medium")
     ax.set_xlabel(f"Percentile among the training rows\n{card.note}".strip())
     ax.set(xlim=(0, 100), ylim=(max(n_lines, 1) - 0.5, -0.5))
-    ax.spines[["top", "right"]].set_visible(False)
     return ax

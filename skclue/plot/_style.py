@@ -1,0 +1,15 @@
+"""The colours and the axes that all plots share."""
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+
+UP, DOWN = "#c0392b", "#2166ac"
+AFTER, GREY = "#1b7f79", "#8a8f98"
+
+
+def new_axes(ax: Axes | None, width: float = 6.4, height: float = 4.2) -> Axes:
+    """Return the user's axes as they are, or else plain new ones."""
+    if ax is None:
+        _, ax = plt.subplots(figsize=(width, height), layout="constrained")
+        ax.spines[["top", "right"]].set_visible(False)
+    return ax
