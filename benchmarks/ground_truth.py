@@ -1,14 +1,13 @@
 """Check the ground truth, and judge the explainers by it (thesis 5.3.3 and 5.3.4)."""
 
-import argparse
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from data import split
 from joblib import Memory, Parallel, delayed
 from neighbours import NeighbourExplainer
+from options import parse_options
 from scipy import stats
 from worlds import NAMES, make_network, make_world
 
@@ -91,7 +90,7 @@ def compare_explainers(world, n_rows, seed):
 
 def experiment(options, name, seed):
     """Run everything for one data set and seed."""
-    n_steps = 200 if options.quick else "auto"
+    n_steps = options.n_steps
     make = Memory(options.cache, verbose=0).cache(make_world)
     world, real = (
         make(options.data, name, seed, n_steps),
@@ -105,15 +104,13 @@ def experiment(options, name, seed):
 
 def main():
     """Print the checks and the tables, as means over the seeds."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of CSVs")
-    parser.add_argument("--quick", action="store_true", help="one seed, short fits")
-    parser.add_argument("--sets", nargs="+", choices=NAMES, default=NAMES)
-    parser.add_argument("--rows", type=int, default=500, help="artificial test rows")
-    parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--cache", help="a folder in which to keep the fitted models")
-    options = parser.parse_args()
-    seeds, parallel = range(1 if options.quick else 3), Parallel(options.jobs)
+    options = parse_options(
+        __doc__,
+        NAMES,
+        rows={"type": int, "default": 500, "help": "artificial test rows"},
+        jobs={"type": int, "default": 1},
+    )
+    seeds, parallel = options.seeds, Parallel(options.jobs)
 
     for name in options.sets:
         jobs = (delayed(experiment)(options, name, seed) for seed in seeds)
@@ -124,8 +121,7 @@ def main():
             table = mean[kind].round(4).to_string(na_rep="")
             print(f"\n{name}, {kind}\n{table}", flush=True)
 
-    n_steps = 200 if options.quick else "auto"
-    correlations = parallel(delayed(recovery)(seed, n_steps) for seed in seeds)
+    correlations = parallel(delayed(recovery)(seed, options.n_steps) for seed in seeds)
     print(f"\nCorrelation with a planted noise level: {np.round(correlations, 3)}")
 
 

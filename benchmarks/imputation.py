@@ -74,7 +74,7 @@ def main():
                 for label, imputer in make_imputers(~numeric, n_steps).items()
             }
             print(f"\n{name}, {share:.0%} hidden")
-            print(pd.DataFrame(results).T.round(3).to_string(na_rep=""), flush=True)
+            print(pd.DataFrame(results).T.round(4).to_string(na_rep=""), flush=True)
 
 
 if __name__ == "__main__":

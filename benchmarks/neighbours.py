@@ -19,13 +19,12 @@ class Lookup:
     candidates: np.ndarray
     limit: float
 
-    def run(self, surface, rows, free, positions):
+    def run(self, surface, query):
         """Return the counterfactuals, and no trace."""
-        rows = rows[positions]
-        candidates = rows.new_tensor(self.candidates)
+        rows, candidates = query.rows, query.rows.new_tensor(self.candidates)
         nearest = candidates[torch.cdist(rows, candidates, p=1).argmin(1)]
-        is_unsure = surface.around(rows, positions)(rows)[0] > self.limit
-        return nearest.where(free[positions] & is_unsure[:, None], rows), None
+        is_unsure = surface.read(rows, query.positions).uncertainty > self.limit
+        return nearest.where(query.free & is_unsure[:, None], rows), None
 
 
 class NeighbourExplainer(Explainer):

@@ -61,19 +61,16 @@ def main(arguments):
 
     order = np.argsort(-explanation.uncertainty_before.total)
     unsure = explanation[order[: max(1, len(order) // 5)]]
-    # The generator alone moves a row too. The search has to do better than that.
-    generator = explainer.generator_
-    reconstruction = generator.decode(generator.encode(unsure.original))
-    plain = explainer.estimator_.predict_uncertainty(reconstruction).total.mean()
     before = unsure.uncertainty_before.total.mean()
     after = unsure.uncertainty_after.total.mean()
 
     print(f"\nFitted on {len(X_train):,} rows and explained {len(X_test):,}.")
     print(f"Mean uncertainty of the most uncertain fifth ({len(unsure):,} rows):")
     print(f"  as given         {before:.4g}")
-    print(f"  reconstructed    {plain:.4g} ({plain / before - 1:+.1%})")
     print(f"  counterfactuals  {after:.4g} ({after / before - 1:+.1%})")
-    print(f"{np.mean(unsure.status == 'explained'):.0%} of them are explained.\n")
+    explained = np.mean(unsure.status == "explained")
+    n_changes = unsure.changed.sum(axis=1).mean()
+    print(f"{explained:.0%} are explained, with {n_changes:.1f} changes a row.\n")
     print(unsure[:3])
 
 

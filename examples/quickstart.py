@@ -24,4 +24,4 @@ right = model.predict(X_test) == y_test
 print(f"\nAccuracy on the most uncertain fifth of new rows: {right[unsure].mean():.0%}")
 print(f"Accuracy on the rest: {right[sure].mean():.0%}\n")
 print("What would make the model sure about the three most uncertain rows?\n")
-print(explanation[:3].to_string(min_shift=5))
+print(explanation[:3])

@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from .helpers import customers, quick_explainer
+from .helpers import customers, quick_explainer, with_params
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
@@ -40,3 +40,9 @@ def data_dir():
 def fitted():
     """An explainer of `customers`. It is shared: change only a copy."""
     return quick_explainer(n_steps=600).fit(*customers(400))
+
+
+@pytest.fixture(scope="session")
+def sparse(fitted):
+    """The same, with the default search."""
+    return with_params(fitted, method="sparse", lambda_0="auto")

@@ -1,5 +1,7 @@
 """Small data sets and quick models."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 
@@ -69,6 +71,16 @@ def quick_explainer(estimator=None, generator=None, *, n_steps=60, **params):
     )
 
 
+def quick_sparse(estimator=None, generator=None, **params):
+    settings = {"method": "sparse", "lambda_0": "auto"} | params
+    return quick_explainer(estimator, generator, **settings)
+
+
+def with_params(explainer, **params):
+    """Change the settings of a fitted explainer that other tests share."""
+    return copy.copy(explainer).set_params(**params)
+
+
 def customers(n_rows=120, seed=0):
     """Mixed, related columns, and a target that is noisy where debt is high."""
     rng = np.random.default_rng(seed)
@@ -84,6 +96,14 @@ def customers(n_rows=120, seed=0):
     )
     signal = X["income"] / 9_000 + (X["plan"] == "Pro")
     return X, signal + rng.normal(0, 0.1 + 2 * strain**2)
+
+
+def new_customers(n_rows=40):
+    """Other rows, with some gaps."""
+    X = customers(n_rows, seed=1)[0]
+    X.loc[::5, "income"] = np.nan
+    X.loc[::7, "plan"] = None
+    return X
 
 
 def numbers(n_rows=120, seed=0):

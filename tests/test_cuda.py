@@ -24,6 +24,11 @@ from .helpers import (
     quick_explainer,
     quick_imputer,
     quick_regressor,
+    quick_sensitivity,
+    quick_sparse,
+    quick_truth,
+    quick_ufido,
+    quick_vaeac,
 )
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -81,8 +86,11 @@ def test_same_seed_gives_the_same_result_and_spares_the_global_generator():
     assert torch.equal(state, torch.cuda.get_rng_state())
 
 
+@pytest.mark.parametrize(
+    "make", [quick_sparse, quick_explainer, quick_ufido, quick_sensitivity]
+)
 @pytest.mark.parametrize("in_pipeline", [False, True])
-def test_both_devices_explain_alike(in_pipeline):
+def test_both_devices_explain_alike(in_pipeline, make):
     X, y = incomplete_customers()
     model = quick_regressor(n_steps=300)
     if in_pipeline:
@@ -90,7 +98,7 @@ def test_both_devices_explain_alike(in_pipeline):
             (OneHotEncoder(), ["plan", "owner"]), remainder="passthrough"
         )
         model = make_pipeline(encoder, model)
-    on_gpu = quick_explainer(model, device="cuda").fit(X, y)
+    on_gpu = make(model, device="cuda").fit(X, y)
     on_cpu = copy.deepcopy(on_gpu).set_params(device="cpu")
     (on_cpu.estimator_[-1] if in_pipeline else on_cpu.estimator_).device = "cpu"
     expected, result = on_cpu.explain(X), on_gpu.explain(X, keep_paths=True)
@@ -100,15 +108,27 @@ def test_both_devices_explain_alike(in_pipeline):
     )
 
 
-def test_both_devices_predict_and_impute_alike():
+@pytest.mark.parametrize("make", [quick_imputer, quick_vaeac])
+def test_both_devices_predict_and_impute_alike(make):
     X, y = incomplete_customers()
     model = quick_regressor(device="cuda").fit(X, y)
-    imputer = quick_imputer(device="cuda").fit(X)
+    imputer = make(device="cuda").fit(X)
     interval, likelihood = model.predict_interval(X), model.log_likelihood(X, y)
     filled = imputer.transform(X)
     assert_allclose(model.set_params(device="cpu").predict_interval(X), interval)
     assert_allclose(model.log_likelihood(X, y), likelihood)
     pd.testing.assert_frame_equal(imputer.set_params(device="cpu").transform(X), filled)
+
+
+def test_both_devices_hold_the_same_ground_truth():
+    X, y = incomplete_customers()
+    truth = quick_truth(device="cuda").fit(X, y)
+    rows, _ = truth.sample(50, random_state=0)
+    noise, density = truth.predict_uncertainty(rows).total, truth.score_samples(rows)
+    assert_allclose(
+        truth.set_params(device="cpu").predict_uncertainty(rows).total, noise
+    )
+    assert_allclose(truth.score_samples(rows), density)
 
 
 def test_a_model_from_the_gpu_works_where_there_is_none(tmp_path):

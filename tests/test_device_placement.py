@@ -15,9 +15,11 @@ from skclue.bnn._likelihoods import Categorical, Gaussian
 from skclue.bnn._plan import Plan
 from skclue.bnn._posterior import Chunk, Posterior
 from skclue.bnn._prior import Prior
+from skclue.explain._aim import Aim
 from skclue.explain._dense import DenseSearch
 from skclue.explain._gradient_step import GradientStep
 from skclue.explain._masking import MaskSearch
+from skclue.explain._query import Query
 from skclue.explain._search import Descent
 from skclue.explain._surfaces import NetworkSurface
 from skclue.generative._autoencoder import Shape
@@ -33,6 +35,7 @@ from .helpers import (
     quick_explainer,
     quick_regressor,
     quick_sensitivity,
+    quick_sparse,
     quick_ufido,
 )
 
@@ -84,7 +87,8 @@ def test_autoencoder_steps(network_class, learns_variance):
     AutoencoderLearner(network, generator).backpropagate((rows,))
     assert {weights.grad.device for weights in network.parameters()} == {META}
     results = [
-        layout.straight_through(network.decode(network.encode(rows))),
+        network.decode(network.encode(rows)),
+        network.energy(rows),
         network.fill_in(rows),
         network.impute(rows, generator),
         network.sample(zeros(10, 2), generator),
@@ -111,17 +115,21 @@ def test_prediction_and_search_steps(make, monkeypatch):
 
     predicted = posterior.summarise(rows, chunks, lambda m, _: m.uncertainty())
     assert (predicted.device, predicted.shape) == (META, (10, 3))
+    n_locations = 1 if make is quick_regressor else 2
     for search in [
         DenseSearch(vae, 1.0, Descent(max_steps=9)),
-        GradientStep(vae.layout, 0.1),
+        GradientStep(0.1),
         MaskSearch(vae, 0.5, 0.3, zeros(2, 1, vae.layout.n_columns).double()),
     ]:
-        surface = NetworkSurface(posterior, "total")
-        found, _ = search.run(surface, rows, rows == 0, positions)
+        aim = Aim("total", rows[:, 0], rows[:, :n_locations], rows[:, 0], 1.0)
+        query = Query(vae.layout, rows, positions, rows == 0, rows, rows)
+        found, _ = search.run(NetworkSurface(posterior, aim), query)
         assert (found.device, found.shape) == (META, rows.shape)
 
 
-@pytest.mark.parametrize("make", [quick_explainer, quick_sensitivity, quick_ufido])
+@pytest.mark.parametrize(
+    "make", [quick_sparse, quick_explainer, quick_sensitivity, quick_ufido]
+)
 def test_no_tensor_is_left_to_the_default_device(make):
     X, y = customers()
     X.loc[::7, "income"] = np.nan

@@ -17,6 +17,7 @@ from .helpers import (
     quick_imputer,
     quick_regressor,
     quick_sensitivity,
+    quick_sparse,
     quick_truth,
     quick_ufido,
     quick_vaeac,
@@ -29,6 +30,7 @@ MAKERS = [
     quick_vaeac,
     quick_truth,
     quick_explainer,
+    quick_sparse,
     quick_sensitivity,
     quick_ufido,
 ]

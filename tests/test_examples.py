@@ -32,6 +32,14 @@ def test_quickstart(run):
     assert "100%" in err
 
 
+def test_tuning_by_ground_truth(run, tmp_path):
+    picture = tmp_path / "trade_off.png"
+    out, _ = run("tune_by_ground_truth.py", "--quick", "--output", picture)
+    assert "Best: {'lambda_0':" in out
+    assert float(re.search(r"score +(\S+)", out)[1]) > 0
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+
 def test_any_csv(run, tmp_path):
     X, y = customers(60)
     X.assign(y=y, id=range(60)).to_csv(
@@ -59,12 +67,16 @@ def test_credit(run, data_dir, tmp_path):
     options = ["--categorical", *labels, "--output", tmp_path / "changes.csv"]
     out, _ = run("explain_csv.py", data_dir / "credit.csv", "default", *options)
     assert "Fitted on 27,000 rows and explained 3,000." in out
-    before, plain, after = (
+    before, after = (
         float(re.search(rf"{name} +([\d.]+)", out)[1])
-        for name in ["as given", "reconstructed", "counterfactuals"]
+        for name in ["as given", "counterfactuals"]
     )
     assert after <= 0.8 * before
-    assert after < plain
+    explained, n_changes = re.search(
+        r"(\d+)% are explained, with ([\d.]+)", out
+    ).groups()
+    assert int(explained) >= 90
+    assert float(n_changes) <= 4
 
     credit, changes = (
         pd.read_csv(data_dir / "credit.csv"),

@@ -17,6 +17,7 @@ from .helpers import (
     quick_imputer,
     quick_regressor,
     quick_sensitivity,
+    quick_sparse,
     quick_truth,
     quick_ufido,
     quick_vaeac,
@@ -34,6 +35,7 @@ ESTIMATORS = [
     quick_sensitivity(n_steps=20),
     quick_ufido(n_steps=20),
     quick_explainer(n_steps=20, max_steps=6),
+    quick_sparse(n_steps=20),
 ]
 
 

@@ -12,7 +12,7 @@ encoded
     entry of a missing cell is NaN.
 """
 
-from ._columns import CategoricalColumn, NumericColumn, centre_and_scale
+from ._columns import CategoricalColumn, Column, NumericColumn, centre_and_scale
 from ._container import Table
 from ._inference import declared_categorical
 from ._layout import Layout
@@ -26,6 +26,7 @@ from ._warnings import quietly
 __all__ = [
     "TASKS",
     "CategoricalColumn",
+    "Column",
     "Layout",
     "NumericColumn",
     "Schema",

@@ -1,4 +1,4 @@
-"""Differentiable operations on encoded rows."""
+"""Operations on encoded rows, as tensors."""
 
 import numpy as np
 import torch
@@ -43,6 +43,7 @@ class Layout:
         # additions would be cheaper, but are not reproducible on a GPU.
         groups = np.unique(schema.owners[schema.categorical[schema.owners]])
         self._membership = tensor(schema.owners[:, None] == groups)
+        self._groups = torch.tensor(groups, device=device)
         self._low, self._high = tensor(low), tensor(high)
         self._whole_step, self._whole_origin = tensor(whole_step), tensor(whole_origin)
 
@@ -86,14 +87,14 @@ class Layout:
         rounded = self._whole_origin + steps * self._whole_step
         return torch.where(self._whole_step > 0, rounded, valid)
 
-    def straight_through(self, outputs: Tensor) -> Tensor:
-        """Return the valid rows that a decoder's outputs stand for.
-
-        Their gradient is that of `expectation`: choosing a level, clipping and
-        rounding are passed straight through.
-        """
-        soft = self.expectation(outputs)
-        return self.nearest_valid(outputs.detach()) + (soft - soft.detach())
+    def sum_by_column(self, entries: Tensor) -> Tensor:
+        """Add up each column's entries."""
+        sums = entries.new_zeros(*entries.shape[:-1], self.n_columns)
+        sums[..., self.owners[self.numeric_entries]] = entries[
+            ..., self.numeric_entries
+        ]
+        sums[..., self._groups] = entries @ self._membership
+        return sums
 
     def _peaks(self, scores: Tensor) -> Tensor:
         """Give each entry the largest score in its column."""

@@ -178,6 +178,13 @@ class Schema:
             ]
         )
 
+    def decode_changes(
+        self, encoded: Array, values: Array, *, clip: bool = True
+    ) -> Array:
+        """`decode` the cells that differ from ``values``, and keep the rest as is."""
+        moved = self.sum_by_column(np.nan_to_num(encoded - self.encode(values)) != 0)
+        return np.where(moved, self.decode(encoded, clip=clip), values)
+
     def sum_by_column(self, entries: Array) -> Array:
         """Add up each column's entries."""
         return np.column_stack([entries[:, span].sum(axis=1) for span in self.spans])

@@ -127,7 +127,7 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
         ndarray of shape (n_samples, n_classes)
             Log-probabilities, in the order of `classes_`.
         """
-        return self._predict(X, Categorical.log_mean)
+        return self._predict(X, Categorical.location)
 
     def predict_samples(self, X: TableLike) -> Array:
         """Predict class probabilities with each posterior sample.
@@ -148,7 +148,7 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
 
     def _predict_with_uncertainty(self, X: TableLike) -> tuple[Array, Uncertainty]:
         both = self._predict(
-            X, lambda m: torch.column_stack([m.uncertainty(), m.log_mean()])
+            X, lambda m: torch.column_stack([m.uncertainty(), m.location()])
         )
         return np.exp(both[:, 3:]), Uncertainty(*both[:, :3].T.copy())
 

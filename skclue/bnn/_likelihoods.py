@@ -62,6 +62,9 @@ class Likelihood(Protocol):
     def uncertainty(self) -> Tensor:
         """Return the total, aleatoric and epistemic uncertainty, (n, 3)."""
 
+    def location(self) -> Tensor:
+        """Return the mixture's mean, (n, 1), or its log-probabilities, (n, classes)."""
+
     def log_prob(self, targets: Tensor) -> Tensor:
         """Return the mixture's log-likelihood of each row's target, (n,)."""
 
@@ -114,6 +117,9 @@ class Gaussian:
     def pool(cls, outputs: Tensor) -> Self:
         mean, std = cls._split(outputs)
         return cls(mean.mean(1), (std.square().mean(1) + _variance(mean, 1)).sqrt())
+
+    def location(self) -> Tensor:
+        return self.mean.mean(0)[:, None]
 
     def uncertainty(self) -> Tensor:
         aleatoric, epistemic = self.std.square().mean(0), _variance(self.mean, 0)
@@ -174,16 +180,15 @@ class Categorical:
     def pool(cls, outputs: Tensor) -> Self:
         return cls(_log_mean_exp(outputs.log_softmax(-1), 1))
 
-    def log_mean(self) -> Tensor:
-        """Return the mixture's log-probabilities, (n, classes)."""
+    def location(self) -> Tensor:
         return _log_mean_exp(self.log_probs, 0).clamp_max(0)
 
     def uncertainty(self) -> Tensor:
-        total, aleatoric = _entropy(self.log_mean()), _entropy(self.log_probs).mean(0)
+        total, aleatoric = _entropy(self.location()), _entropy(self.log_probs).mean(0)
         return torch.stack([total, aleatoric, (total - aleatoric).clamp_min(0)], dim=1)
 
     def log_prob(self, targets: Tensor) -> Tensor:
-        return self.log_mean().gather(1, targets[:, None])[:, 0]
+        return self.location().gather(1, targets[:, None])[:, 0]
 
 
 def _variance(values: Tensor, dim: int) -> Tensor:

@@ -1,20 +1,20 @@
 """A fitted posterior on a device: encoded rows in, predictive distributions out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor
 
 from .._training import chunk_rows
-from .._uncertainty import KINDS
 from ._gaps import N_DRAWS, Gaps, count_most_gaps
 from ._likelihoods import Likelihood
 from ._network import StackedMLP
 
 L = TypeVar("L", bound=Likelihood)
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Chunk(NamedTuple):
@@ -59,19 +59,27 @@ class Posterior(Generic[L]):
             lambda c: summary(self._predictive(rows[c.positions], c), c.positions),
         )
 
-    def uncertainty_and_gradient(
-        self, rows: Tensor, chunks: list[Chunk], kind: str
+    def summarise_with_gradient(
+        self, rows: Tensor, chunks: list[Chunk], summary: Callable[[L, Tensor], Tensor]
     ) -> tuple[Tensor, Tensor]:
-        """Return one kind of uncertainty, and its gradient: zero at missing cells."""
+        """`summarise`, with its first column's gradient: zero at missing cells."""
 
         def both(chunk: Chunk) -> Tensor:
             part = rows.detach()[chunk.positions].requires_grad_()
-            value = self._predictive(part, chunk).uncertainty()[:, KINDS.index(kind)]
-            (gradient,) = torch.autograd.grad(value.sum(), part)
-            return torch.column_stack([value.detach(), gradient])
+            values = summary(self._predictive(part, chunk), chunk.positions)
+            (gradient,) = torch.autograd.grad(values[:, 0].sum(), part)
+            return torch.column_stack([values.detach(), gradient])
 
-        stacked = _join(chunks, both)
-        return stacked[:, 0], stacked[:, 1:]
+        values, gradient = _join(chunks, both).tensor_split([-rows.shape[1]], dim=1)
+        return values, gradient
+
+    def thinned(self, most: int) -> Self:
+        """Keep at most so many samples, evenly spread over the chains and over time."""
+        weights = self.samples.weights
+        # Chains take turns, so a round stride could meet only one of them.
+        kept = sorted(range(len(weights)), key=lambda k: k * _GOLDEN % 1)[:most]
+        samples = replace(self.samples, weights=torch.stack([weights[k] for k in kept]))
+        return replace(self, samples=samples)
 
     def _predictive(self, rows: Tensor, chunk: Chunk) -> L:
         inputs = self.gaps.prediction_inputs(rows, chunk.most_gaps, chunk.needs_draws)

@@ -167,7 +167,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[Gaussian]):
 
     def _predict_with_uncertainty(self, X: TableLike) -> tuple[Array, Uncertainty]:
         mean, *parts = self._predict(
-            X, lambda m: torch.column_stack([m.mean.mean(0), m.uncertainty()])
+            X, lambda m: torch.column_stack([m.location(), m.uncertainty()])
         ).T
         uncertainty = Uncertainty(*(part * self._uncertainty_unit for part in parts))
         return self._decode_target(mean), uncertainty

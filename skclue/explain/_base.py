@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,13 +27,14 @@ from .._typing import Array, ColumnSpec, TableLike
 from .._uncertainty import KINDS
 from ..bnn import BayesianMLPClassifier, BayesianMLPRegressor
 from . import _assembly as assembly
+from ._cases import Cases
+from ._constraints import Constraints, Room
 from ._explanation import Explanation
-from ._interfaces import Search, Surface, Trace
+from ._interfaces import Search, Trace
 from ._model import Model
 from ._outcome import Outcome, Snapshot, training_references
 from ._probing import probe
 from ._score import trade_off_score
-from ._surfaces import NetworkSurface, PipelineSurface, encodes_alike
 
 _MAX_ROWS_RANKED = 5000
 # About what a generator and a trace hold for each row that a search tries.
@@ -102,22 +104,27 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                         declared[findings.codes] = True
                         schema = Schema.infer(table, declared, whole)
                 self._movable_columns(schema)
-                schema = self._fit_search(table, schema)
-            self._keep_schema(schema)
-
-            sample = table.thin(_MAX_ROWS_RANKED)
-            self._references = training_references(
-                Outcome.of(model, sample), schema.read(table), schema.categorical
-            )
+                self._references = training_references(
+                    Outcome.of(model, table.thin(_MAX_ROWS_RANKED)),
+                    schema.read(table),
+                    schema.categorical,
+                )
+                self._keep_schema(schema)
+                self._keep_schema(self._fit_search(table, schema))
         return self
 
-    def explain(self, X: TableLike, *, keep_paths: bool = False) -> Explanation:
+    def explain(
+        self, X: TableLike, *, target_class: Any = None, keep_paths: bool = False
+    ) -> Explanation:
         """Find, for each row, a nearby one about which the model is more certain.
 
         Parameters
         ----------
         X : array or DataFrame of shape (n_samples, n_features)
             The rows to explain. Missing cells stay missing.
+        target_class : label, default=None
+            The class that a classifier must predict for the counterfactuals. A row is
+            explained only if it both reaches that class and becomes more certain.
         keep_paths : bool, default=False
             Whether to keep every step of the search in `Explanation.paths`.
 
@@ -126,38 +133,10 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         Explanation
             The counterfactuals, with the model's verdict before and after.
         """
-        schema, table, values = self._read_table(X)
-        free = ~np.isnan(values) & self._movable_columns(schema)
-        model = Model.of(self.estimator_)
-        before = Snapshot.of(Outcome.of(model, table.native), values, self._references)
-        with gradients_enabled():
-            found, paths = self._search(schema, table, values, free, keep_paths)
-        counterfactuals = schema.write(table, found, free & (found != values))
-
-        # From here on, only what the user gets counts: a dtype may have rounded it.
-        with quietly():
-            found = schema.read(as_table(counterfactuals))
-        after = Snapshot.of(Outcome.of(model, counterfactuals), found, self._references)
-        changed = free & (found != values)
-        old, new = (
-            getattr(s.outcome.uncertainty, self.uncertainty) for s in (before, after)
-        )
-        fell = changed.any(axis=1) & (new < old) & (new <= (1 - self.min_drop) * old)
-        return Explanation(
-            original=table.edit({}),
-            counterfactuals=counterfactuals,
-            kind=self.uncertainty,
-            classes=getattr(model.network, "classes_", None),
-            status=np.where(fell, "explained", "no_improvement"),
-            changed=changed,
-            delta=np.nan_to_num(schema.encode(found) - schema.encode(values)),
-            delta_names=self.get_feature_names_out(),
-            paths=paths,
-            _schema=schema,
-            _rows=table.index,
-            _before=before,
-            _after=after,
-        )
+        cases = self._cases(*self._read_table(X))
+        room, targets = self._room(cases), cases.find_class(target_class)
+        search = self._make_search(cases.schema, self._run_device)
+        return self._solve(search, cases, room, targets, keep_paths=keep_paths)
 
     def transform(self, X: TableLike) -> Array:
         """Return each row's change, as `Explanation.delta`.
@@ -247,6 +226,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         check_option("uncertainty", self.uncertainty, KINDS)
         check_real("min_drop", self.min_drop, below=1, allow_zero=True)
         self._search_settings()
+        self._constraints(schema)
         return select_columns(
             self.immutable, schema.names, "immutable", names_first=True
         )
@@ -264,50 +244,68 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                 )
         return movable
 
-    def _surface(
-        self, schema: Schema, table: Table, free: Array, device: torch.device, kind: str
-    ) -> Surface:
-        """Return the uncertainty that a search for the rows of ``table`` must lower."""
-        model = Model.of(self.estimator_)
-        surface = NetworkSurface(model.network._posterior(device), kind)
-        if encodes_alike(model, schema):
-            return surface
-        return PipelineSurface(surface, model, schema, table, free)
+    def _constraints(self, schema: Schema) -> Constraints:
+        return Constraints.parse(schema)
 
-    def _search(
-        self, schema: Schema, table: Table, values: Array, free: Array, keep_paths: bool
-    ) -> tuple[Array, list[Bunch] | None]:
-        """Return the rows' new values, and their paths if asked."""
-        device, encoded = self._run_device, schema.encode(values)
-        search = self._make_search(schema, device)
-        surface = self._surface(schema, table, free, device, self.uncertainty)
-        rows = torch.tensor(encoded, device=device)
-        movable = torch.tensor(free[:, schema.owners], device=device)
-        per_row = search.n_draws * max(rows.shape[1], _ELEMENTS_PER_ROW)
-        chunks = torch.arange(len(rows), device=device).split(
-            chunk_rows(per_row, device)
-        )
+    def _cases(self, schema: Schema, table: Table, values: Array) -> Cases:
+        self._check_settings(schema)
+        model, references = Model.of(self.estimator_), self._references
+        before = Snapshot.of(Outcome.of(model, table.native), values, references)
+        names = self.get_feature_names_out()
+        return Cases(model, self.uncertainty, schema, table, before, references, names)
 
-        parts: list[torch.Tensor] = []
-        paths: list[Bunch] = []
-        with progress_bar(len(rows), "Explaining", "row", verbose=self.verbose) as bar:
-            for positions in chunks:
-                part, trace = search.run(surface, rows, movable, positions)
-                parts.append(part)
+    def _room(self, cases: Cases) -> Room:
+        movable = self._movable_columns(cases.schema)
+        return self._constraints(cases.schema).room(cases.table, cases.values, movable)
+
+    def _solve(
+        self,
+        search: Search,
+        cases: Cases,
+        room: Room,
+        targets: Array | None = None,
+        *,
+        keep_paths: bool = False,
+    ) -> Explanation:
+        """Run a search over the rows in chunks, and judge what it finds."""
+        device, schema, values = self._run_device, cases.schema, cases.values
+        surface = cases.surface(room.free, device, self._prediction_weight, targets)
+        query = room.query(schema, values, device)
+        found, paths = query.rows.clone(), list[Bunch]()
+        pending = query.positions[query.free.any(1) | keep_paths]
+        per_row = search.n_draws * max(found.shape[1], _ELEMENTS_PER_ROW)
+        bar = progress_bar(len(pending), "Explaining", "row", verbose=self.verbose)
+        with bar, gradients_enabled():
+            for chunk in filter(len, pending.split(chunk_rows(per_row, device))):
+                found[chunk], trace = search.run(surface, query[chunk])
                 if keep_paths:
-                    paths.extend(self._paths(trace, search.point_name))
-                bar.update(len(positions))
-        found = torch.cat(parts).cpu().numpy()
-        # Decoding is not exact, so a cell that the search left keeps its own value.
-        moved = schema.sum_by_column(found != encoded) > 0
-        found = np.where(moved, self._decode(schema, found), values)
-        return found, paths if keep_paths else None
+                    paths.extend(self._paths(trace(), search.point_name))
+                bar.update(len(chunk))
 
-    def _decode(self, schema: Schema, encoded: Array) -> Array:
-        return schema.decode(encoded)
+        new = schema.decode_changes(found.cpu().numpy(), values, clip=self._clips)
+        # Decoding is not exact, but the user's limits are.
+        new = np.where(new == values, values, new.clip(room.low, room.high))
+        explanation = cases.conclude(
+            new, self.min_drop, targets, sparse=self._is_sparse
+        )
+        return replace(explanation, paths=paths if keep_paths else None)
+
+    @property
+    def _prediction_weight(self) -> float:
+        return 0.0
+
+    @property
+    def _is_sparse(self) -> bool:
+        """Whether every change matters, and a row is explained or else left alone."""
+        return False
+
+    @property
+    def _clips(self) -> bool:
+        """Whether new numbers are kept within the training range."""
+        return True
 
     def _paths(self, trace: Trace, point_name: str) -> Iterator[Bunch]:
-        unit = Model.of(self.estimator_).network._uncertainty_unit
+        unit = Model.of(self.estimator_).unit
         by_row = (tensor.cpu().numpy().swapaxes(0, 1) for tensor in trace)
         for points, loss, uncertainty in zip(*by_row, strict=True):
             taken = np.isfinite(loss)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _SIGNIFICANT_DIGITS = 3
 # Percentiles are ratios of counts, so a shift of just the limit must not be lost.
 _SLACK = 1e-9
+_USUAL_PERCENTILE, _UNFAMILIAR_PERCENTILE = 50, 95
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class Line:
     old: str
     new: str
     percentiles: tuple[float, float] | None = None
+    #: Of the drop in uncertainty.
+    share: float = math.nan
+
+    @property
+    def credit(self) -> str:
+        """The share as it is shown."""
+        return "" if math.isnan(self.share) else f"{self.share:z.0%}"
 
     @property
     def shift(self) -> float:
@@ -47,8 +55,10 @@ class Card:
     """One row's explanation in words and figures."""
 
     title: str
+    #: Why the model is unsure, in a sentence or two.
+    cause: str
     outcomes: list[Line]
-    #: The largest first.
+    #: The most important first.
     changes: list[Line]
     #: What was left out, if anything.
     note: str
@@ -57,6 +67,8 @@ class Card:
 def make_card(explanation: "Explanation", i: int, min_shift: float) -> Card:
     """Describe row ``i``, showing the changes of at least ``min_shift`` points."""
     changes = sorted(_changes(explanation, i), key=lambda line: -line.shift)
+    if explanation._drop[i] > 0:
+        changes.sort(key=lambda line: -line.share)
     shown = [line for line in changes if line.shift >= min_shift - _SLACK]
     note = "" if changes else "Nothing was changed."
     if n_hidden := len(changes) - len(shown):
@@ -65,7 +77,8 @@ def make_card(explanation: "Explanation", i: int, min_shift: float) -> Card:
             f"{n_hidden} smaller {subject} hidden "
             f"(under {min_shift:g} percentile points)."
         )
-    return Card(_title(explanation, i), list(_outcomes(explanation, i)), shown, note)
+    outcomes = list(_outcomes(explanation, i))
+    return Card(_title(explanation, i), _cause(explanation, i), outcomes, shown, note)
 
 
 def _title(explanation: "Explanation", i: int) -> str:
@@ -80,6 +93,19 @@ def _title(explanation: "Explanation", i: int) -> str:
         explanation.status[i].replace("_", " "),
     )
     return f"Row {row}, {status}: {explanation.kind} uncertainty {effect}."
+
+
+def _cause(explanation: "Explanation", i: int) -> str:
+    uncertainty = explanation.uncertainty_before
+    rank = dict(zip(KINDS, explanation._before.figure_percentiles[i], strict=False))
+    is_rare = rank["epistemic"] >= _UNFAMILIAR_PERCENTILE
+    if rank["total"] < _USUAL_PERCENTILE and not is_rare:
+        return "The model is already surer of it than of most."
+    if uncertainty.epistemic[i] > uncertainty.aleatoric[i]:
+        return "It is unlike the training data (epistemic uncertainty)."
+    if is_rare:
+        return "It is ambiguous (aleatoric), and unlike the training data (epistemic)."
+    return "It is ambiguous: similar rows have varied outcomes (aleatoric uncertainty)."
 
 
 def _outcomes(explanation: "Explanation", i: int) -> Iterator[Line]:
@@ -107,13 +133,13 @@ def _changes(explanation: "Explanation", i: int) -> Iterator[Line]:
     sides = [explanation._before, explanation._after]
     for j in np.flatnonzero(explanation.changed[i]):
         column = explanation._schema.columns[j]
-        name = _one_line(column.name)
+        name, share = _one_line(column.name), float(explanation._shares[i, j])
         old, new = column.cells(np.array([side.values[i, j] for side in sides]))
         if isinstance(column, CategoricalColumn):
-            yield Line(name, _one_line(old), _one_line(new))
+            yield Line(name, _one_line(old), _one_line(new), None, share)
         else:
             low, high = (float(side.value_percentiles[i, j]) for side in sides)
-            yield Line(name, *_numbers(old, new), (low, high))
+            yield Line(name, *_numbers(old, new), (low, high), share)
 
 
 def _numbers(old: float, new: float) -> tuple[str, str]:

@@ -1,16 +1,29 @@
 """Counterfactual latent uncertainty explanations."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from .._parameters import check_count, check_option, check_real
-from .._table import Schema
-from .._typing import ColumnSpec, Seed
+from .._table import Schema, Table, quietly
+from .._typing import Array, ColumnSpec, Seed, TableLike
 from ..generative import VAEImputer
+from ._constraints import Constraints
 from ._dense import DenseSearch
+from ._diversity import alternatives, choose
+from ._explanation import Explanation
 from ._generative import GenerativeExplainer
+from ._interfaces import Search
+from ._model import Model, unfreeze
+from ._score import column_weight
 from ._search import Descent
+from ._sparse import Exemplars, SparseSearch, Terms, collect_exemplars
+
+_DEFAULT_LAMBDAS = {"sparse": 0.5, "dense": 5.0}
 
 
 class CLUEExplainer(GenerativeExplainer):
@@ -27,14 +40,30 @@ class CLUEExplainer(GenerativeExplainer):
         The model to explain, in the raw columns. It is cloned and fitted, unless
         wrapped in ``FrozenEstimator``. None picks a Bayesian MLP by `task`.
     generator : VAEImputer or VAEACImputer, default=None
-        The generative model, cloned or frozen likewise. None is the published one,
-        with 4 latents and unit variance.
-    method : {"dense"}, default="dense"
-        The search. ``"dense"`` is the published algorithm, which moves every column.
+        The generative model, cloned or frozen likewise. None is a ``VAEImputer``:
+        for the dense method, the published one, with 4 latents and unit variance.
+    method : {"sparse", "dense"}, default="sparse"
+        ``"sparse"`` changes a few cells, each of which matters, and leaves a row as
+        it is if nothing plausible helps. ``"dense"`` is the published algorithm,
+        which moves every column.
     lambda_0 : float or "auto", default="auto"
-        The weight of distance against uncertainty. ``"auto"`` is 5.
+        The price of distance. The sparse method weighs it against the fraction of
+        the uncertainty that remains, and ``"auto"`` is 0.5. The dense method weighs it
+        against nats or standard deviations of the target, and ``"auto"`` is 5.
+    lambda_y : float, default=0.0
+        The price, as a multiple of the row's uncertainty, of moving a regressor's
+        prediction by a standard deviation of the target, or of taking a probability
+        of 1 from the predicted class.
+    max_changes : int, default=None
+        The most cells to change in a row. Only for the sparse method.
     immutable : array-like, default=None
         Names, positions or a mask of columns that must not change.
+    bounds : dict, default=None
+        For a numeric column, ``(low, high)`` with None for no limit; for a
+        categorical one, a list of categories. They bind new values: a cell that is
+        outside them may also stay as it is.
+    direction : dict, default=None
+        For a numeric column, +1 if it may only rise, or -1 if it may only fall.
     uncertainty : {"total", "aleatoric", "epistemic"}, default="total"
         The kind of uncertainty to explain.
     task : {"auto", "regression", "classification"}, default="auto"
@@ -43,9 +72,9 @@ class CLUEExplainer(GenerativeExplainer):
     min_drop : float, default=0.05
         The fraction by which a row's uncertainty must fall to count as explained.
     step_size : float, default=0.1
-        The search's step in latent space.
+        The dense search's step in latent space.
     max_steps : int, default=30
-        The most steps that a row takes.
+        The most steps that a row takes in the dense search.
     memory : str or joblib.Memory, default=None
         Where to cache fitted models, so that a search over settings trains each once.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
@@ -76,8 +105,11 @@ class CLUEExplainer(GenerativeExplainer):
 
     Notes
     -----
-    The settings of the search (`lambda_0`, `immutable`, `uncertainty`, `min_drop`,
-    `step_size` and `max_steps`) take effect through `set_params`, with no refit.
+    The settings of the search, from `method` to `max_steps` but for `task`, take effect
+    through `set_params`, with no refit. The generator remains the one that was fitted.
+
+    A fitted explainer holds up to 2,048 training rows, and new values may be copied
+    from them. Share it only with those who may see the data.
 
     References
     ----------
@@ -90,7 +122,7 @@ class CLUEExplainer(GenerativeExplainer):
     >>> from skclue import BayesianMLPClassifier, CLUEExplainer
     >>> X, y = load_iris(return_X_y=True, as_frame=True)
     >>> model = BayesianMLPClassifier(n_steps=1000)
-    >>> explainer = CLUEExplainer(model, lambda_0=1, random_state=0).fit(X, y)
+    >>> explainer = CLUEExplainer(model, random_state=0).fit(X, y)
     >>> explanation = explainer.explain(X.iloc[[70]])
     >>> explanation.status.tolist()
     ['explained']
@@ -101,9 +133,13 @@ class CLUEExplainer(GenerativeExplainer):
         estimator: Any = None,
         generator: Any = None,
         *,
-        method: str = "dense",
+        method: str = "sparse",
         lambda_0: float | str = "auto",
+        lambda_y: float = 0.0,
+        max_changes: int | None = None,
         immutable: ColumnSpec = None,
+        bounds: Mapping[Any, Any] | None = None,
+        direction: Mapping[Any, int] | None = None,
         uncertainty: str = "total",
         task: str = "auto",
         min_drop: float = 0.05,
@@ -120,7 +156,11 @@ class CLUEExplainer(GenerativeExplainer):
         self.generator = generator
         self.method = method
         self.lambda_0 = lambda_0
+        self.lambda_y = lambda_y
+        self.max_changes = max_changes
         self.immutable = immutable
+        self.bounds = bounds
+        self.direction = direction
         self.uncertainty = uncertainty
         self.task = task
         self.min_drop = min_drop
@@ -133,16 +173,116 @@ class CLUEExplainer(GenerativeExplainer):
         self.verbose = verbose
         self.random_state = random_state
 
+    def explain_diverse(
+        self, X: TableLike, n_counterfactuals: int = 3, *, radius: float | None = None
+    ) -> list[Explanation]:
+        """Find several ways to make the model more certain about each row.
+
+        Alternatives change different columns, or lead to different classes. The search
+        is repeated with the leading change of each earlier answer ruled out and, unless
+        `lambda_y` is set, once for each of the likeliest other classes.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows to explain.
+        n_counterfactuals : int, default=3
+            The number of explanations.
+        radius : float, default=None
+            The greatest Euclidean distance between a row's latent code and that of a
+            counterfactual, as given by ``generator_.encode``. None sets no limit.
+
+        Returns
+        -------
+        list of Explanation
+            Each is aligned with ``X``, and a row's best by `score` comes first. A row
+            that has run out comes back unchanged as ``"no_alternative"``, or, in the
+            first, as ``"no_improvement"``.
+
+        References
+        ----------
+        Ley, Bhatt and Weller (2021). δ-CLUE: Diverse Sets of Explanations for
+        Uncertainty Estimates.
+        """
+        n_wanted = check_count("n_counterfactuals", n_counterfactuals)
+        radius = None if radius is None else check_real("radius", radius)
+        cases, device = self._cases(*self._read_table(X)), self._run_device
+        solve = partial(
+            self._solve, self._make_search(cases.schema, device, radius), cases
+        )
+        pool = list(
+            alternatives(
+                solve, self._room(cases), n_wanted, other_classes=not self.lambda_y
+            )
+        )
+        eligible = np.array([e._explained for e in pool])
+        if radius is not None:
+            # The dense search limits the code that it decodes, not that of the result.
+            eligible &= [self._latent_distances(e) <= radius for e in pool]
+
+        explanations = []
+        for k, (found, exists) in enumerate(choose(pool, eligible, n_wanted)):
+            explanation = cases.conclude(found, self.min_drop, sparse=self._is_sparse)
+            status = np.where(exists | (k == 0), explanation.status, "no_alternative")
+            explanations.append(replace(explanation, status=status))
+        return explanations
+
+    def _latent_distances(self, explanation: Explanation) -> Array:
+        with quietly():
+            before = self.generator_.encode(explanation.original)
+            after = self.generator_.encode(explanation.counterfactuals)
+        return np.linalg.norm(after - before, axis=1)
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self.method == "sparse"
+
+    @property
+    def _prediction_weight(self) -> float:
+        return self.lambda_y
+
     def _default_generator(self) -> VAEImputer:
+        if self._is_sparse:
+            return VAEImputer()
         return VAEImputer(latent_dim=4, decoder_variance="unit")
 
+    def _fit_search(self, table: Table, schema: Schema) -> Schema:
+        schema = super()._fit_search(table, schema)
+        model, imputer = Model.of(self.estimator_), unfreeze(self.generator_)
+        self._exemplars = collect_exemplars(table, schema, model, imputer)
+        return schema
+
+    def _constraints(self, schema: Schema) -> Constraints:
+        return Constraints.parse(schema, self.bounds, self.direction)
+
     def _search_settings(self) -> tuple[float, Descent]:
-        check_option("method", self.method, ["dense"])
-        lambda_0 = check_real("lambda_0", self.lambda_0, allow_zero=True, auto=5.0)
+        check_option("method", self.method, _DEFAULT_LAMBDAS)
+        check_real("lambda_y", self.lambda_y, allow_zero=True)
+        if self.max_changes is not None:
+            check_count("max_changes", self.max_changes)
+            if not self._is_sparse:
+                raise ValueError(
+                    "max_changes needs method='sparse'. The dense method moves every "
+                    "column that is not immutable."
+                )
+        usual = _DEFAULT_LAMBDAS[self.method]
+        lambda_0 = check_real("lambda_0", self.lambda_0, allow_zero=True, auto=usual)
         return lambda_0, Descent(
             check_real("step_size", self.step_size),
             check_count("max_steps", self.max_steps),
         )
 
-    def _make_search(self, schema: Schema, device: torch.device) -> DenseSearch:
-        return DenseSearch(self._generator(device), *self._search_settings())
+    def _make_search(
+        self, schema: Schema, device: torch.device, radius: float | None = None
+    ) -> Search:
+        lambda_0, descent = self._search_settings()
+        if not self._is_sparse:
+            return DenseSearch(self._generator(device), lambda_0, descent, radius)
+        terms = Terms(
+            lambda_0 * column_weight(schema.n_varying),
+            self.max_changes or len(schema.columns),
+            self.min_drop,
+            radius,
+        )
+        exemplars = Exemplars.from_state(self._exemplars, self.uncertainty, device)
+        return SparseSearch(self._generator(device), exemplars, terms)

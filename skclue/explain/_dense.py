@@ -7,13 +7,13 @@ It minimises, over a latent code z that starts at the row's own::
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from ._interfaces import Generator, Slope, Surface, Trace
+from ._interfaces import Generator, Surface, Trace
+from ._query import Query
 from ._search import Descent, Evaluation
 
 
@@ -27,34 +27,33 @@ class DenseSearch:
     generator: Generator
     lambda_0: float
     descent: Descent
+    #: How far a code may move, if there is a limit.
+    radius: float | None = None
 
-    def run(
-        self, surface: Surface, rows: Tensor, free: Tensor, positions: Tensor
-    ) -> tuple[Tensor, Trace]:
-        weight = self.lambda_0 / self.generator.layout.n_columns
-
-        def realise(latent: Tensor, origins: Tensor) -> Tensor:
-            decoded = self.generator.layout.straight_through(
-                self.generator.decode(latent)
-            )
-            return decoded.where(free[origins], rows[origins])
-
-        def evaluate(points: Tensor, origins: Tensor, slope_at: Slope) -> Evaluation:
-            latent = points.detach().requires_grad_()
-            candidates = realise(latent, origins)
-            uncertainty, slope = slope_at(candidates.detach())
-            change = (candidates.detach() - rows[origins]).nan_to_num()
-            # A whole number that is back where it began differs only by rounding
-            # error, whose sign must not steer the search.
-            pull = weight * change.round(decimals=9).sign()
-            (gradient,) = torch.autograd.grad(candidates, latent, slope + pull)
-            loss = uncertainty + weight * change.abs().sum(1)
-            return Evaluation(loss, gradient, uncertainty)
+    def run(self, surface: Surface, query: Query) -> tuple[Tensor, Callable[[], Trace]]:
+        start = self.generator.encode(query.rows)
+        weight = self.lambda_0 / query.layout.n_columns
 
         def objective(active: Tensor) -> Callable[[Tensor], Evaluation]:
-            origins = positions[active]
-            slope_at = surface.around(rows[origins], origins)
-            return partial(evaluate, origins=origins, slope_at=slope_at)
+            part = query[active]
+            slope_at = surface.around(part.rows, part.positions)
 
-        trace = self.descent.run(objective, self.generator.encode(rows[positions]))
-        return realise(trace.best_points(), positions), trace
+            def evaluate(points: Tensor) -> Evaluation:
+                latent = points.detach().requires_grad_()
+                candidates = self._realise(latent, start[active], part)
+                reading, slope = slope_at(candidates.detach())
+                change = part.change(candidates.detach())
+                pull = slope + weight * change.sign()
+                (gradient,) = torch.autograd.grad(candidates, latent, pull)
+                loss = reading.cost + weight * change.abs().sum(1)
+                return Evaluation(loss, gradient, reading.uncertainty)
+
+            return evaluate
+
+        trace = self.descent.run(objective, start)
+        return self._realise(trace.best_points(), start, query), lambda: trace
+
+    def _realise(self, latent: Tensor, start: Tensor, query: Query) -> Tensor:
+        if self.radius is not None:
+            latent = start + (latent - start).renorm(2, 0, self.radius)
+        return query.realise(self.generator.decode(latent))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,7 +13,9 @@ from .._table import Schema, wrap
 from .._typing import Array, TableLike
 from .._uncertainty import Uncertainty
 from ._cards import Card, make_card
+from ._model import Model
 from ._outcome import Snapshot
+from ._shares import compute_shares
 from ._text import render_text
 
 if TYPE_CHECKING:
@@ -46,7 +49,8 @@ class Explanation:
         The labels of those.
     status : ndarray of shape (n_samples,)
         ``"explained"`` if the uncertainty fell by the fraction ``min_drop``, else
-        ``"no_improvement"``. Later releases may add values.
+        ``"no_improvement"``, or ``"no_alternative"`` from ``explain_diverse``. Later
+        releases may add values.
     changed : ndarray of shape (n_samples, n_features)
         The mask of cells that differ. A missing cell never does.
     delta : ndarray of shape (n_samples, n_encoded)
@@ -72,6 +76,8 @@ class Explanation:
     delta_names: Array
     paths: list[Bunch] | None
     _schema: Schema
+    _model: Model
+    _is_sparse: bool
     #: Index labels, or the positions that the rows had in the explained table.
     _rows: pd.Index
     _before: Snapshot
@@ -112,6 +118,19 @@ class Explanation:
         """The mean change per column, in standard deviations."""
         return np.abs(self.delta).sum(axis=1) / self.changed.shape[1]
 
+    @property
+    def _explained(self) -> Array:
+        return self.status == "explained"
+
+    @property
+    def _drop(self) -> Array:
+        before = getattr(self.uncertainty_before, self.kind)
+        return before - getattr(self.uncertainty_after, self.kind)
+
+    @cached_property
+    def _shares(self) -> Array:
+        return compute_shares(self)
+
     def __len__(self) -> int:
         return len(self.status)
 
@@ -133,15 +152,24 @@ class Explanation:
             },
         )
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self, *, shares: bool = True) -> pd.DataFrame:
         """List every changed cell.
+
+        Parameters
+        ----------
+        shares : bool, default=True
+            Whether to work out ``share``. That asks the model about up to 256 variants
+            of each row, which takes a while for many rows with many changes.
 
         Returns
         -------
         pandas.DataFrame
             A line per change: ``row`` (the index label, or else the position in the
-            explained table), ``feature``, ``value``, ``new_value``, and the training
-            ``percentile`` and ``new_percentile``, which are NaN for a category.
+            explained table), ``feature``, ``value``, ``new_value``, the training
+            ``percentile`` and ``new_percentile``, which are NaN for a category, and
+            the change's ``share`` of the row's drop in uncertainty. Shares are Shapley
+            values, exact for up to 8 changes. A row's add up to 1, or are NaN if its
+            uncertainty did not fall.
         """
         rows, columns = np.nonzero(self.changed)
 
@@ -160,19 +188,21 @@ class Explanation:
                 "new_value": cells(self._after),
                 "percentile": self._before.value_percentiles[rows, columns],
                 "new_percentile": self._after.value_percentiles[rows, columns],
+                "share": self._shares[rows, columns] if shares else np.nan,
             }
         )
 
     def to_string(
-        self, *, min_shift: float = _MIN_SHIFT, max_rows: int | None = _MAX_ROWS
+        self, *, min_shift: float | None = None, max_rows: int | None = _MAX_ROWS
     ) -> str:
         """Describe each row and its main changes, in the user's own units.
 
         Parameters
         ----------
-        min_shift : float, default=15
+        min_shift : float, default=None
             Changes of fewer percentile points are counted, but not shown. A change
-            of category is always shown.
+            of category is always shown. None shows every change of the sparse method,
+            and is 15 for the others.
         max_rows : int or None, default=5
             The most rows to describe; None for all.
 
@@ -185,7 +215,7 @@ class Explanation:
         return render_text(cards, n_omitted=len(self) - len(cards))
 
     def plot(
-        self, *, min_shift: float = _MIN_SHIFT, ax: "Axes | None" = None
+        self, *, min_shift: float | None = None, ax: "Axes | None" = None
     ) -> "Axes":
         """Draw one row's changes as arrows between training percentiles.
 
@@ -193,7 +223,7 @@ class Explanation:
 
         Parameters
         ----------
-        min_shift : float, default=15
+        min_shift : float, default=None
             As in `to_string`.
         ax : matplotlib.axes.Axes, default=None
             Where to draw; by default, in a new figure.
@@ -218,11 +248,14 @@ class Explanation:
     def _repr_html_(self) -> str:
         from .._report import render_cards
 
-        cards = self._cards(_MIN_SHIFT, _MAX_ROWS)
+        cards = self._cards(None, _MAX_ROWS)
         return render_cards(cards, n_omitted=len(self) - len(cards))
 
-    def _cards(self, min_shift: float, max_rows: int | None) -> list[Card]:
-        return [make_card(self, i, min_shift) for i in range(len(self))[:max_rows]]
+    def _cards(self, min_shift: float | None, max_rows: int | None) -> list[Card]:
+        if min_shift is None:
+            min_shift = 0 if self._is_sparse else _MIN_SHIFT
+        shown = self[:max_rows]
+        return [make_card(shown, i, min_shift) for i in range(len(shown))]
 
 
 def _take(item: Any, rows: Array) -> Any:

@@ -5,6 +5,7 @@ With g the gradient of the uncertainty::
     row - delta_0 * n_columns * g / |g|_1
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from .._table import Layout
 from ._interfaces import Surface, Trace
+from ._query import Query
 
 
 @dataclass(frozen=True)
@@ -22,20 +24,22 @@ class GradientStep:
     point_name: ClassVar[str] = "delta"
     n_draws = 1
 
-    layout: Layout
     delta_0: float
 
-    def run(
-        self, surface: Surface, rows: Tensor, free: Tensor, positions: Tensor
-    ) -> tuple[Tensor, Trace]:
-        rows = rows[positions]
-        slope_at = surface.around(rows, positions)
-        before, slope = slope_at(rows)
-        step = self.delta_0 * unit_step(self.layout, slope, free[positions])
-        after, _ = slope_at(rows + step)
-        uncertainty = torch.stack([before, after])
-        points = torch.stack([torch.zeros_like(step), step])
-        return rows + step, Trace(points, uncertainty, uncertainty)
+    def run(self, surface: Surface, query: Query) -> tuple[Tensor, Callable[[], Trace]]:
+        rows, positions = query.rows, query.positions
+        before, slope = surface.around(rows, positions)(rows)
+        step = self.delta_0 * unit_step(query.layout, slope, query.free)
+
+        def trace() -> Trace:
+            after = surface.read(rows + step, positions)
+            return Trace(
+                torch.stack([torch.zeros_like(step), step]),
+                torch.stack([before.cost, after.cost]),
+                torch.stack([before.uncertainty, after.uncertainty]),
+            )
+
+        return rows + step, trace
 
 
 def unit_step(layout: Layout, slope: Tensor, free: Tensor) -> Tensor:

@@ -9,19 +9,28 @@ from typing import ClassVar, NamedTuple, Protocol
 from torch import Tensor
 
 from .._table import Layout
+from ._aim import Aim, Reading
+from ._query import Query
 
-#: Takes rows, and returns their uncertainty and its gradient.
-Slope = Callable[[Tensor], tuple[Tensor, Tensor]]
+#: Takes rows, and returns their reading and the gradient of its cost.
+Slope = Callable[[Tensor], tuple[Reading, Tensor]]
 
 
 class Surface(Protocol):
     """The uncertainty to be lowered, as a function of a row."""
 
-    def around(self, rows: Tensor, origins: Tensor) -> Slope:
-        """Prepare for stand-ins of these rows, which have the same gaps.
+    @property
+    def aim(self) -> Aim:
+        """What is wanted for each of the rows being explained."""
 
-        ``origins`` gives their positions among the rows being explained.
-        """
+    def read(self, rows: Tensor, origins: Tensor) -> Reading:
+        """Judge stand-ins for the rows being explained, those at ``origins``."""
+
+    def around(self, rows: Tensor, origins: Tensor) -> Slope:
+        """Prepare to `read`, with gradients, rows that have the same gaps as these."""
+
+    def coarse(self) -> "Surface":
+        """Return a cheaper approximation."""
 
 
 class Generator(Protocol):
@@ -32,11 +41,14 @@ class Generator(Protocol):
     def encode(self, rows: Tensor) -> Tensor:
         """Return each row's latent code."""
 
-    def decode(self, latent: Tensor) -> Tensor:
+    def decode(self, codes: Tensor) -> Tensor:
         """Return the means of the numbers and the logits of the categories."""
 
     def fill_in(self, rows: Tensor) -> Tensor:
         """Return the expectation of each missing entry, given the known ones."""
+
+    def energy(self, rows: Tensor) -> Tensor:
+        """Return roughly minus the log-density of each row."""
 
 
 class Trace(NamedTuple):
@@ -62,10 +74,5 @@ class Search(Protocol):
     def n_draws(self) -> int:
         """How many stand-ins of each row it tries at once."""
 
-    def run(
-        self, surface: Surface, rows: Tensor, free: Tensor, positions: Tensor
-    ) -> tuple[Tensor, Trace]:
-        """Return counterfactuals of the rows at ``positions``, and the way to them.
-
-        ``free`` marks the entries of ``rows`` that may change.
-        """
+    def run(self, surface: Surface, query: Query) -> tuple[Tensor, Callable[[], Trace]]:
+        """Return counterfactuals, and a function that tells the way to them."""

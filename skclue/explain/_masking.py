@@ -7,6 +7,7 @@ It minimises, over each cell's probability of being in a random mask b::
 The masks that are tried are binary, and their gradient is the Gumbel-softmax's.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor
 
 from ._interfaces import Generator, Surface, Trace
+from ._query import Query
 
 _TEMPERATURE = 0.5
 
@@ -34,18 +36,13 @@ class MaskSearch:
     def n_draws(self) -> int:
         return self.noise.shape[1]
 
-    def run(
-        self, surface: Surface, rows: Tensor, free: Tensor, positions: Tensor
-    ) -> tuple[Tensor, Trace]:
-        layout = self.generator.layout
-        rows, price = rows[positions], self.lambda_0 / layout.n_columns
-        by_column = torch.eye(layout.n_columns, dtype=rows.dtype, device=rows.device)[
-            layout.owners
-        ]
-        free_columns = free[positions].to(rows.dtype) @ by_column > 0
+    def run(self, surface: Surface, query: Query) -> tuple[Tensor, Callable[[], Trace]]:
+        layout, rows, positions = self.generator.layout, query.rows, query.positions
+        price = self.lambda_0 / layout.n_columns
+        free_columns = layout.sum_by_column(query.free.to(rows.dtype)) > 0
 
-        start = surface.around(rows, positions)(rows)[0]
-        steps = [(torch.zeros_like(free_columns), start, start)]
+        start = surface.read(rows, positions)
+        steps = [(torch.zeros_like(free_columns), start.cost, start.uncertainty)]
         slope_at = surface.around(
             rows.repeat(self.n_draws, 1), positions.repeat(self.n_draws)
         )
@@ -56,11 +53,12 @@ class MaskSearch:
             soft = ((log_odds + noise[:, None]) / _TEMPERATURE).sigmoid()
             masks = (soft > 0.5) & free_columns
             candidates = self._replace(rows, masks)
-            uncertainty, slope = (
+            reading, slope = slope_at(candidates.flatten(0, 1))
+            cost, uncertainty, slope = (
                 t.unflatten(0, masks.shape[:2])
-                for t in slope_at(candidates.flatten(0, 1))
+                for t in (reading.cost, reading.uncertainty, slope)
             )
-            loss = uncertainty + price * masks.to(rows.dtype).sum(-1)
+            loss = cost + price * masks.to(rows.dtype).sum(-1)
             best = loss.argmin(0), torch.arange(len(rows), device=rows.device)
             steps.append((masks[best], loss[best], uncertainty[best]))
 
@@ -69,12 +67,14 @@ class MaskSearch:
             change, hidden = (candidates - rows).nan_to_num(), masks[..., layout.owners]
             count = hidden.sum(0)
             usual_change = (change.sum(0) / count).where(count > 0, usual_change)
-            effect = (slope * change.where(hidden, usual_change)) @ by_column + price
+            effect = (
+                layout.sum_by_column(slope * change.where(hidden, usual_change)) + price
+            )
             log_odds.grad = (effect * soft * (1 - soft) / _TEMPERATURE).mean(0)
             optimiser.step()
 
         trace = Trace(*map(torch.stack, zip(*steps, strict=True)))
-        return self._replace(rows, trace.best_points()), trace
+        return self._replace(rows, trace.best_points()), lambda: trace
 
     def _replace(self, rows: Tensor, masks: Tensor) -> Tensor:
         """Return valid rows with the masked columns filled in; masks may be stacked."""

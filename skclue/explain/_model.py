@@ -1,9 +1,11 @@
 """See the explained estimator as some transformers and a Bayesian network."""
 
+import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
@@ -59,6 +61,23 @@ class Model:
                 f"a Pipeline that ends in one; got {estimator!r}."
             )
         return cls(steps[:-1], steps[-1].estimator)
+
+    @property
+    def unit(self) -> float:
+        """What an uncertainty of 1 in a search is in the user's units."""
+        return self.network._uncertainty_unit
+
+    def locations(self, prediction: Array, proba: Array | None) -> Array:
+        """Return predictions as an `Aim` takes them."""
+        if proba is not None:
+            return np.log(proba.clip(min=np.finfo(float).tiny))
+        network: Any = self.network
+        return (prediction[:, None] - network._centre) / self.unit
+
+    def snapshot(self) -> Self:
+        """Return a copy that a later fit of a frozen estimator leaves alone."""
+        steps = [replace(s, estimator=copy.copy(s.estimator)) for s in self.steps]
+        return type(self)(steps, copy.copy(self.network))
 
     def transform(self, X: TableLike) -> TableLike:
         """Return the table that the network gets."""

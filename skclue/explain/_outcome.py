@@ -69,3 +69,8 @@ def training_references(outcome: Outcome, values: Array, categorical: Array) -> 
         "values": reference_values(np.where(categorical, np.nan, values)),
         "figures": reference_values(outcome.figures()),
     }
+
+
+def typical_uncertainty(references: State, kind: str) -> float:
+    """Return the mean over the training rows."""
+    return float(references["figures"][KINDS.index(kind)].mean())

@@ -11,6 +11,11 @@ from .._typing import Array
 _MAX_COLUMNS = 25
 
 
+def column_weight(n_varying: int) -> float:
+    """Return the distance that a move of one standard deviation counts for."""
+    return 1 / min(max(n_varying, 1), _MAX_COLUMNS)
+
+
 def trade_off_score(
     before: Array,
     after: Array,
@@ -28,4 +33,4 @@ def trade_off_score(
     moved = np.average(
         np.abs(delta).sum(axis=1), weights=before if was_uncertain else None
     )
-    return float(1 - np.hypot(remaining, moved / np.clip(n_varying, 1, _MAX_COLUMNS)))
+    return float(1 - np.hypot(remaining, moved * column_weight(n_varying)))

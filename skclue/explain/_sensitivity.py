@@ -1,5 +1,6 @@
 """Uncertainty sensitivity analysis."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._training import gradients_enabled
 from .._typing import Array, ColumnSpec, Seed, TableLike
 from .._uncertainty import KINDS
 from ._base import Explainer
+from ._cases import Cases
 from ._gradient_step import GradientStep, unit_step
 from ._model import Model
 from ._outcome import Outcome
@@ -146,28 +148,29 @@ class SensitivityExplainer(Explainer):
             deviation, over the rows where the column is known. A category's slope is
             the mean deviation among those of its levels.
         """
-        schema, table, values = self._read_table(X)
-        self._check_settings(schema)
-        known = ~np.isnan(values)
+        cases = self._cases(*self._read_table(X))
+        schema, known = cases.schema, ~np.isnan(cases.values)
         free = known & ~schema.constant
         layout = Layout(schema, self._run_device, torch.float64)
-        slopes = self._slopes(schema, table, values, free, self.uncertainty)
+        slopes = self._slopes(cases, free)
         sizes = schema.sum_by_column(layout.centre(slopes).abs().cpu().numpy()) * free
         n_levels = np.array([column.width for column in schema.columns])
         means = sizes.sum(axis=0) / np.maximum(known.sum(axis=0) * n_levels, 1)
-        unit = Model.of(self.estimator_).network._uncertainty_unit
-        return pd.Series(means * unit, index=schema.names, name=self.uncertainty)
+        return pd.Series(
+            means * cases.model.unit, index=schema.names, name=self.uncertainty
+        )
 
     def _fit_search(self, table: Table, schema: Schema) -> Schema:
         sample = as_table(table.thin(_MAX_GRID_ROWS))
-        self._best_steps = {k: self._best_step(schema, sample, k) for k in KINDS}
+        cases = self._cases(schema, sample, schema.read(sample))
+        self._best_steps = {k: self._best_step(replace(cases, kind=k)) for k in KINDS}
         return schema
 
-    def _best_step(self, schema: Schema, table: Table, kind: str) -> float:
+    def _best_step(self, cases: Cases) -> float:
         """Try the whole grid in one call of the estimator."""
-        values = schema.read(table)
-        free = ~np.isnan(values) & self._movable_columns(schema)
-        slopes = self._slopes(schema, table, values, free, kind)
+        schema, table, values = cases.schema, cases.table, cases.values
+        free = self._room(cases).free
+        slopes = self._slopes(cases, free)
         direction = unit_step(
             Layout(schema, slopes.device, slopes.dtype),
             slopes,
@@ -179,26 +182,26 @@ class SensitivityExplainer(Explainer):
         copies = np.tile(np.arange(table.n_rows), len(_GRID))
         trials = schema.write(
             as_table(table.take(copies)),
-            self._decode(schema, np.concatenate(moved)),
+            schema.decode(np.concatenate(moved), clip=self._clips),
             free[copies],
         )
-        left = getattr(Outcome.of(Model.of(self.estimator_), trials).uncertainty, kind)
+        left = getattr(Outcome.of(cases.model, trials).uncertainty, cases.kind)
         return _GRID[left.reshape(len(_GRID), -1).mean(axis=1).argmin()]
 
-    def _slopes(
-        self, schema: Schema, table: Table, values: Array, free: Array, kind: str
-    ) -> Tensor:
+    def _slopes(self, cases: Cases, free: Array) -> Tensor:
         device = self._run_device
+        rows = torch.tensor(cases.schema.encode(cases.values), device=device)
+        positions = torch.arange(len(rows), device=device)
         with gradients_enabled():
-            surface = self._surface(schema, table, free, device, kind)
-            rows = torch.tensor(schema.encode(values), device=device)
-            return surface.around(rows, torch.arange(len(rows), device=device))(rows)[1]
+            return cases.surface(free, device).around(rows, positions)(rows)[1]
 
     def _search_settings(self) -> None:
         check_real("delta_0", self.delta_0, allow_zero=True, auto=0.0)
 
     def _make_search(self, schema: Schema, device: torch.device) -> GradientStep:
-        return GradientStep(Layout(schema, device, torch.float64), self.delta_0_)
+        return GradientStep(self.delta_0_)
 
-    def _decode(self, schema: Schema, encoded: Array) -> Array:
-        return schema.decode(encoded, clip=bool(Model.of(self.estimator_).steps))
+    @property
+    def _clips(self) -> bool:
+        # A transformer may be undefined beyond the training range.
+        return bool(Model.of(self.estimator_).steps)

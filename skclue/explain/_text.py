@@ -14,21 +14,21 @@ def render_text(cards: list[Card], n_omitted: int) -> str:
 
 
 def _card(card: Card) -> str:
-    heading = ("", "now", "(percentile)", "", "would be", "(percentile)")
+    heading = ("", "now", "(percentile)", "", "would be", "(percentile)", "share")
     body = [_cells(line) for line in [*card.outcomes, *card.changes]]
     widths = [max(map(len, column)) for column in zip(heading, *body, strict=True)]
     lines = [
         "  ".join(
             format(cell, f"{align}{width}")
-            for cell, align, width in zip(cells, "<><<><", widths, strict=True)
+            for cell, align, width in zip(cells, "<><<><>", widths, strict=True)
         ).rstrip()
         for cells in [heading, *body]
     ]
     if card.changes:
         lines.insert(1 + len(card.outcomes), "with these changes:")
-    return "\n".join(filter(None, [card.title, *lines, card.note]))
+    return "\n".join(filter(None, [card.title, card.cause, *lines, card.note]))
 
 
 def _cells(line: Line) -> tuple[str, ...]:
     old_rank, new_rank = line.ranks
-    return f"  {line.label}", line.old, old_rank, "->", line.new, new_rank
+    return f"  {line.label}", line.old, old_rank, "->", line.new, new_rank, line.credit

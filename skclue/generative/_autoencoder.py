@@ -98,6 +98,12 @@ class Autoencoder(nn.Module, ABC):
         """Return the means of the numbers and the logits of the categories."""
         return self.likelihood.locations(self.generate(codes))
 
+    def energy(self, rows: Tensor) -> Tensor:
+        """Return minus the evidence lower bound, decoding the mean code alone."""
+        posterior = self.posterior(rows)
+        fit = self.likelihood.log_prob(self.generate(posterior.mean), rows)
+        return posterior.divergence() - fit
+
     def sample(self, noise: Tensor, generator: torch.Generator) -> Tensor:
         """Turn standard normal noise into rows."""
         codes = noise if self.inner is None else self.inner.sample(noise, generator)

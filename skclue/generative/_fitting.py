@@ -58,7 +58,7 @@ class AutoencoderLearner(Learner):
     def backpropagate(self, batch: Batch) -> Tensor:
         loss = super().backpropagate(batch)
         # An outlier's gradient would otherwise throw the weights, and then slow Adam.
-        clip_grad_norm_(self.optimiser.param_groups[0]["params"], 1.0, foreach=True)
+        clip_grad_norm_(self.optimiser.param_groups[0]["params"], 1.0)
         return loss
 
     @torch.no_grad()

@@ -180,7 +180,11 @@ def test_input_gradient_matches_finite_differences(make, kind):
     schema = model._schema
     posterior = model._posterior(torch.device("cpu"))
     rows = torch.tensor(schema.encode(X))
-    _, gradient = posterior.uncertainty_and_gradient(rows, posterior.chunks(rows), kind)
+    _, gradient = posterior.summarise_with_gradient(
+        rows,
+        posterior.chunks(rows),
+        lambda m, _: m.uncertainty()[:, [KINDS.index(kind)]],
+    )
 
     for j, column in enumerate(schema.columns):
         step = 1e-5 * column.scale * np.eye(3)[j]

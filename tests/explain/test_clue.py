@@ -1,5 +1,3 @@
-import copy
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -14,21 +12,17 @@ from skclue import BayesianMLPClassifier, CLUEExplainer
 from ..helpers import (
     KINDS,
     customers,
+    new_customers,
     numbers,
     quick_classifier,
     quick_explainer,
     quick_imputer,
     quick_regressor,
+    with_params,
 )
 
 X, Y = customers(400)
-NEW = customers(40, seed=1)[0]
-NEW.loc[::5, "income"] = np.nan
-NEW.loc[::7, "plan"] = None
-
-
-def with_params(explainer, **params):
-    return copy.copy(explainer).set_params(**params)
+NEW = new_customers()
 
 
 @pytest.fixture(scope="module")

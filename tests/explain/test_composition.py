@@ -142,13 +142,14 @@ def test_finite_differences_give_the_exact_gradient(fitted, kind):
     direct = copy.copy(fitted).set_params(uncertainty=kind)
     behind = copy.copy(direct)
     behind.estimator_ = make_pipeline(FunctionTransformer(), direct.estimator_)
-    schema, table, values = direct._read_table(GAPPY[:30])
-    rows, free = torch.tensor(schema.encode(values)), ~np.isnan(values)
+    cases = [e._cases(*e._read_table(GAPPY[:30])) for e in (direct, behind)]
+    values = cases[0].values
+    rows, free = torch.tensor(cases[0].schema.encode(values)), ~np.isnan(values)
     exact, found = (
-        e._surface(schema, table, free, torch.device("cpu"), kind)
+        case.surface(free, torch.device("cpu"))
         .around(rows, torch.arange(30))(rows)[1]
         .numpy()
-        for e in (direct, behind)
+        for case in cases
     )
     assert_allclose(found[:, :3], exact[:, :3], atol=1e-9)
     # A softmax ignores a shift that all levels share.

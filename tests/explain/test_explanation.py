@@ -140,16 +140,18 @@ def test_long_output_is_cut_short(explanation):
 def test_layout():
     card = Card(
         "Row 1.",
+        "A cause.",
         [Line("Prediction", "15.0", "9.2", (18.7, 100))],
-        [Line("plan", "Basic", "Pro")],
+        [Line("plan", "Basic", "Pro", share=0.6)],
         "A note.",
     )
     assert render_text([card], 0).splitlines() == [
         "Row 1.",
-        "                now  (percentile)      would be  (percentile)",
+        "A cause.",
+        "                now  (percentile)      would be  (percentile)  share",
         "  Prediction   15.0  (19)          ->       9.2  (100)",
         "with these changes:",
-        "  plan        Basic                ->       Pro",
+        "  plan        Basic                ->       Pro                  60%",
         "A note.",
     ]
 

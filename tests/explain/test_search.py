@@ -9,7 +9,9 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skclue._table import Layout, Schema, as_table
+from skclue.explain._aim import Reading
 from skclue.explain._dense import DenseSearch
+from skclue.explain._query import Query
 from skclue.explain._score import trade_off_score
 from skclue.explain._search import Descent, Evaluation
 
@@ -23,8 +25,17 @@ def bowl(curvatures, floor=0.0):
     return lambda active: partial(objective, active=active)
 
 
-def surface_of(slope):
+def surface_of(function):
+    def slope(rows):
+        value, gradient = function(rows)
+        return Reading(value, value, torch.zeros_like(value)), gradient
+
     return SimpleNamespace(around=lambda rows, origins: slope)
+
+
+def query(layout, rows, free):
+    limit = torch.full_like(rows, torch.inf)
+    return Query(layout, rows, torch.arange(len(rows)), free, -limit, limit)
 
 
 def ones(*shape):
@@ -87,7 +98,7 @@ def test_dense_search_solves_a_lasso(lambda_0):
     rows = torch.tensor([[3.0, -2.0, 4.0, np.nan]], dtype=torch.float64)
     free = torch.tensor([[True, True, False, False]])
     search = DenseSearch(Identity(), lambda_0, Descent(max_steps=200, tolerance=0))
-    found, _ = search.run(surface, rows, free, torch.tensor([0]))
+    found, _ = search.run(surface, query(Identity.layout, rows, free))
     # Where the slope of x**2 / 2 meets the penalty of lambda_0 / 4 columns.
     assert_allclose(found[0, :2], [lambda_0 / 4, -lambda_0 / 4], atol=1e-4)
     assert_array_equal(found[0, 2:], [4, np.nan])
@@ -107,7 +118,7 @@ def test_dense_search_changes_a_category_when_that_pays():
 
     rows = torch.eye(3, dtype=torch.float64)
     search = DenseSearch(space, 3.0, Descent(step_size=2))
-    found, _ = search.run(surface, rows, ones(3, 3).bool(), torch.arange(3))
+    found, _ = search.run(surface, query(space.layout, rows, ones(3, 3).bool()))
     # A change moves two entries, and so costs 6: "wild" gains 8, but "rough" only 4.
     assert found.argmax(1).tolist() == [0, 1, 0]
 

@@ -1,0 +1,64 @@
+"""Find several different counterfactuals for each row, and put them in order."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from .._typing import Array
+from ._constraints import Room
+from ._explanation import Explanation
+from ._score import column_weight
+
+#: Searches within a room, perhaps for a class per row.
+Solver = Callable[[Room, Array | None], Explanation]
+
+
+def alternatives(
+    solve: Solver, room: Room, n_wanted: int, *, other_classes: bool
+) -> Iterator[Explanation]:
+    """Search again without each leading change in turn, and for the other classes."""
+    first = latest = solve(room, None)
+    yield first
+    narrowed = room
+    for _ in range(n_wanted - 1):
+        leaders = np.nan_to_num(latest._shares, nan=-np.inf).argmax(axis=1)
+        is_leader = np.arange(room.free.shape[1]) == leaders[:, None]
+        narrowed = narrowed.without(is_leader | ~latest._explained[:, None])
+        yield (latest := solve(narrowed, None))
+    if other_classes and first.proba_after is not None:
+        reached = first.proba_after == first.proba_after.max(axis=1, keepdims=True)
+        ranking = np.argsort(np.where(reached, 1, -np.array(first.proba_before)))
+        for targets in ranking.T[:-1][: n_wanted - 1]:
+            yield solve(room, targets)
+
+
+def choose(
+    pool: list[Explanation], eligible: Array, n_wanted: int
+) -> Iterator[tuple[Array, Array]]:
+    """Yield new values, best first, and the mask of rows that have any.
+
+    ``eligible`` is (explanations, rows). No row gets the same columns with the same
+    class twice.
+    """
+    rows, first = np.arange(eligible.shape[1]), pool[0]
+    losses = np.where(eligible, [_losses(e) for e in pool], np.inf)
+    values = np.array([e._after.values for e in pool])
+    changed = np.array([e.changed for e in pool])
+    classes = np.zeros_like(eligible, dtype=int)
+    if first.classes is not None:
+        classes = np.argmax([np.array(e.proba_after) for e in pool], axis=2)
+    for _ in range(n_wanted):
+        best = losses.argmin(axis=0), rows
+        exists = np.isfinite(losses[best])
+        yield np.where(exists[:, None], values[best], first._before.values), exists
+        losses[
+            np.all(changed == changed[best], axis=2) & (classes == classes[best])
+        ] = np.inf
+
+
+def _losses(explanation: Explanation) -> Array:
+    """Return one minus the score that each row would get alone."""
+    before = getattr(explanation.uncertainty_before, explanation.kind)
+    remaining = 1 - explanation._drop / np.where(before > 0, before, 1)
+    moved = np.abs(explanation.delta).sum(axis=1)
+    return np.hypot(remaining, moved * column_weight(explanation._schema.n_varying))

@@ -1,0 +1,53 @@
+"""Tell whether a changed row still looks like data.
+
+A few cells moved on their own soon leave the data, where a network's confidence means
+nothing. There are two witnesses. The generator's energy knows the fine structure, and
+the distance to training rows holds even where the generator extrapolates badly.
+"""
+
+import torch
+from torch import Tensor
+
+from .._interfaces import Generator
+from ._exemplars import Exemplars
+
+# Times the row's own remoteness, or the usual one if that is greater.
+_MOST_REMOTE = 1.3
+# Per unit of log remoteness, and per nat of energy. Losses weigh more than gains.
+_FURTHER, _NEARER = 0.5, 0.2
+_LESS_LIKELY, _MORE_LIKELY = 0.09, 0.05
+
+
+class Plausibility:
+    """Compares stand-ins with the rows that they stand for."""
+
+    def __init__(
+        self,
+        generator: Generator,
+        exemplars: Exemplars,
+        rows: Tensor,
+        radius: float | None,
+    ) -> None:
+        self.generator, self.exemplars, self.radius = generator, exemplars, radius
+        self._twins = exemplars.twins(rows)
+        self._remoteness = exemplars.remoteness(rows, self._twins)
+        self._energy = generator.energy(rows)
+        self._codes = None if radius is None else generator.encode(rows)
+
+    def assess(self, candidates: Tensor) -> tuple[Tensor, Tensor]:
+        """Return a penalty, negative for a likelier row, and a mask of the admitted."""
+        remoteness = self.exemplars.remoteness(candidates, self._twins)
+        further = (remoteness / self._remoteness).log()
+        rise = self.generator.energy(candidates) - self._energy
+        # An outlier has hundreds of nats to gain, which must not outweigh all else.
+        penalty = torch.where(
+            rise > 0, _LESS_LIKELY * rise, _MORE_LIKELY * rise.asinh()
+        )
+        penalty += torch.where(further > 0, _FURTHER * further, _NEARER * further)
+
+        allowance = self._remoteness.maximum(self.exemplars.usual_remoteness)
+        admitted = remoteness <= _MOST_REMOTE * allowance
+        if self._codes is not None and self.radius is not None:
+            moves = self.generator.encode(candidates) - self._codes
+            admitted &= moves.norm(dim=-1) <= self.radius
+        return penalty, admitted

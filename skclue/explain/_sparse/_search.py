@@ -1,0 +1,105 @@
+"""Find a few plausible changes.
+
+1. Start from confident training rows nearby, and from a step in latent space.
+2. Mask each start down to ever fewer changes.
+3. Polish the best: step in latent space under its mask, and edit single cells.
+4. Undo what does not pay, and verify the rest. Failing that, try a simpler one.
+
+All but the last see only a coarse surface.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from .._interfaces import Generator, Surface, Trace
+from .._query import Query
+from ._exemplars import Exemplars
+from ._judge import Judge, Terms, Verdict
+from ._moves import confident_neighbours, ever_fewer_changes, latent_steps, single_edits
+from ._plausibility import Plausibility
+from ._pruning import prune
+
+# In latent space.
+_FIRST_STEPS, _POLISHING_STEPS = (0.7,), (0.3, 0.8)
+_N_ROUNDS = 3
+# The most changes in each further attempt at a row whose best candidate failed.
+_FALLBACKS = (3, 2, 1, 1)
+
+
+@dataclass(frozen=True)
+class SparseSearch:
+    """Returns a row with a few changes that all pay, or else the row as it is."""
+
+    point_name: ClassVar[str] = "latent"
+    n_draws = 4
+
+    generator: Generator
+    exemplars: Exemplars
+    terms: Terms
+
+    def run(self, surface: Surface, query: Query) -> tuple[Tensor, Callable[[], Trace]]:
+        rows, coarse = query.rows, surface.coarse()
+        start, slope = coarse.around(rows, query.positions)(rows)
+        judge = self._judge(coarse, query, start.uncertainty)
+
+        starts = torch.cat(
+            [
+                confident_neighbours(judge, self.exemplars),
+                latent_steps(self.generator, judge, rows, slope, _FIRST_STEPS),
+            ]
+        )
+        pool = reduce(Verdict.joined, ever_fewer_changes(judge, starts))
+        path = [rows, pool.best()]
+        for _ in range(_N_ROUNDS):
+            pool = pool.joined(self._polish(judge, path[-1], starts))
+            path.append(pool.best())
+
+        found = self._verify(surface, query, pool)
+        return found, partial(self._trace, surface, query, [*path, found])
+
+    def _judge(
+        self, surface: Surface, query: Query, start: Tensor | None = None
+    ) -> Judge:
+        if start is None:
+            start = surface.aim.uncertainty[query.positions]
+        plausibility = Plausibility(
+            self.generator, self.exemplars, query.rows, self.terms.radius
+        )
+        return Judge(surface, query, self.terms, plausibility, start)
+
+    def _polish(self, judge: Judge, best: Tensor, donors: Tensor) -> Verdict:
+        query, (slope,) = judge.query, judge.slope(best[None])[1]
+        masked = query.change(best) != 0
+        pull = (slope + self.terms.weight * query.change(best).sign()) * masked
+        steps = latent_steps(self.generator, judge, best, pull, _POLISHING_STEPS)
+        candidates = torch.cat(
+            [query.keeping(steps, best), single_edits(judge, best, slope, donors)]
+        )
+        return judge(candidates, judge.read(candidates))
+
+    def _verify(self, surface: Surface, query: Query, pool: Verdict) -> Tensor:
+        """Return each row's best candidate that survives on the exact surface."""
+        found, ranks = query.rows.clone(), pool.rank
+        n_changes = (query.sizes(pool.candidates) > 0).sum(-1)
+        pending = torch.arange(len(query), device=found.device)
+        for most in (query.layout.n_columns, *_FALLBACKS):
+            choice = ranks.masked_fill(n_changes > most, torch.inf).argmin(0)[pending]
+            ranks[choice, pending] = torch.inf
+            judge = self._judge(surface, query[pending])
+            pruned, reading = prune(judge, pool.candidates[choice, pending])
+            accepted = judge(pruned, reading).accepted
+            found[pending[accepted]] = pruned[accepted]
+            if not len(pending := pending[~accepted]):
+                break
+        return found
+
+    def _trace(self, surface: Surface, query: Query, path: list[Tensor]) -> Trace:
+        judge, steps = self._judge(surface, query), torch.stack(path)
+        reading = judge.read(steps)
+        loss = judge(steps, reading).loss
+        return Trace(self.generator.encode(steps), loss, reading.uncertainty)
