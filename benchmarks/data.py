@@ -1,5 +1,6 @@
 """The benchmark data sets and their standard splits."""
 
+import gzip
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,3 +40,13 @@ def split(folder, name, k):
     order = [rng.permutation(len(y)) for _ in range(k + 1)][-1]
     train, test = np.split(order, [round(0.9 * len(y))])
     return Split(X.iloc[train], X.iloc[test], y[train], y[test])
+
+
+def load_images(folder, prefix="t10k"):
+    """Read images and labels in the IDX format of MNIST; pixels run from 0 to 1."""
+
+    def read(name, header):
+        with gzip.open(Path(folder) / f"{prefix}-{name}-ubyte.gz") as file:
+            return np.frombuffer(file.read(), np.uint8, offset=header)
+
+    return read("images-idx3", 16).reshape(-1, 784) / 255, read("labels-idx1", 8)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._table import Schema, Table, as_table
 from ._training import gradients_enabled, resolve_device
-from ._typing import Array, ColumnSpec, Seed, TableLike
+from ._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 
 
 class TableEstimator(BaseEstimator):
@@ -24,6 +24,7 @@ class TableEstimator(BaseEstimator):
 
     categorical_features: ColumnSpec
     integer_features: ColumnSpec
+    image_shape: ImageShape
     device: str | torch.device
     verbose: bool
     random_state: Seed
@@ -60,7 +61,9 @@ class TableEstimator(BaseEstimator):
     def _learn_table(self, X: TableLike) -> tuple[Schema, Array]:
         """Learn the columns of a training table, and return it encoded."""
         table = as_table(X)
-        schema = Schema.infer(table, self.categorical_features, self.integer_features)
+        schema = Schema.infer(
+            table, self.categorical_features, self.integer_features, self.image_shape
+        )
         self._keep_schema(schema)
         return schema, schema.encode(schema.read(table))
 

@@ -1,6 +1,6 @@
 """Type aliases shared by the whole package."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,3 +14,4 @@ ColumnSpec: TypeAlias = str | Iterable[Hashable] | None
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 #: Fitted state: arrays and built-in types only, so that it pickles and hashes.
 State: TypeAlias = dict[str, Any]
+ImageShape: TypeAlias = Sequence[int] | None

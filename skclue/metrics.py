@@ -16,7 +16,7 @@ from ._typing import Array, TableLike
 from .explain import Explanation
 from .explain._base import Explainer
 from .explain._model import flatten
-from .explain._score import trade_off_score
+from .explain._score import column_weight, trade_off_score
 
 __all__ = ["ground_truth_report", "ground_truth_score", "make_ground_truth_scorer"]
 
@@ -33,7 +33,8 @@ def ground_truth_score(truth: Any, explanation: Explanation) -> float:
     percentile earns no drop.
 
     ``distance`` is the mean of ``sum(|delta|)``, weighted by each row's true
-    uncertainty or gap before, per non-constant column (counting at most 25).
+    uncertainty or gap before, per non-constant column (counting at most 25), or per
+    pixel.
 
     Parameters
     ----------
@@ -238,7 +239,7 @@ def _score(explanation: Explanation, before: _Verdict, after: _Verdict) -> float
         old,
         new,
         explanation.delta,
-        explanation._schema.n_varying,
+        column_weight(explanation._schema),
         average=_root_mean_square if in_squares else np.mean,
     )
 

@@ -38,6 +38,14 @@ class Layout:
             np.flatnonzero(~(schema.categorical | schema.constant)[schema.owners]),
             device=device,
         )
+        self.image_shape = schema.image_shape
+        is_pixel = (schema.pixels & ~schema.constant)[schema.owners]
+        #: The mask of pixels, and the encoding of black and of white.
+        self.pixels = torch.tensor(is_pixel, device=device)
+        self.black = float(low.min(where=is_pixel, initial=0))
+        self.white = float(high.max(where=is_pixel, initial=1e-9))
+        #: Whether any column is a number, other than a pixel.
+        self.has_measurements = not np.all(schema.categorical | schema.pixels)
         self._share_of_cell = tensor(1 / np.bincount(schema.owners)[schema.owners])
         # Sums over a column's levels are products with this matrix. Scattered
         # additions would be cheaper, but are not reproducible on a GPU.

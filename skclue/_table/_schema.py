@@ -1,16 +1,18 @@
 """What training learnt about a table's columns, and the conversions that follow."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Self
 
 import numpy as np
 
-from .._typing import Array, ColumnSpec, State, TableLike
+from .._typing import Array, ColumnSpec, ImageShape, State, TableLike
 from ._columns import CategoricalColumn, Column, NumericColumn
 from ._container import Edit, Table
+from ._images import as_pixels, check_image_shape
 from ._inference import infer_columns
 from ._names import check_same_names, listing
 from ._reading import table_class
@@ -24,6 +26,8 @@ class Schema:
     columns: list[Column]
     library: str
     dtypes: list[State]
+    #: If the leading columns are pixels.
+    image_shape: list[int] | None = None
 
     @classmethod
     def infer(
@@ -31,13 +35,19 @@ class Schema:
         table: Table,
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
+        image_shape: ImageShape = None,
     ) -> Self:
         """Learn the schema of a training table."""
         columns = infer_columns(table, categorical_features, integer_features)
         if table.missing().all():
             raise ValueError("Every cell of X is missing: there is nothing to learn.")
         dtypes = [table.describe_dtype(j) for j in range(table.n_columns)]
-        return cls(columns, table.library, dtypes)
+        if (shape := check_image_shape(image_shape, table.n_columns)) is not None:
+            values = cls(columns, table.library, dtypes).read(table)
+            columns = as_pixels(
+                columns, values, whole_together=isinstance(integer_features, str)
+            )
+        return cls(columns, table.library, dtypes, shape)
 
     @classmethod
     def standard(cls, n_columns: int) -> Self:
@@ -54,6 +64,7 @@ class Schema:
             "columns": [dict(vars(c)) for c in self.columns],
             "library": self.library,
             "dtypes": self.dtypes,
+            "image_shape": self.image_shape,
         }
 
     @classmethod
@@ -65,7 +76,7 @@ class Schema:
             else NumericColumn(**fields)
             for fields in state["columns"]
         ]
-        return cls(columns, state["library"], state["dtypes"])
+        return cls(columns, state["library"], state["dtypes"], state["image_shape"])
 
     @cached_property
     def names(self) -> list[Hashable]:
@@ -88,9 +99,22 @@ class Schema:
         return int(np.sum(~self.constant))
 
     @cached_property
+    def pixels(self) -> Array:
+        """The mask of columns that are pixels."""
+        return np.arange(len(self.columns)) < math.prod(self.image_shape or [0])
+
+    @cached_property
+    def pixel_range(self) -> tuple[float, float]:
+        """The values of black and of white."""
+        columns = compress(self.columns, self.pixels & ~self.constant)
+        ends = [(c.low, c.high) for c in columns if isinstance(c, NumericColumn)]
+        return (float(np.min(ends)), float(np.max(ends))) if ends else (0.0, 1.0)
+
+    @cached_property
     def log_scales(self) -> Array:
         """By how much encoding each column raises a log-density."""
-        return np.log([getattr(column, "scale", 1) or 1 for column in self.columns])
+        scales = [getattr(column, "scale", 1) or 1 for column in self.columns]
+        return np.log(scales) * ~self.pixels
 
     @cached_property
     def spans(self) -> list[slice]:

@@ -12,7 +12,7 @@ from .._base import TableEstimator
 from .._parameters import check_count, check_option, check_real
 from .._table import Layout, Target, read_target
 from .._training import numpy_generator, resolve_device
-from .._typing import Array, ColumnSpec, Seed, TableLike
+from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from .._uncertainty import Uncertainty
 from ._chains import run_chains
 from ._diagnostics import diagnose, warn_of_trouble
@@ -45,6 +45,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
         callbacks: Sequence[Any] | None = None,
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
+        image_shape: ImageShape = None,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -59,6 +60,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
         self.callbacks = callbacks
         self.categorical_features = categorical_features
         self.integer_features = integer_features
+        self.image_shape = image_shape
         self.device = device
         self.verbose = verbose
         self.random_state = random_state

@@ -46,6 +46,9 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
     integer_features : "auto", None or array-like, default="auto"
         The columns that hold whole numbers. It does not affect predictions; an
         explainer of this model keeps them whole.
+    image_shape : tuple of int, default=None
+        ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
+        image. Pixels then share one scale.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False

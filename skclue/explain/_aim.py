@@ -53,11 +53,11 @@ class Aim:
 
 
 def _drift(before: Tensor, after: Tensor) -> Tensor:
-    """Return the move of a mean, or the probability that the leading class has lost."""
+    """Return the move of a mean, or how far the class trails its past or a rival."""
     if before.shape[-1] == 1:
         return (after - before).abs().squeeze(-1)
     old, leader = before.max(-1)
-    return torch.relu(old.exp() - _pick(after, leader).exp())
+    return old.maximum(after.amax(-1)).exp() - _pick(after, leader).exp()
 
 
 def _pick(locations: Tensor, classes: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 from .._base import TableEstimator
 from .._table import Table, declared_categorical, quietly
 from .._training import numpy_generator
-from .._typing import Array, ColumnSpec, TableLike
+from .._typing import Array, ColumnSpec, ImageShape, TableLike
 from ..generative._imputer import Imputer
 from ._model import Step, flatten
 
@@ -29,14 +29,14 @@ def raw_steps(estimator: Any) -> Iterator[Step]:
 
 def column_settings(
     explainer: TableEstimator, parts: list[Any], table: Table
-) -> tuple[Array, ColumnSpec]:
+) -> tuple[Array, ColumnSpec, ImageShape]:
     """Merge the column settings of an explainer and of the estimators that it owns.
 
     A column is categorical if any of them says so. The whole columns are those of
-    the first that does not leave it to ``"auto"``.
+    the first that does not leave it to ``"auto"``, and likewise for the image's shape.
     """
     categorical = declared_categorical(explainer.categorical_features, table)
-    whole = explainer.integer_features
+    whole, shape = explainer.integer_features, explainer.image_shape
     for step in chain.from_iterable(map(raw_steps, parts)):
         part = step.estimator
         if step.is_frozen:
@@ -45,7 +45,8 @@ def column_settings(
         else:
             categorical |= declared_categorical(part.categorical_features, table)
         whole = part.integer_features if _is_auto(whole) else whole
-    return categorical, whole
+        shape = part.image_shape if shape is None else shape
+    return categorical, whole, shape
 
 
 def needs_target(estimator: Any) -> bool:
@@ -55,7 +56,11 @@ def needs_target(estimator: Any) -> bool:
 
 
 def inherit(
-    estimator: Any, parent: TableEstimator, table: Table, categorical: Array
+    estimator: Any,
+    parent: TableEstimator,
+    table: Table,
+    categorical: Array,
+    image_shape: ImageShape,
 ) -> Any:
     """Clone an estimator; what it leaves at the default, it takes from ``parent``."""
     estimator = clone(estimator)
@@ -79,6 +84,8 @@ def inherit(
             child.categorical_features = np.flatnonzero(categorical).tolist()
         if _is_auto(child.integer_features):
             child.integer_features = parent.integer_features
+        if child.image_shape is None and image_shape is not None:
+            child.image_shape = tuple(image_shape)
     return estimator
 
 

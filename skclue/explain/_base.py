@@ -34,7 +34,7 @@ from ._interfaces import Search, Trace
 from ._model import Model
 from ._outcome import Outcome, Snapshot, training_references
 from ._probing import probe
-from ._score import trade_off_score
+from ._score import column_weight, trade_off_score
 
 _MAX_ROWS_RANKED = 5000
 # About what a generator and a trace hold for each row that a search tries.
@@ -86,12 +86,14 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         with self._fitting():
             resolve_device(self.device)
             table = as_table(X)
-            declared, whole = assembly.column_settings(self, self._parts(), table)
-            schema = Schema.infer(table, declared, whole)
+            declared, whole, shape = assembly.column_settings(
+                self, self._parts(), table
+            )
+            schema = Schema.infer(table, declared, whole, shape)
             self._check_settings(schema)
 
             estimator = self._choose_estimator(y, table.n_rows)
-            estimator = assembly.inherit(estimator, self, table, declared)
+            estimator = assembly.inherit(estimator, self, table, declared, shape)
             self.estimator_ = assembly.fit_once(estimator, table.native, y, self.memory)
             model = Model.of(self.estimator_)
             self._ignored: list[int] = []
@@ -102,7 +104,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                     self._ignored, self._flat = findings.ignored, findings.flat
                     if findings.codes:
                         declared[findings.codes] = True
-                        schema = Schema.infer(table, declared, whole)
+                        schema = Schema.infer(table, declared, whole, shape)
                 self._movable_columns(schema)
                 self._references = training_references(
                     Outcome.of(model, table.thin(_MAX_ROWS_RANKED)),
@@ -176,7 +178,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         estimator itself reports it. The score therefore cannot see an adversarial
         change, one that only fools the estimator. ``distance`` is the mean of
         ``sum(|delta|)``, weighted by each row's uncertainty before, per non-constant
-        column (counting at most 25).
+        column (counting at most 25), or per pixel.
 
         Parameters
         ----------
@@ -195,7 +197,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             getattr(explanation.uncertainty_before, explanation.kind),
             getattr(explanation.uncertainty_after, explanation.kind),
             explanation.delta,
-            explanation._schema.n_varying,
+            column_weight(explanation._schema),
         )
 
     def _parts(self) -> list[Any]:

@@ -10,7 +10,7 @@ import torch
 
 from .._parameters import check_count, check_option, check_real
 from .._table import Schema, Table, quietly
-from .._typing import Array, ColumnSpec, Seed, TableLike
+from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ..generative import VAEImputer
 from ._constraints import Constraints
 from ._dense import DenseSearch
@@ -41,7 +41,8 @@ class CLUEExplainer(GenerativeExplainer):
         wrapped in ``FrozenEstimator``. None picks a Bayesian MLP by `task`.
     generator : VAEImputer or VAEACImputer, default=None
         The generative model, cloned or frozen likewise. None is a ``VAEImputer``:
-        for the dense method, the published one, with 4 latents and unit variance.
+        for the dense method, the published one, with unit variance and 4 latents, or
+        10 for images.
     method : {"sparse", "dense"}, default="sparse"
         ``"sparse"`` changes a few cells, each of which matters, and leaves a row as
         it is if nothing plausible helps. ``"dense"`` is the published algorithm,
@@ -52,8 +53,8 @@ class CLUEExplainer(GenerativeExplainer):
         against nats or standard deviations of the target, and ``"auto"`` is 5.
     lambda_y : float, default=0.0
         The price, as a multiple of the row's uncertainty, of moving a regressor's
-        prediction by a standard deviation of the target, or of taking a probability
-        of 1 from the predicted class.
+        prediction by a standard deviation of the target, or of a probability of 1
+        that the predicted class loses, or by which it trails another.
     max_changes : int, default=None
         The most cells to change in a row. Only for the sparse method.
     immutable : array-like, default=None
@@ -84,6 +85,9 @@ class CLUEExplainer(GenerativeExplainer):
     integer_features : "auto", None or array-like, default="auto"
         The columns that are kept whole. ``"auto"`` picks those that were whole in
         training, and None turns rounding off.
+    image_shape : tuple of int, default=None
+        ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
+        image. Pixels then share one scale, and results are shown as pictures.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
@@ -148,6 +152,7 @@ class CLUEExplainer(GenerativeExplainer):
         memory: Any = None,
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
+        image_shape: ImageShape = None,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -169,6 +174,7 @@ class CLUEExplainer(GenerativeExplainer):
         self.memory = memory
         self.categorical_features = categorical_features
         self.integer_features = integer_features
+        self.image_shape = image_shape
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
@@ -241,10 +247,12 @@ class CLUEExplainer(GenerativeExplainer):
     def _prediction_weight(self) -> float:
         return self.lambda_y
 
-    def _default_generator(self) -> VAEImputer:
+    def _default_generator(self, schema: Schema) -> VAEImputer:
         if self._is_sparse:
             return VAEImputer()
-        return VAEImputer(latent_dim=4, decoder_variance="unit")
+        return VAEImputer(
+            latent_dim=4 if schema.image_shape is None else 10, decoder_variance="unit"
+        )
 
     def _fit_search(self, table: Table, schema: Schema) -> Schema:
         schema = super()._fit_search(table, schema)
@@ -279,7 +287,7 @@ class CLUEExplainer(GenerativeExplainer):
         if not self._is_sparse:
             return DenseSearch(self._generator(device), lambda_0, descent, radius)
         terms = Terms(
-            lambda_0 * column_weight(schema.n_varying),
+            lambda_0 * column_weight(schema),
             self.max_changes or len(schema.columns),
             self.min_drop,
             radius,

@@ -61,4 +61,4 @@ def _losses(explanation: Explanation) -> Array:
     before = getattr(explanation.uncertainty_before, explanation.kind)
     remaining = 1 - explanation._drop / np.where(before > 0, before, 1)
     moved = np.abs(explanation.delta).sum(axis=1)
-    return np.hypot(remaining, moved * column_weight(explanation._schema.n_varying))
+    return np.hypot(remaining, moved * column_weight(explanation._schema))

@@ -20,7 +20,7 @@ class GenerativeExplainer(Explainer):
     generator: Any
 
     @abstractmethod
-    def _default_generator(self) -> Imputer:
+    def _default_generator(self, schema: Schema) -> Imputer:
         """Return what ``generator=None`` stands for."""
 
     def _parts(self) -> list[Any]:
@@ -34,8 +34,10 @@ class GenerativeExplainer(Explainer):
     def _fit_search(self, table: Table, schema: Schema) -> Schema:
         generator = self.generator
         if generator is None:
-            generator = self._default_generator()
-        generator = assembly.inherit(generator, self, table, schema.categorical)
+            generator = self._default_generator(schema)
+        generator = assembly.inherit(
+            generator, self, table, schema.categorical, schema.image_shape
+        )
         self.generator_ = assembly.fit_once(generator, table.native, None, self.memory)
 
         theirs = unfreeze(self.generator_)._schema
@@ -45,6 +47,11 @@ class GenerativeExplainer(Explainer):
                 f"The frozen generator reads {names} as numbers, but the explainer or "
                 "its estimator as categories. Fit the generator with these in its "
                 "categorical_features."
+            )
+        if theirs.image_shape != schema.image_shape:
+            raise ValueError(
+                f"The generator has image_shape={theirs.image_shape}, but the "
+                f"explainer or its estimator has {schema.image_shape}. They must agree."
             )
         return schema.with_encoding_of(theirs)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from .._parameters import check_real
 from .._table import Layout, Schema, Table, as_table
 from .._training import gradients_enabled
-from .._typing import Array, ColumnSpec, Seed, TableLike
+from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from .._uncertainty import KINDS
 from ._base import Explainer
 from ._cases import Cases
@@ -56,6 +56,9 @@ class SensitivityExplainer(Explainer):
     integer_features : "auto", None or array-like, default="auto"
         The columns that are kept whole. ``"auto"`` picks those that were whole in
         training, and None turns rounding off.
+    image_shape : tuple of int, default=None
+        ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
+        image. Pixels then share one scale, and results are shown as pictures.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
@@ -110,6 +113,7 @@ class SensitivityExplainer(Explainer):
         memory: Any = None,
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
+        image_shape: ImageShape = None,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -123,6 +127,7 @@ class SensitivityExplainer(Explainer):
         self.memory = memory
         self.categorical_features = categorical_features
         self.integer_features = integer_features
+        self.image_shape = image_shape
         self.device = device
         self.verbose = verbose
         self.random_state = random_state

@@ -8,7 +8,7 @@ import torch
 from .._parameters import check_count, check_real
 from .._table import Schema, Table
 from .._training import numpy_generator
-from .._typing import ColumnSpec, Seed
+from .._typing import ColumnSpec, ImageShape, Seed
 from ..generative import VAEACImputer
 from ._generative import GenerativeExplainer
 from ._masking import MaskSearch
@@ -55,6 +55,9 @@ class UFIDOExplainer(GenerativeExplainer):
     integer_features : "auto", None or array-like, default="auto"
         The columns that are kept whole. ``"auto"`` picks those that were whole in
         training, and None turns rounding off.
+    image_shape : tuple of int, default=None
+        ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
+        image. Pixels then share one scale, and results are shown as pictures.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
@@ -109,6 +112,7 @@ class UFIDOExplainer(GenerativeExplainer):
         memory: Any = None,
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
+        image_shape: ImageShape = None,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -126,11 +130,12 @@ class UFIDOExplainer(GenerativeExplainer):
         self.memory = memory
         self.categorical_features = categorical_features
         self.integer_features = integer_features
+        self.image_shape = image_shape
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
 
-    def _default_generator(self) -> VAEACImputer:
+    def _default_generator(self, schema: Schema) -> VAEACImputer:
         return VAEACImputer()
 
     def _fit_search(self, table: Table, schema: Schema) -> Schema:

@@ -23,7 +23,7 @@ from .._table import (
     read_target,
 )
 from .._training import numpy_generator
-from .._typing import Array, ColumnSpec, Seed, TableLike
+from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from .._uncertainty import Uncertainty, pure_noise
 from ._autoencoder import N_DRAWS
 from ._base import GenerativeEstimator
@@ -65,6 +65,9 @@ class GroundTruth(GenerativeEstimator):
     integer_features : "auto", None or array-like, default="auto"
         The columns whose new cells are rounded. ``"auto"`` picks those that were
         whole in training, and None turns rounding off.
+    image_shape : tuple of int, default=None
+        ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
+        image. Pixels then share one scale, and are Bernoulli variables.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
@@ -114,6 +117,7 @@ class GroundTruth(GenerativeEstimator):
         depth: int = 2,
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
+        image_shape: ImageShape = None,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -125,6 +129,7 @@ class GroundTruth(GenerativeEstimator):
         self.depth = depth
         self.categorical_features = categorical_features
         self.integer_features = integer_features
+        self.image_shape = image_shape
         self.device = device
         self.verbose = verbose
         self.random_state = random_state

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, check_array
 
 from .._parameters import check_count, check_flag, check_option
 from .._training import numpy_generator
-from .._typing import Array, ColumnSpec, Seed, TableLike
+from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ._autoencoder import Autoencoder
 from ._base import GenerativeEstimator
 
@@ -30,6 +30,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         depth: int = 2,
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
+        image_shape: ImageShape = None,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -42,6 +43,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         self.depth = depth
         self.categorical_features = categorical_features
         self.integer_features = integer_features
+        self.image_shape = image_shape
         self.device = device
         self.verbose = verbose
         self.random_state = random_state

@@ -54,7 +54,7 @@ def perturb(logits: Tensor, generator: torch.Generator) -> Tensor:
 
 @dataclass(frozen=True)
 class RowLikelihood:
-    """Independent columns: Gaussian numbers and categorical labels."""
+    """Independent Gaussian numbers, categorical labels and Bernoulli pixels."""
 
     layout: Layout
     learns_variance: bool
@@ -62,30 +62,50 @@ class RowLikelihood:
     @property
     def n_outputs(self) -> int:
         """How many numbers the decoder must give."""
-        return self.layout.width * (2 if self.learns_variance else 1)
+        return self.layout.width * (2 if self._has_spreads else 1)
+
+    @property
+    def _has_spreads(self) -> bool:
+        return self.learns_variance and self.layout.has_measurements
 
     def locations(self, outputs: Tensor) -> Tensor:
         """Return the means of the numbers and the logits of the categories."""
-        return outputs[..., : self.layout.width]
+        layout, raw = self.layout, outputs[..., : self.layout.width]
+        if layout.image_shape is None:
+            return raw
+        shades = layout.black + (layout.white - layout.black) * raw.sigmoid()
+        return shades.where(layout.pixels, raw)
 
     def numbers(self, outputs: Tensor) -> Normal:
         """Return the distribution of the numeric entries."""
-        if not self.learns_variance:
+        if not self._has_spreads:
             return Normal(self.locations(outputs), outputs.new_ones(()))
-        locations, raw_std = outputs.chunk(2, dim=-1)
-        return Normal(locations, softplus(raw_std) + _MIN_STD)
+        raw_std = outputs[..., self.layout.width :]
+        return Normal(self.locations(outputs), softplus(raw_std) + _MIN_STD)
 
     def log_prob(self, outputs: Tensor, rows: Tensor) -> Tensor:
         """Return the log-likelihood of each row's known cells."""
-        known_rows = rows.nan_to_num()
-        entries = self.numbers(outputs).log_prob(known_rows)
-        if self.layout.has_categories:
-            labels = self.layout.log_softmax(self.locations(outputs)) * known_rows
-            entries = torch.where(self.layout.categorical, labels, entries)
-        return entries.masked_fill(rows.isnan() | self.layout.constant, 0).sum(-1)
+        layout, known_rows = self.layout, rows.nan_to_num()
+        entries = raw = outputs[..., : layout.width]
+        if layout.has_measurements:
+            entries = self.numbers(outputs).log_prob(known_rows)
+        if layout.has_categories:
+            labels = layout.log_softmax(raw) * known_rows
+            entries = torch.where(layout.categorical, labels, entries)
+        if layout.image_shape is not None:
+            shades = (known_rows - layout.black) / (layout.white - layout.black)
+            pixels = shades.clamp(0, 1) * raw - softplus(raw)
+            entries = torch.where(layout.pixels, pixels, entries)
+        return entries.masked_fill(rows.isnan() | layout.constant, 0).sum(-1)
 
     def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        """Draw rows, in which the drawn level of a category has the highest score."""
-        labels = perturb(self.locations(outputs), generator)
-        numbers = self.numbers(outputs).sample(generator)
+        """Draw rows, in which the drawn level of a category has the highest score.
+
+        A pixel gets its probability, as a shade of grey, rather than a draw.
+        """
+        locations = self.locations(outputs)
+        labels = perturb(locations, generator)
+        numbers = locations.where(
+            self.layout.pixels, self.numbers(outputs).sample(generator)
+        )
         return torch.where(self.layout.categorical, labels, numbers)

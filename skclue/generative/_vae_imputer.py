@@ -34,6 +34,9 @@ class VAEImputer(Imputer):
     integer_features : "auto", None or array-like, default="auto"
         The columns whose new cells are rounded. ``"auto"`` picks those that were
         whole in training, and None turns rounding off.
+    image_shape : tuple of int, default=None
+        ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
+        image. Pixels then share one scale, and are Bernoulli variables.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False

@@ -28,7 +28,7 @@ class Context(NamedTuple):
     """What the prior network makes of the cells that are shown."""
 
     features: Tensor
-    #: The means of the numbers and the logits of the categories.
+    #: The outputs of a likelihood with unit variance.
     guess: Tensor
 
 
@@ -50,7 +50,8 @@ class VAEAC(Autoencoder):
     def __init__(self, likelihood: RowLikelihood, shape: Shape) -> None:
         super().__init__(likelihood, shape)
         (latent_dim, width, depth), n_entries = shape, self.layout.width
-        self.ramps = QuantileRamps(self.layout, self.n_ramps)
+        n_ramps = 0 if self.layout.image_shape else self.n_ramps
+        self.ramps = QuantileRamps(self.layout, n_ramps)
         n_inputs = 2 * n_entries + self.ramps.n_outputs
         self.prior = ResidualMLP(n_inputs, width, depth, n_entries, leaky_relu)
         self.prior_codes = torch.nn.Linear(width, 2 * latent_dim, device="meta")
@@ -97,7 +98,10 @@ class VAEAC(Autoencoder):
         return outputs, outputs.new_zeros(outputs.shape[:-1])
 
     def fill_in(self, rows: Tensor) -> Tensor:
-        return self.layout.expectation(self._read(rows).guess)
+        return self._expected(self._read(rows).guess)
+
+    def _expected(self, guess: Tensor) -> Tensor:
+        return self.layout.expectation(self._unit_likelihood.locations(guess))
 
     def _divide(
         self, rows: Tensor, n_bounded: int, generator: torch.Generator
@@ -126,7 +130,7 @@ class VAEAC(Autoencoder):
         return self._read(self.noise.new_full((1, self.layout.width), torch.nan))
 
     def _propose(self, hidden: Tensor, context: Context) -> Normal:
-        surprise = hidden - self.layout.expectation(context.guess.detach())
+        surprise = hidden - self._expected(context.guess.detach())
         return Normal.of_codes(self.proposal(with_flags(surprise), context.features))
 
     def _decode(self, codes: Tensor, context: Context) -> Tensor:

@@ -12,7 +12,7 @@ from skclue._table import Layout, Schema, as_table
 from skclue.explain._aim import Reading
 from skclue.explain._dense import DenseSearch
 from skclue.explain._query import Query
-from skclue.explain._score import trade_off_score
+from skclue.explain._score import column_weight, trade_off_score
 from skclue.explain._search import Descent, Evaluation
 
 
@@ -135,4 +135,5 @@ def test_dense_search_changes_a_category_when_that_pays():
 )
 def test_score_by_hand(before, after, delta, n_varying, expected):
     arrays = map(np.array, (before, after, delta))
-    assert trade_off_score(*arrays, n_varying) == pytest.approx(expected)
+    weight = column_weight(Schema.standard(n_varying))
+    assert trade_off_score(*arrays, weight) == pytest.approx(expected)

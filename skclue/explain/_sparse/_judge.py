@@ -87,7 +87,9 @@ class Judge:
     def __call__(self, candidates: Tensor, reading: Reading) -> Verdict:
         sizes = self.query.sizes(candidates)
         n_changes = (sizes > 0).sum(-1).to(sizes.dtype)
-        price = self.terms.weight * sizes.sum(-1) + _PRICE * n_changes
+        price = self.terms.weight * sizes.sum(-1)
+        if self.query.layout.image_shape is None:
+            price += _PRICE * n_changes
         implausibility, admitted = self.plausibility.assess(candidates)
         accepted = (
             admitted

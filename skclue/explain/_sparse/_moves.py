@@ -1,20 +1,24 @@
 """Ways to propose candidates. All that they return is within the query's limits."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ..._table import Layout
 from .._interfaces import Generator
 from ._exemplars import Exemplars
 from ._judge import Judge, Verdict
+from ._strokes import blur
 
 # Multiples of the price of distance, each of which picks another neighbour.
 _PULLS = (0.5, 2.0, 8.0)
 # The ratio of a move's L1 length to its L2 length, over the root of its columns.
 _SPREAD = 0.6
 _MASK_SIZES = (8, 4, 2, 1)
+_SHARES_OF_AN_IMAGE = (0.25, 0.12, 0.06, 0.03)
 _N_ADVANCES, _N_RETREATS = 2, 3
 
 
@@ -59,13 +63,16 @@ def ever_fewer_changes(judge: Judge, candidates: Tensor) -> Iterator[Verdict]:
     query = judge.query
     # A plateau of confidence has no slope, so look part of the way there.
     _, slope = judge.slope(query.between(query.rows, candidates, 0.7))
-    for size in sorted({min(k, query.layout.n_columns) for k in _MASK_SIZES})[::-1]:
+    layout, sizes = query.layout, _mask_sizes(query.layout, judge.terms.max_changes)
+    for size in sizes:
         merits = _merits(judge, slope, query.rows, candidates)
+        if layout.image_shape is not None:
+            merits = blur(merits, layout.image_shape)
         merits = merits.masked_fill(query.sizes(candidates) == 0, -torch.inf)
         kept = torch.zeros_like(merits, dtype=torch.bool)
         kept = kept.scatter(-1, merits.topk(size).indices, True)
-        candidates = candidates.where(kept[..., query.layout.owners], query.rows)
-        if size > 1:
+        candidates = candidates.where(kept[..., layout.owners], query.rows)
+        if size > sizes[-1]:
             reading, latest = judge.slope(candidates)
             slope = (slope + latest) / 2
         else:
@@ -91,6 +98,15 @@ def single_edits(judge: Judge, best: Tensor, slope: Tensor, donors: Tensor) -> T
             at_leaders(query.sizes(best), _N_RETREATS, query.keeping(retreat, best)),
         ]
     )
+
+
+def _mask_sizes(layout: Layout, max_changes: int) -> list[int]:
+    if layout.image_shape is None:
+        sizes = {min(size, layout.n_columns) for size in _MASK_SIZES}
+    else:
+        sizes = {math.ceil(share * layout.n_columns) for share in _SHARES_OF_AN_IMAGE}
+        sizes.add(min(max_changes, *sizes))
+    return sorted(sizes, reverse=True)
 
 
 def _merits(judge: Judge, slope: Tensor, old: Tensor, new: Tensor) -> Tensor:

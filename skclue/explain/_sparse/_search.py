@@ -8,6 +8,7 @@
 All but the last see only a coarse surface.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -77,9 +78,10 @@ class SparseSearch:
         masked = query.change(best) != 0
         pull = (slope + self.terms.weight * query.change(best).sign()) * masked
         steps = latent_steps(self.generator, judge, best, pull, _POLISHING_STEPS)
-        candidates = torch.cat(
-            [query.keeping(steps, best), single_edits(judge, best, slope, donors)]
-        )
+        candidates = query.keeping(steps, best)
+        if query.layout.image_shape is None:
+            edits = single_edits(judge, best, slope, donors)
+            candidates = torch.cat([candidates, edits])
         return judge(candidates, judge.read(candidates))
 
     def _verify(self, surface: Surface, query: Query, pool: Verdict) -> Tensor:
@@ -87,8 +89,10 @@ class SparseSearch:
         found, ranks = query.rows.clone(), pool.rank
         n_changes = (query.sizes(pool.candidates) > 0).sum(-1)
         pending = torch.arange(len(query), device=found.device)
-        for most in (query.layout.n_columns, *_FALLBACKS):
-            choice = ranks.masked_fill(n_changes > most, torch.inf).argmin(0)[pending]
+        is_image = query.layout.image_shape is not None
+        for most in (math.inf, *_FALLBACKS):
+            is_too_long = n_changes > (math.inf if is_image else most)
+            choice = ranks.masked_fill(is_too_long, torch.inf).argmin(0)[pending]
             ranks[choice, pending] = torch.inf
             judge = self._judge(surface, query[pending])
             pruned, reading = prune(judge, pool.candidates[choice, pending])
