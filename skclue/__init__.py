@@ -1,10 +1,12 @@
 """Find out why a model is unsure about a row."""
 
 from . import datasets, metrics, pipeline
+from ._report import write_report
 from ._uncertainty import Uncertainty
 from .bnn import BayesianMLPClassifier, BayesianMLPRegressor
 from .explain import CLUEExplainer, Explanation, SensitivityExplainer, UFIDOExplainer
 from .generative import GroundTruth, VAEACImputer, VAEImputer
+from .summary import CLUESummariser, Summary
 
 __version__ = "0.1.0.dev0"
 
@@ -12,9 +14,11 @@ __all__ = [
     "BayesianMLPClassifier",
     "BayesianMLPRegressor",
     "CLUEExplainer",
+    "CLUESummariser",
     "Explanation",
     "GroundTruth",
     "SensitivityExplainer",
+    "Summary",
     "UFIDOExplainer",
     "Uncertainty",
     "VAEACImputer",
@@ -22,4 +26,5 @@ __all__ = [
     "datasets",
     "metrics",
     "pipeline",
+    "write_report",
 ]

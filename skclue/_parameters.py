@@ -36,16 +36,20 @@ def check_real(
     value: object,
     *,
     below: float = math.inf,
+    at_most: float | None = None,
     allow_zero: bool = False,
     auto: float | None = None,
 ) -> float:
-    """Return a number between 0 and ``below``. ``auto`` is as in `check_count`."""
+    """Return a number between 0 and a limit. ``auto`` is as in `check_count`."""
+    limit = below if at_most is None else at_most
     if auto is not None and isinstance(value, str) and value == "auto":
         return auto
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)
-        if 0 < number < below or (allow_zero and number == 0):
+        if 0 < number < limit or number == at_most or (allow_zero and number == 0):
             return number
     keyword = "" if auto is None else "'auto' or "
-    interval = f"{'[' if allow_zero else '('}0, {below:g})"
+    interval = (
+        f"{'[' if allow_zero else '('}0, {limit:g}{')' if at_most is None else ']'}"
+    )
     raise ValueError(f"{name} must be {keyword}a number in {interval}; got {value!r}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from sklearn import pipeline
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._typing import TableLike
 from ._uncertainty import Uncertainty
 from .explain import Explanation
+from .summary import Summary
 
 __all__ = ["Pipeline", "make_pipeline"]
 
@@ -24,11 +26,17 @@ def _active(steps: list[tuple[str, Any]]) -> list[Any]:
     return [step for _, step in steps if step is not None and step != "passthrough"]
 
 
+def _ends_in_explainer_and_summariser(self: "Pipeline") -> bool:
+    steps = _active(self.steps)[-2:]
+    return len(steps) == 2 and all(map(hasattr, steps, ["explain", "summarise"]))
+
+
 class Pipeline(pipeline.Pipeline):
     """A :class:`sklearn.pipeline.Pipeline` that also forwards skclue's methods.
 
-    It has `predict_uncertainty` and `explain` whenever its last step does. Its
-    parameters and attributes are scikit-learn's.
+    It has `predict_uncertainty` and `explain` whenever its last step does, and
+    `summarise` when it ends in an explainer and a summariser. Its parameters
+    and attributes are scikit-learn's.
 
     Examples
     --------
@@ -65,7 +73,7 @@ class Pipeline(pipeline.Pipeline):
         Uncertainty
             The last step's uncertainty.
         """
-        return self[-1].predict_uncertainty(self._input_of_last_step(X))
+        return self[-1].predict_uncertainty(self._input_of(self[-1], X))
 
     @available_if(_last_step_has("explain"))
     def explain(self, X: TableLike, **params: Any) -> Explanation:
@@ -85,11 +93,28 @@ class Pipeline(pipeline.Pipeline):
         Explanation
             The last step's explanation.
         """
-        return self[-1].explain(self._input_of_last_step(X), **params)
+        return self[-1].explain(self._input_of(self[-1], X), **params)
 
-    def _input_of_last_step(self, X: TableLike) -> TableLike:
+    @available_if(_ends_in_explainer_and_summariser)
+    def summarise(self, X: TableLike) -> Summary:
+        """Transform the rows, explain them, and summarise the explanation.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            Rows for the first step.
+
+        Returns
+        -------
+        Summary
+            The groups among these rows.
+        """
+        explainer, summariser = _active(self.steps)[-2:]
+        return summariser.summarise(explainer.explain(self._input_of(explainer, X)))
+
+    def _input_of(self, wanted: Any, X: TableLike) -> TableLike:
         check_is_fitted(self)
-        for step in _active(self.steps[:-1]):
+        for step in takewhile(lambda step: step is not wanted, _active(self.steps)):
             X = step.transform(X)
         return X
 

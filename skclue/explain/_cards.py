@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from .._table import CategoricalColumn
+from .._typing import Array
 from .._uncertainty import KINDS
+from .._wording import format_pair, one_line
+from ._pictures import triptych
 
 if TYPE_CHECKING:
     from ._explanation import Explanation
 
-_SIGNIFICANT_DIGITS = 3
 # Percentiles are ratios of counts, so a shift of just the limit must not be lost.
 _SLACK = 1e-9
 _USUAL_PERCENTILE, _UNFAMILIAR_PERCENTILE = 50, 95
@@ -52,9 +54,11 @@ class Line:
 
 @dataclass(frozen=True)
 class Card:
-    """One row's explanation in words and figures."""
+    """The explanation of a row or of a group, in words and figures."""
 
-    title: str
+    #: Which row or group it is.
+    subject: str
+    verdict: str
     #: Why the model is unsure, in a sentence or two.
     cause: str
     outcomes: list[Line]
@@ -62,10 +66,35 @@ class Card:
     changes: list[Line]
     #: What was left out, if anything.
     note: str
+    #: For an image, a `triptych` in place of the changes.
+    picture: Array | None = None
+    share_heading: str = "share"
+
+    @property
+    def title(self) -> str:
+        return f"{self.subject}, {self.verdict}"
+
+    def cut_to(self, most: int) -> Self:
+        """Keep at most so many changes, and count the rest."""
+        if (n_cut := len(self.changes) - most) <= 0:
+            return self
+        note = f"... and {n_cut:,} more. {self.note}".strip()
+        return replace(self, changes=self.changes[:most], note=note)
 
 
 def make_card(explanation: "Explanation", i: int, min_shift: float) -> Card:
     """Describe row ``i``, showing the changes of at least ``min_shift`` points."""
+    words = (
+        f"Row {one_line(explanation._rows[i])}",
+        _verdict(explanation, i),
+        _cause(explanation, i),
+        list(_outcomes(explanation, i)),
+    )
+    if explanation._schema.image_shape is not None:
+        before, after = explanation._before.values[i], explanation._after.values[i]
+        n_up, n_down = np.sum(after > before), np.sum(after < before)
+        note = f"{n_up:,} pixels rise, and {n_down:,} fall."
+        return Card(*words, [], note, triptych(explanation._schema, before, after))
     changes = sorted(_changes(explanation, i), key=lambda line: -line.shift)
     if explanation._drop[i] > 0:
         changes.sort(key=lambda line: -line.share)
@@ -77,22 +106,29 @@ def make_card(explanation: "Explanation", i: int, min_shift: float) -> Card:
             f"{n_hidden} smaller {subject} hidden "
             f"(under {min_shift:g} percentile points)."
         )
-    outcomes = list(_outcomes(explanation, i))
-    return Card(_title(explanation, i), _cause(explanation, i), outcomes, shown, note)
+    return Card(*words, shown, note)
 
 
-def _title(explanation: "Explanation", i: int) -> str:
-    old = getattr(explanation.uncertainty_before, explanation.kind)[i]
-    new = getattr(explanation.uncertainty_after, explanation.kind)[i]
+def describe_effect(old: float, new: float) -> str:
+    """Say what happens to an uncertainty."""
     if old == 0 or math.isclose(old, new):
-        effect = "rises" if new > 0 == old else "stays the same"
-    else:
-        effect = f"{'falls' if new < old else 'rises'} by {abs(new / old - 1):.0%}"
-    row, status = (
-        _one_line(explanation._rows[i]),
-        explanation.status[i].replace("_", " "),
+        return "rises" if new > 0 == old else "stays the same"
+    return f"{'falls' if new < old else 'rises'} by {abs(new / old - 1):.0%}"
+
+
+def uncertainty_label(explanation: "Explanation") -> str:
+    """Name the explained uncertainty, with its unit."""
+    unit = "std" if explanation.classes is None else "nats"
+    return f"{explanation.kind.capitalize()} uncertainty ({unit})"
+
+
+def _verdict(explanation: "Explanation", i: int) -> str:
+    old = getattr(explanation.uncertainty_before, explanation.kind)[i]
+    effect = describe_effect(
+        old, getattr(explanation.uncertainty_after, explanation.kind)[i]
     )
-    return f"Row {row}, {status}: {explanation.kind} uncertainty {effect}."
+    status = explanation.status[i].replace("_", " ")
+    return f"{status}: {explanation.kind} uncertainty {effect}."
 
 
 def _cause(explanation: "Explanation", i: int) -> str:
@@ -114,54 +150,27 @@ def _outcomes(explanation: "Explanation", i: int) -> Iterator[Line]:
 
     def line(label: str, k: int) -> Line:
         old, new = (float(side.figure_percentiles[i, k]) for side in sides)
-        return Line(label, *_numbers(figures[0][k], figures[1][k]), (old, new))
+        return Line(label, *format_pair(figures[0][k], figures[1][k]), (old, new))
 
     if (classes := explanation.classes) is None:
         yield line("Prediction", len(KINDS))
     else:
-        old, new = (_one_line(side.outcome.prediction[i]) for side in sides)
+        old, new = (one_line(side.outcome.prediction[i]) for side in sides)
         yield Line("Prediction", old, new)
         winners = dict.fromkeys(int(row[len(KINDS) :].argmax()) for row in figures)
         for k in [1] if len(classes) == 2 else winners:
-            yield line(f"Probability of {_one_line(classes[k])}", len(KINDS) + k)
-    unit = "std" if classes is None else "nats"
-    kind = explanation.kind
-    yield line(f"{kind.capitalize()} uncertainty ({unit})", KINDS.index(kind))
+            yield line(f"Probability of {one_line(classes[k])}", len(KINDS) + k)
+    yield line(uncertainty_label(explanation), KINDS.index(explanation.kind))
 
 
 def _changes(explanation: "Explanation", i: int) -> Iterator[Line]:
     sides = [explanation._before, explanation._after]
     for j in np.flatnonzero(explanation.changed[i]):
         column = explanation._schema.columns[j]
-        name, share = _one_line(column.name), float(explanation._shares[i, j])
+        name, share = one_line(column.name), float(explanation._shares[i, j])
         old, new = column.cells(np.array([side.values[i, j] for side in sides]))
         if isinstance(column, CategoricalColumn):
-            yield Line(name, _one_line(old), _one_line(new), None, share)
+            yield Line(name, one_line(old), one_line(new), None, share)
         else:
             low, high = (float(side.value_percentiles[i, j]) for side in sides)
-            yield Line(name, *_numbers(old, new), (low, high), share)
-
-
-def _numbers(old: float, new: float) -> tuple[str, str]:
-    """Write two numbers alike, with enough digits to tell them apart."""
-    size = max(abs(old), abs(new))
-    if old.is_integer() and new.is_integer() and size < 1e15:
-        # Years and codes read better without a separator.
-        style = ",.0f" if size >= 10_000 else ".0f"
-        return format(old, style), format(new, style)
-    for digits in range(_SIGNIFICANT_DIGITS, 13):
-        if 1e-4 <= size < 1e15:
-            decimals = max(0, digits - 1 - math.floor(math.log10(size)))
-            style = f"{',' if size >= 10_000 else ''}.{decimals}f"
-        else:
-            style = f".{digits}g"
-        if math.isclose(old, new, rel_tol=1e-11) or format(old, style) != format(
-            new, style
-        ):
-            break
-    return format(old, style), format(new, style)
-
-
-def _one_line(item: object) -> str:
-    """Spell out the characters that would break a table or steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(item))
+            yield Line(name, *format_pair(old, new), (low, high), share)

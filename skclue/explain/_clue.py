@@ -23,7 +23,7 @@ from ._score import column_weight
 from ._search import Descent
 from ._sparse import Exemplars, SparseSearch, Terms, collect_exemplars
 
-_DEFAULT_LAMBDAS = {"sparse": 0.5, "dense": 5.0}
+_DEFAULT_LAMBDAS = {"sparse": 0.6, "dense": 5.0}
 
 
 class CLUEExplainer(GenerativeExplainer):
@@ -49,7 +49,7 @@ class CLUEExplainer(GenerativeExplainer):
         which moves every column.
     lambda_0 : float or "auto", default="auto"
         The price of distance. The sparse method weighs it against the fraction of
-        the uncertainty that remains, and ``"auto"`` is 0.5. The dense method weighs it
+        the uncertainty that remains, and ``"auto"`` is 0.6. The dense method weighs it
         against nats or standard deviations of the target, and ``"auto"`` is 5.
     lambda_y : float, default=0.0
         The price, as a multiple of the row's uncertainty, of moving a regressor's

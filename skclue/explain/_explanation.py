@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MIN_SHIFT = 15.0
-_MAX_ROWS = 5
+_MAX_ROWS, _MAX_LINES, _MAX_PICTURES = 5, 20, 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,6 +127,11 @@ class Explanation:
         before = getattr(self.uncertainty_before, self.kind)
         return before - getattr(self.uncertainty_after, self.kind)
 
+    @property
+    def _min_shift(self) -> float:
+        """The percentile points by which a change must move to matter."""
+        return 0.0 if self._is_sparse else _MIN_SHIFT
+
     @cached_property
     def _shares(self) -> Array:
         return compute_shares(self)
@@ -220,6 +225,7 @@ class Explanation:
         """Draw one row's changes as arrows between training percentiles.
 
         It needs matplotlib, and an explanation of a single row, such as ``e[0]``.
+        Images are drawn before and after, with the difference, for the first 10 rows.
 
         Parameters
         ----------
@@ -233,13 +239,15 @@ class Explanation:
         matplotlib.axes.Axes
             What was drawn on.
         """
+        from ..plot._changes import plot_changes, plot_pictures
+
+        if self._schema.image_shape is not None and len(self):
+            return plot_pictures(self._cards(None, _MAX_PICTURES), ax)
         if len(self) != 1:
             raise ValueError(
                 f"plot draws one row, but this explanation has {len(self)}. Pick one, "
                 "as in explanation[0].plot()."
             )
-        from ..plot._changes import plot_changes
-
         return plot_changes(self._cards(min_shift, 1)[0], ax)
 
     def __repr__(self) -> str:
@@ -248,12 +256,11 @@ class Explanation:
     def _repr_html_(self) -> str:
         from .._report import render_cards
 
-        cards = self._cards(None, _MAX_ROWS)
+        cards = [card.cut_to(_MAX_LINES) for card in self._cards(None, _MAX_ROWS)]
         return render_cards(cards, n_omitted=len(self) - len(cards))
 
     def _cards(self, min_shift: float | None, max_rows: int | None) -> list[Card]:
-        if min_shift is None:
-            min_shift = 0 if self._is_sparse else _MIN_SHIFT
+        min_shift = self._min_shift if min_shift is None else min_shift
         shown = self[:max_rows]
         return [make_card(shown, i, min_shift) for i in range(len(shown))]
 

@@ -3,18 +3,17 @@
 from ._cards import Card, Line
 
 
-def render_text(cards: list[Card], n_omitted: int) -> str:
+def render_text(cards: list[Card], n_omitted: int, heading: str = "") -> str:
     """Write a table for each card."""
-    blocks = [_card(card) for card in cards]
+    blocks = [heading, *map(_card, cards)]
     if n_omitted:
-        blocks.append(
-            f"... and {n_omitted:,} more. Index the explanation, or use to_frame()."
-        )
-    return "\n\n".join(blocks) or "An explanation of no rows."
+        blocks.append(f"... and {n_omitted:,} more. Index it, or use to_frame().")
+    return "\n\n".join(filter(None, blocks)) or "An explanation of no rows."
 
 
 def _card(card: Card) -> str:
-    heading = ("", "now", "(percentile)", "", "would be", "(percentile)", "share")
+    last = card.share_heading if card.changes else ""
+    heading = ("", "now", "(percentile)", "", "would be", "(percentile)", last)
     body = [_cells(line) for line in [*card.outcomes, *card.changes]]
     widths = [max(map(len, column)) for column in zip(heading, *body, strict=True)]
     lines = [

@@ -5,6 +5,15 @@ try:
 except ImportError as error:
     raise ImportError("Plots need matplotlib: pip install matplotlib") from error
 
+from ._latent import plot_path, plot_uncertainty_map
+from ._models import plot_calibration, plot_diagnostics, plot_sensitivity
 from ._trade_off import plot_trade_off
 
-__all__ = ["plot_trade_off"]
+__all__ = [
+    "plot_calibration",
+    "plot_diagnostics",
+    "plot_path",
+    "plot_sensitivity",
+    "plot_trade_off",
+    "plot_uncertainty_map",
+]

@@ -1,10 +1,12 @@
 """The colours and the axes that all plots share."""
 
+import textwrap
+
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 UP, DOWN = "#c0392b", "#2166ac"
-AFTER, GREY = "#1b7f79", "#8a8f98"
+BEFORE, AFTER, GREY = "#d9822b", "#1b7f79", "#8a8f98"
 
 
 def new_axes(ax: Axes | None, width: float = 6.4, height: float = 4.2) -> Axes:
@@ -13,3 +15,9 @@ def new_axes(ax: Axes | None, width: float = 6.4, height: float = 4.2) -> Axes:
         _, ax = plt.subplots(figsize=(width, height), layout="constrained")
         ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def set_title(ax: Axes, text: str) -> None:
+    """Wrap a title. Users' dollar signs are not mathematics."""
+    lines = (textwrap.fill(line, 72) for line in text.splitlines())
+    ax.set_title("\n".join(lines), parse_math=False, fontsize="medium")

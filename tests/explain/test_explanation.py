@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import percentileofscore
 
-from skclue.explain._cards import Card, Line, _numbers
+from skclue._wording import format_pair
+from skclue.explain._cards import Card, Line
 from skclue.explain._text import render_text
 
 from ..helpers import customers, numbers, quick_classifier, quick_explainer
@@ -139,14 +140,15 @@ def test_long_output_is_cut_short(explanation):
 
 def test_layout():
     card = Card(
-        "Row 1.",
+        "Row 1",
+        "explained.",
         "A cause.",
         [Line("Prediction", "15.0", "9.2", (18.7, 100))],
         [Line("plan", "Basic", "Pro", share=0.6)],
         "A note.",
     )
     assert render_text([card], 0).splitlines() == [
-        "Row 1.",
+        "Row 1, explained.",
         "A cause.",
         "                now  (percentile)      would be  (percentile)  share",
         "  Prediction   15.0  (19)          ->       9.2  (100)",
@@ -168,7 +170,7 @@ def test_layout():
     ],
 )
 def test_numbers_get_the_digits_that_tell_them_apart(old, new, expected):
-    assert _numbers(old, new) == expected
+    assert format_pair(old, new) == expected
 
 
 def test_users_text_stays_text():

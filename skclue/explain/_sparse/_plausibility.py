@@ -15,7 +15,7 @@ from ._exemplars import Exemplars
 _MOST_REMOTE = 1.3
 # Per unit of log remoteness, and per nat of energy. Losses weigh more than gains.
 _FURTHER, _NEARER = 0.5, 0.2
-_LESS_LIKELY, _MORE_LIKELY = 0.09, 0.05
+_LESS_LIKELY, _MORE_LIKELY = 0.13, 0.05
 
 
 class Plausibility:

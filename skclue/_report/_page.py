@@ -1,0 +1,113 @@
+"""The report: one page for a reader who does not know the method."""
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from ..explain import Explanation
+from ..summary import CLUESummariser, Summary
+from ..summary._cards import remedy
+from ._templates import render
+
+_N_GROUPS, _N_ROWS, _N_BINS, _MAX_LINES = 6, 10, 24, 12
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    explanation: Explanation,
+    summary: Summary | None = None,
+) -> None:
+    """Write one self-contained HTML page about a model's uncertainty.
+
+    It says how unsure the model is and of which kind, gives the main causes and the
+    ten most uncertain rows, and explains how to read them. It has no scripts and makes
+    no network requests. It does show some of your rows' values.
+
+    Parameters
+    ----------
+    path : str or path
+        The file. An existing one is replaced only once the new one is complete.
+    explanation : Explanation
+        The result of ``explain``.
+    summary : Summary, default=None
+        The causes. None finds them with a default `CLUESummariser`.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from sklearn.datasets import load_iris
+    >>> from skclue import BayesianMLPClassifier, SensitivityExplainer
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> explainer = SensitivityExplainer(BayesianMLPClassifier(n_steps=500)).fit(X, y)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_report(pathlib.Path(folder, "report.html"), explainer.explain(X))
+    """
+    if not isinstance(explanation, Explanation) or not isinstance(
+        summary, Summary | None
+    ):
+        raise TypeError(
+            "write_report takes a path, the result of explain, and perhaps that of "
+            f"summarise; got a {type(explanation).__name__} and a "
+            f"{type(summary).__name__} after the path."
+        )
+    if not len(explanation):
+        raise ValueError("The explanation has no rows to report on.")
+    if summary is None:
+        summary = CLUESummariser(random_state=0).fit(explanation).summarise(explanation)
+    _replace_file(Path(path), render("report.html", **_contents(explanation, summary)))
+
+
+def _contents(e: Explanation, summary: Summary) -> dict[str, Any]:
+    before, amounts = e.uncertainty_before, getattr(e.uncertainty_before, e.kind)
+    # Entropies add up, and so do the squares of standard deviations.
+    power = 2 if e.classes is None else 1
+    aleatoric, epistemic = (
+        np.sum(u**power) for u in (before.aleatoric, before.epistemic)
+    )
+    groups = summary._groups[:_N_GROUPS]
+    worst = e[np.argsort(-amounts, kind="stable")[:_N_ROWS]]
+    return {
+        "kind": e.kind,
+        "n_rows": len(e),
+        "n_classes": None if e.classes is None else len(e.classes),
+        "most_entropy": None if e.classes is None else np.log(len(e.classes)),
+        "is_image": e._schema.image_shape is not None,
+        "is_sparse": e._is_sparse,
+        "median": float(np.median(amounts)),
+        "high": float(np.quantile(amounts, 0.9)),
+        "explained": e._explained.mean(),
+        "removed": e._drop.sum() / (amounts.sum() or 1),
+        "epistemic": epistemic / (aleatoric + epistemic or 1),
+        "histogram": _histogram(amounts),
+        "summary": summary,
+        "causes": list(
+            zip(groups, map(remedy, groups), summary._cards(_N_GROUPS), strict=True)
+        ),
+        "rows": [card.cut_to(_MAX_LINES) for card in worst._cards(None, None)],
+    }
+
+
+def _histogram(amounts: Array) -> dict[str, Any]:
+    # One wild row must not squeeze all the others into the first bar.
+    top = min(amounts.max(), 2 * np.quantile(amounts, 0.98)) or 1.0
+    counts, _ = np.histogram(amounts.clip(max=top), _N_BINS, (0, top))
+    return {"counts": counts.tolist(), "top": float(top), "is_cut": top < amounts.max()}
+
+
+def _replace_file(path: Path, text: str) -> None:
+    path = path.expanduser().resolve()
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"The folder {str(path.parent)!r} does not exist.")
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,49 @@
+"""Fill in the templates, with all of the user's text escaped."""
+
+import base64
+import io
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from .._typing import Array
+from .._wording import format_pair
+from ..explain._cards import Card
+from ..explain._pictures import PANELS
+
+# Pictures are shown at about this size, and a page must stay small.
+_MAX_SIDE = 128
+
+
+def _data_url(pixels: Array) -> str:
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail((_MAX_SIDE, _MAX_SIDE))
+    image.save(file, "PNG")
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__, "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    "data_url": _data_url,
+    "thousands": "{:,}".format,
+    "number": lambda value: format_pair(float(value), float(value))[0],
+    "percent": "{:z.0%}".format,
+}
+_TEMPLATES.globals["panels"] = PANELS
+
+
+def render(name: str, **context: Any) -> str:
+    """Fill in a template."""
+    return _TEMPLATES.get_template(name).render(context)
+
+
+def render_cards(cards: list[Card], n_omitted: int, heading: str = "") -> str:
+    """Write a table for each card, for a notebook."""
+    return render("cards.html", cards=cards, n_omitted=n_omitted, heading=heading)

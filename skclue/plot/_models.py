@@ -1,0 +1,143 @@
+"""Draw what there is to know about a fitted network as a whole."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from sklearn.base import is_classifier
+from sklearn.calibration import calibration_curve
+from sklearn.utils.validation import check_is_fitted
+
+from .._table import as_table, read_target
+from .._training import STEPS_PER_EPOCH
+from .._typing import TableLike
+from .._wording import one_line
+from ..explain._model import Model
+from ._style import AFTER, GREY, new_axes, set_title
+
+_MAX_BARS = 25
+_LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+
+
+def plot_sensitivity(sensitivity: pd.Series, *, ax: Axes | None = None) -> Axes:
+    """Draw how strongly the 25 leading columns bear on the uncertainty.
+
+    Parameters
+    ----------
+    sensitivity : pandas.Series
+        The result of ``SensitivityExplainer.global_sensitivity``.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw; by default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+    """
+    if not isinstance(sensitivity, pd.Series):
+        raise TypeError(
+            "sensitivity must be the result of explainer.global_sensitivity(X); got a "
+            f"{type(sensitivity).__name__}."
+        )
+    leading = sensitivity.nlargest(_MAX_BARS)[::-1]
+    ax = new_axes(ax, 6.4, 1.2 + 0.28 * len(leading))
+    ax.barh(range(len(leading)), leading, color=AFTER)
+    ax.set_yticks(
+        range(len(leading)), list(map(one_line, leading.index)), parse_math=False
+    )
+    kind = "the" if sensitivity.name is None else one_line(sensitivity.name)
+    ax.set_xlabel(
+        f"Mean slope of {kind} uncertainty, per standard deviation", parse_math=False
+    )
+    return ax
+
+
+def plot_calibration(
+    estimator: Any, X: TableLike, y: Any, *, ax: Axes | None = None
+) -> Axes:
+    """Draw how often a model is right against how sure it says it is.
+
+    A regressor is right when its interval holds the target, and a classifier when its
+    most probable class is the true one. Below the diagonal, it is overconfident.
+
+    Parameters
+    ----------
+    estimator : Bayesian MLP or Pipeline that ends in one
+        The fitted model.
+    X : array or DataFrame of shape (n_samples, n_features)
+        Rows that it was not trained on.
+    y : array-like of shape (n_samples,)
+        Their true targets.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw; by default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+    """
+    model = Model.of(estimator)
+    network: Any = model.network
+    rows = model.transform(X)
+    target = read_target(y, as_table(rows).n_rows, "plot_calibration")
+    if is_classifier(network):
+        proba = network.predict_proba(rows)
+        is_right = network.classes_[proba.argmax(axis=1)] == target.values
+        n_bins = int(np.clip(len(proba) // 25, 2, 10))
+        observed, claimed = calibration_curve(
+            is_right,
+            proba.max(axis=1),
+            pos_label=True,
+            n_bins=n_bins,
+            strategy="quantile",
+        )
+        labels = "Probability of the predicted class", "Predictions that are right"
+    else:
+        intervals = np.array(
+            [network.predict_interval(rows, level).T for level in _LEVELS]
+        )
+        covered = (intervals[:, 0] <= target.numbers()) & (
+            target.numbers() <= intervals[:, 1]
+        )
+        observed, claimed = covered.mean(axis=1), _LEVELS
+        labels = "Confidence level of the interval", "Targets within it"
+    ax = new_axes(ax, 4.8, 4.6)
+    least = min(observed.min(), claimed.min())
+    ax.plot([least, 1], [least, 1], "--", color=GREY, label="calibrated")
+    ax.plot(claimed, observed, "o-", color=AFTER, label="this model")
+    ax.set(xlabel=labels[0], ylabel=labels[1])
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter("{x:.0%}")
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_diagnostics(estimator: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw each chain's training loss. Healthy chains level off together.
+
+    Parameters
+    ----------
+    estimator : Bayesian MLP or Pipeline that ends in one
+        The fitted model.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw; by default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+    """
+    network = Model.of(estimator).network
+    check_is_fitted(network)
+    health, ax = network.diagnostics_, new_axes(ax)
+    steps = (np.arange(len(health["loss"])) + 1) * STEPS_PER_EPOCH
+    for k, losses in enumerate(health["loss"].T):
+        label = f"chain {k}" + (" (recovered)" if health["recoveries"][k] else "")
+        ax.plot(steps.clip(max=network.n_steps_), losses, ".-", ms=2, lw=1, label=label)
+    ax.set(xlabel="Step", ylabel="Training loss (nats per row)")
+    set_title(
+        ax, f"R-hat {health['r_hat']:.2f}, effective sample size {health['ess']:.0f}"
+    )
+    ax.legend(frameon=False, ncols=2)
+    return ax

@@ -1,0 +1,175 @@
+"""The result of `summarise`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+
+from .._typing import Array
+from ..explain import Explanation
+from ..explain._cards import Card
+from ..explain._text import render_text
+from ._cards import group_card, sentence
+from ._groups import Change, Extent, Group
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_GROUPS_SHOWN = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """Groups of rows that are uncertain for the same reason, the weightiest first.
+
+    `CLUESummariser` makes it. Print it to read it. Indexing is by rank, with an
+    integer or a slice, and always gives a `Summary`.
+
+    Attributes
+    ----------
+    n_rows : int
+        The number of rows that were summarised.
+    n_unchanged : int
+        How many of them had no change, and so belong to no group.
+    typical_rows : Explanation
+        For each group, the row whose change is most typical.
+    """
+
+    n_rows: int
+    n_unchanged: int
+    _groups: list[Group]
+    _explanation: Explanation
+
+    @property
+    def typical_rows(self) -> Explanation:
+        """The most typical row of each group."""
+        return self._explanation[[group.typical for group in self._groups]]
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[k] for k in range(len(self)))
+
+    def __getitem__(self, key: int | slice) -> Self:
+        groups = self._groups[key] if isinstance(key, slice) else [self._groups[key]]
+        return replace(self, _groups=groups)
+
+    def to_frame(self) -> pd.DataFrame:
+        """List the groups.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line per group: its label ``group``, its ``size``, the ``share`` of all
+            the rows' uncertainty that its changes remove, the mean ``uncertainty`` and
+            the mean or commonest ``prediction``, each ``_before`` and ``_after``, the
+            index label of its ``typical_row``, and a ``description``.
+        """
+        names = ["group", "size", "share", "uncertainty_before", "uncertainty_after"]
+        names += ["prediction_before", "prediction_after", "typical_row", "description"]
+        labels = self._explanation._rows
+        lines = [
+            (
+                g.label,
+                len(g.rows),
+                g.share,
+                *g.uncertainties(),
+                *g.predictions(),
+                labels[g.typical],
+                sentence(g),
+            )
+            for g in self._groups
+        ]
+        return pd.DataFrame(lines, columns=names)
+
+    def changes(self) -> pd.DataFrame:
+        """List each group's significant changes, the largest first.
+
+        These are up to six that a third of its rows make, or else the largest. With
+        the published methods, a shift of under 15 percentile points does not count.
+        Images have none.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line per group and feature: ``group``, ``feature``, the ``frequency`` of
+            the change among the group's rows and, among the rows that make it, the
+            median ``value``, ``new_value``, ``percentile`` and ``new_percentile``. For
+            a category, it is the commonest swap, and has no percentiles.
+        """
+        names = self._explanation._schema.names
+        lines = [
+            (g.label, names[c.column], *c[1:]) for g in self._groups for c in g.changes
+        ]
+        return pd.DataFrame(lines, columns=["group", "feature", *Change._fields[1:]])
+
+    def ranges(self) -> pd.DataFrame:
+        """Say which inputs each group covers. Its changes may not apply beyond them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each group and every feature: ``group``, ``feature``, and either
+            a number's 5th and 95th percentiles, ``low`` and ``high``, or the
+            ``categories`` that at least 5% of the rows have.
+        """
+        names = list(enumerate(self._explanation._schema.names))
+        lines = [
+            (g.label, name, *g.extent(j)) for g in self._groups for j, name in names
+        ]
+        return pd.DataFrame(lines, columns=["group", "feature", *Extent._fields])
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the groups' shares or, for one such as ``summary[0]``, its changes.
+
+        The changes are box plots of the group before and after, beside all the rows.
+        For images they are the mean pictures. It needs matplotlib.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            What was drawn on.
+        """
+        from ..plot._groups import plot_group, plot_shares
+
+        if len(self) == 1:
+            return plot_group(self._groups[0], self._explanation, ax)
+        return plot_shares(self._groups, ax)
+
+    def __repr__(self) -> str:
+        cards = self._cards(_MAX_GROUPS_SHOWN)
+        return render_text(cards, len(self) - len(cards), self._heading())
+
+    def _repr_html_(self) -> str:
+        from .._report import render_cards
+
+        cards = self._cards(_MAX_GROUPS_SHOWN)
+        return render_cards(cards, len(self) - len(cards), self._heading())
+
+    def _heading(self) -> str:
+        return (
+            f"{len(self)} group{'s' * (len(self) != 1)} among {self.n_rows:,} rows, of "
+            f"which {self.n_unchanged:,} had no change."
+        )
+
+    def _cards(self, most: int) -> list[Card]:
+        return [group_card(group, self._explanation) for group in self._groups[:most]]
+
+
+def make_summary(explanation: Explanation, labels: Array) -> Summary:
+    """Describe the groups that these labels make."""
+    groups = [
+        Group.of(int(label), explanation, np.flatnonzero(labels == label))
+        for label in np.unique(labels[labels >= 0])
+    ]
+    groups.sort(key=lambda group: -group.share)
+    n_unchanged = int(np.sum(~explanation.changed.any(axis=1)))
+    return Summary(len(explanation), n_unchanged, groups, explanation)
