@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
-from skclue import CLUEExplainer
+from skclue import CLUEExplainer, write_report
 
 
 def parse_arguments():
@@ -26,6 +26,7 @@ def parse_arguments():
     parser.add_argument("--decimal", default=".", help="the decimal mark")
     parser.add_argument("--encoding", default="utf-8")
     parser.add_argument("--output", help="a CSV file to write every change to")
+    parser.add_argument("--report", help="an HTML file to write a report to")
     return parser.parse_args()
 
 
@@ -58,6 +59,8 @@ def main(arguments):
     explanation = explainer.fit(X_train, y_train).explain(X_test)
     if arguments.output:
         explanation.to_frame().to_csv(arguments.output, index=False)
+    if arguments.report:
+        write_report(arguments.report, explanation)
 
     order = np.argsort(-explanation.uncertainty_before.total)
     unsure = explanation[order[: max(1, len(order) // 5)]]

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import torch
@@ -25,6 +26,12 @@ def repeatable_entropy(monkeypatch):
         "default_rng",
         lambda seed=None: default_rng(entropy.spawn(1)[0] if seed is None else seed),
     )
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
 
 
 @pytest.fixture(scope="session")

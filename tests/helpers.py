@@ -17,6 +17,7 @@ from skclue import (
 )
 
 KINDS = ["total", "aleatoric", "epistemic"]
+HOSTILE = r"<script>alert(1)</script>$\x^$"
 INFERENCE_METHODS = ["sghmc", "psgld", "sgvi", "mc_dropout"]
 QUICK = {
     "hidden_layer_sizes": (16,),
@@ -104,6 +105,14 @@ def new_customers(n_rows=40):
     X.loc[::5, "income"] = np.nan
     X.loc[::7, "plan"] = None
     return X
+
+
+def hostile_customers():
+    """Markup and mathematics in every name, category, class and index label."""
+    X, y = customers()
+    X["plan"] += HOSTILE
+    labels = np.where(y > 6, "high" + HOSTILE, "low" + HOSTILE)
+    return X.add_suffix(HOSTILE).add_suffix(HOSTILE, axis=0), labels
 
 
 def numbers(n_rows=120, seed=0):

@@ -15,7 +15,9 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.fixture
-def run(monkeypatch, capsys):
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         runpy.run_path(str(EXAMPLES / name), run_name="__main__")
@@ -24,12 +26,19 @@ def run(monkeypatch, capsys):
     return run
 
 
-def test_quickstart(run):
+def test_quickstart(run, tmp_path):
     out, err = run("quickstart.py")
     unsure, sure = map(int, re.findall(r"Accuracy.*: (\d+)%", out))
     assert unsure < 90 < sure
     assert out.count(", explained: total uncertainty falls") == 3
     assert "100%" in err
+    assert "The main causes" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_digits(run, tmp_path):
+    out, _ = run("digits.py", "--quick")
+    assert out.count(", explained: total uncertainty falls") == 2
+    assert (tmp_path / "digits.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_tuning_by_ground_truth(run, tmp_path):

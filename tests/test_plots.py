@@ -1,18 +1,36 @@
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
+from sklearn.decomposition import PCA
 
+from skclue import CLUESummariser
 from skclue.datasets import make_uncertain_regression
 from skclue.metrics import ground_truth_report
-from skclue.plot import plot_trade_off
+from skclue.pipeline import make_pipeline
+from skclue.plot import (
+    plot_calibration,
+    plot_diagnostics,
+    plot_path,
+    plot_sensitivity,
+    plot_trade_off,
+    plot_uncertainty_map,
+)
 
-from .helpers import quick_sensitivity
+from .helpers import (
+    HOSTILE,
+    customers,
+    hostile_customers,
+    numbers,
+    quick_classifier,
+    quick_explainer,
+    quick_sensitivity,
+    with_params,
+)
 
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
+X, Y = customers(400)
 
 
 def test_trade_off():
@@ -33,3 +51,95 @@ def test_trade_off():
     ]
     with pytest.raises(TypeError, match="must be a dict"):
         plot_trade_off(list(found.values()))
+
+
+def texts(ax):
+    """Draw the figure, as a check, and return its texts."""
+    ax.figure.canvas.draw()
+    return [t for t in ax.figure.findobj(Text) if t.get_text()]
+
+
+@pytest.mark.parametrize("method", ["sparse", "dense"])
+def test_path(fitted, method):
+    explainer = with_params(fitted, method=method)
+    e = explainer.explain(X[X["debt"] > 1.1][:1], keep_paths=True)
+    left, right = plot_path(e, explainer)
+    assert_allclose(right.lines[0].get_ydata(), e.paths[0].uncertainty)
+    assert_allclose(right.lines[2].get_ydata(), e.uncertainty_after.total)
+    assert_allclose(left.lines[1].get_xydata(), 0)
+    moved = np.linalg.norm(e.paths[0].latent[-1] - e.paths[0].latent[0])
+    assert np.hypot(*left.lines[0].get_xydata()[-1]) == pytest.approx(moved, rel=0.1)
+    assert left.collections
+
+    axes = plt.subplots(1, 2)[1]
+    assert plot_path(e, ax=axes) == tuple(axes)
+    with pytest.raises(ValueError, match="pair of axes"):
+        plot_path(e, ax=axes[0])
+    with pytest.raises(ValueError, match="keep_paths=True"):
+        plot_path(explainer.explain(X[:1]))
+
+
+def test_uncertainty_map(fitted):
+    ax = plot_uncertainty_map(fitted, X)
+    contours, dots = ax.collections
+    expected = PCA(2).fit_transform(fitted.generator_.encode(X))
+    assert_allclose(np.abs(dots.get_offsets()), np.abs(expected), atol=1e-6)
+    assert (
+        contours.zmin
+        < np.median(fitted.estimator_.predict_uncertainty(X).total)
+        < contours.zmax
+    )
+
+
+def test_calibration_of_intervals(fitted):
+    new, y = customers(300, seed=2)
+    low, high = fitted.estimator_.predict_interval(new, 0.9).T
+    curve = dict(plot_calibration(fitted.estimator_, new, y).lines[1].get_xydata())
+    assert curve[0.9] == y.between(low, high).mean()
+
+
+def test_calibration_of_a_classifier_in_a_pipeline():
+    table, y = numbers(200)
+    labels = np.where(y > 6, "high", "low")
+    model = make_pipeline(PCA(2), quick_classifier()).fit(table, labels)
+    claimed, observed = plot_calibration(model, table, labels).lines[1].get_data()
+    assert observed.mean() == pytest.approx(model.score(table, labels))
+    assert claimed.mean() == pytest.approx(
+        model.predict_proba(table).max(axis=1).mean()
+    )
+
+
+def test_diagnostics(fitted):
+    lines = plot_diagnostics(fitted.estimator_).lines
+    assert_allclose(
+        [line.get_ydata() for line in lines], fitted.estimator_.diagnostics_["loss"].T
+    )
+    assert lines[0].get_xdata()[-1] == 600
+
+
+def test_sensitivity():
+    ax = plot_sensitivity(pd.Series({"a": 0.1, HOSTILE: 0.5}, name="total"))
+    assert [bar.get_width() for bar in ax.patches] == [0.1, 0.5]
+    assert {t.get_parse_math() for t in texts(ax) if HOSTILE in t.get_text()} == {False}
+    with pytest.raises(TypeError, match="global_sensitivity"):
+        plot_sensitivity([0.1, 0.5])
+
+
+def test_groups_and_rows_keep_the_users_text_as_text():
+    table, y = hostile_customers()
+    e = quick_explainer(quick_classifier()).fit(table, y).explain(table)
+    summary = CLUESummariser(random_state=0).fit(e).summarise(e)
+    bars = summary.plot()
+    assert_allclose(
+        [bar.get_width() for bar in bars.patches], summary.to_frame()["share"]
+    )
+    boxes = [group.plot() for group in summary]
+    assert [len(ax.child_axes) for ax in boxes] == [len(g.changes()) for g in summary]
+    drawn = [
+        t
+        for ax in [bars, *boxes, e[0].plot(min_shift=0)]
+        for t in texts(ax)
+        if "$" in t.get_text()
+    ]
+    assert drawn
+    assert not any(t.get_parse_math() for t in drawn)

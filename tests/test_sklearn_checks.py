@@ -9,6 +9,7 @@ from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skclue
+from skclue import CLUESummariser
 from skclue.pipeline import Pipeline, make_pipeline
 
 from .helpers import (
@@ -27,6 +28,7 @@ from .helpers import (
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 ESTIMATORS = [
+    CLUESummariser(),
     quick_regressor(n_steps=200),
     quick_classifier(),
     quick_truth(n_steps=5),
@@ -60,7 +62,7 @@ def test_column_names(estimator):
     estimator_checks.check_dataframe_column_names_consistency("", estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS[3:], ids=lambda e: type(e).__name__)
+@pytest.mark.parametrize("estimator", ESTIMATORS[4:], ids=lambda e: type(e).__name__)
 @pytest.mark.parametrize(
     "check",
     [

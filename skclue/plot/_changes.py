@@ -6,7 +6,7 @@ from matplotlib.patches import Rectangle
 
 from ..explain._cards import Card
 from ..explain._pictures import PANELS
-from ._style import DOWN, GREY, UP, new_axes, set_title
+from ._style import DOWN, GREY, UP, new_axes, set_title, tick_label
 
 
 def plot_changes(card: Card, ax: Axes | None) -> Axes:
@@ -22,7 +22,7 @@ def plot_changes(card: Card, ax: Axes | None) -> Axes:
         ax.plot(old, y, "o", color=colour, clip_on=False)
         style = {"arrowstyle": "-|>", "color": colour, "shrinkA": 0, "shrinkB": 0}
         ax.annotate("", (new, y), (old, y), arrowprops=style)
-    labels = [f"{line.label}: {line.old} → {line.new}" for line in card.changes]
+    labels = [tick_label(f"{c.label}: {c.old} → {c.new}") for c in card.changes]
     if any(credits := [line.credit for line in card.changes]):
         margin = ax.secondary_yaxis("right")
         margin.set_yticks(range(n_lines), credits)

@@ -1,7 +1,5 @@
 """Draw a summary's groups."""
 
-import textwrap
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
@@ -13,7 +11,7 @@ from ..explain import Explanation
 from ..summary._cards import group_card, remedy
 from ..summary._groups import Group
 from ._changes import plot_pictures
-from ._style import AFTER, BEFORE, GREY, new_axes, set_title
+from ._style import AFTER, BEFORE, GREY, new_axes, set_title, tick_label
 
 _MAX_GROUPS = 12
 _SERIES = {"all rows": GREY, "the group": BEFORE, "changed": AFTER}
@@ -25,8 +23,9 @@ def plot_shares(groups: list[Group], ax: Axes | None) -> Axes:
     ax = new_axes(ax, 8, 1.2 + 0.5 * len(groups))
     bars = ax.barh(range(len(groups)), [g.share for g in groups], 0.6, color=AFTER)
     ax.bar_label(bars, [f"{len(g.rows):,} rows" for g in groups], padding=4)
-    labels = [textwrap.fill(f"{remedy(g)} (group {g.label})", 44) for g in groups]
+    labels = [tick_label(f"{g.label}: {remedy(g)}") for g in groups]
     ax.set_yticks(range(len(groups)), labels, parse_math=False)
+    ax.set_ylabel("Group")
     ax.set_xlabel("Share of all the uncertainty that the changes remove")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.margins(x=0.18)
@@ -63,7 +62,7 @@ def plot_group(group: Group, everything: Explanation, ax: Axes | None) -> Axes:
             _draw_boxes(strip, known)
         strip.set_yticks(range(3), list(_SERIES))
         strip.set_ylim(2.6, -0.6)
-        strip.set_xlabel(name, parse_math=False, labelpad=1)
+        strip.set_xlabel(tick_label(name, 72), parse_math=False, labelpad=1)
         strip.spines[["top", "right"]].set_visible(False)
     return ax
 

@@ -14,7 +14,7 @@ from .._training import STEPS_PER_EPOCH
 from .._typing import TableLike
 from .._wording import one_line
 from ..explain._model import Model
-from ._style import AFTER, GREY, new_axes, set_title
+from ._style import AFTER, GREY, new_axes, set_title, tick_label
 
 _MAX_BARS = 25
 _LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
@@ -44,7 +44,9 @@ def plot_sensitivity(sensitivity: pd.Series, *, ax: Axes | None = None) -> Axes:
     ax = new_axes(ax, 6.4, 1.2 + 0.28 * len(leading))
     ax.barh(range(len(leading)), leading, color=AFTER)
     ax.set_yticks(
-        range(len(leading)), list(map(one_line, leading.index)), parse_math=False
+        range(len(leading)),
+        [tick_label(one_line(name)) for name in leading.index],
+        parse_math=False,
     )
     kind = "the" if sensitivity.name is None else one_line(sensitivity.name)
     ax.set_xlabel(

@@ -19,5 +19,10 @@ def new_axes(ax: Axes | None, width: float = 6.4, height: float = 4.2) -> Axes:
 
 def set_title(ax: Axes, text: str) -> None:
     """Wrap a title. Users' dollar signs are not mathematics."""
-    lines = (textwrap.fill(line, 72) for line in text.splitlines())
+    lines = (tick_label(line, 72) for line in text.splitlines())
     ax.set_title("\n".join(lines), parse_math=False, fontsize="medium")
+
+
+def tick_label(text: str, width: int = 44) -> str:
+    """Fit text on two lines, so that it leaves room for the plot."""
+    return textwrap.fill(text, width, max_lines=2, placeholder="…")

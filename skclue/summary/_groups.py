@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from .._table import CategoricalColumn
 from .._typing import Array
@@ -99,14 +100,14 @@ def _significant_changes(rows: Explanation) -> list[Change]:
 
 
 def _typical_change(rows: Explanation, j: int) -> Change:
-    """Take the medians of a number's commoner direction, or the commonest swap."""
+    """Take the medians of a number's commoner direction, or the commonest level."""
     column, sides = rows._schema.columns[j], (rows._before, rows._after)
     changed = rows.changed[:, j]
     pairs = np.column_stack([side.values[changed, j] for side in sides])
     if isinstance(column, CategoricalColumn):
-        swaps, counts = np.unique(pairs, axis=0, return_counts=True)
-        old, new = column.cells(swaps[counts.argmax()])
-        return Change(int(j), counts.max() / len(rows), old, new, np.nan, np.nan)
+        most = pairs[:, 1] == stats.mode(pairs[:, 1]).mode
+        old, new = column.cells(stats.mode(pairs[most]).mode)
+        return Change(int(j), most.sum() / len(rows), old, new, np.nan, np.nan)
     ranks = np.column_stack([side.value_percentiles[changed, j] for side in sides])
     rises = pairs[:, 1] > pairs[:, 0]
     most = rises == (rises.mean() > 0.5)

@@ -22,15 +22,18 @@ _MAX_CELLS = 200_000
 _MIN_ROWS = 1000
 # Most entries of a sparse change are exactly zero, which would leave no variance.
 _MIN_VARIANCE = 0.01
+# A cosine.
+_CLOSE = 0.9
+_N_REFINEMENTS = 10
 
 
 class CLUESummariser(ClusterMixin, BaseEstimator):
     """Find the few causes behind many rows' uncertainty, by grouping their changes.
 
     A variational mixture of Gaussians is fitted to the directions of the changes, so
-    that a large and a small move of one column count alike. Components that point the
-    same way are merged, nearly empty ones are dropped, and each row joins the group
-    whose direction is nearest to its own.
+    that a large and a small move of one column count alike. Components that repeat a
+    better supported one are dropped, and so are nearly empty ones. Each row then joins
+    the group whose direction is nearest to its own.
 
     Parameters
     ----------
@@ -40,8 +43,8 @@ class CLUESummariser(ClusterMixin, BaseEstimator):
     method : {"mixture", "kmeans"}, default="mixture"
         What finds the components.
     max_similarity : float, default=0.5
-        Groups are merged while the cosine between two of them is above this. 1 keeps
-        all apart.
+        Components repeat each other if the cosine between them is above this. 1 keeps
+        them all.
     min_share : float, default=0.02
         A group with a smaller share of the changed rows is dropped.
     random_state : int, RandomState, Generator or None, default=None
@@ -109,15 +112,12 @@ class CLUESummariser(ClusterMixin, BaseEstimator):
 
         moved = units[units.any(axis=1)]
         sample = rng.permutation(moved)[: max(_MIN_ROWS, _MAX_CELLS // units.shape[1])]
-        totals, sizes = _merge(
-            sample, self._components(sample, rng), self.max_similarity
-        )
-        is_kept = sizes >= min(self.min_share * len(sample), sizes.max(initial=0))
-        directions = _units(totals[is_kept])
-
-        sizes = np.bincount(_nearest(moved, directions), minlength=len(directions))
-        order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-        self.directions_ = directions[order]
+        directions = _mean_directions(sample, self._components(sample, rng))
+        directions = _distinct(directions, sample, self.max_similarity)
+        directions = _by_size(directions, moved, self.min_share)
+        for _ in range(_N_REFINEMENTS):
+            directions = _mean_directions(moved, _nearest(moved, directions))
+        self.directions_ = _by_size(directions, moved, min_share=0)
         self.labels_ = _nearest(units, self.directions_)
         return self
 
@@ -177,13 +177,14 @@ class CLUESummariser(ClusterMixin, BaseEstimator):
                 n_components=n_components,
                 covariance_type="diag",
                 reg_covar=_MIN_VARIANCE,
-                covariance_prior=units.var(axis=0) + _MIN_VARIANCE,
+                covariance_prior=np.full(units.shape[1], _MIN_VARIANCE),
+                mean_precision_prior=0.01,
                 weight_concentration_prior_type="dirichlet_distribution",
                 weight_concentration_prior=1 / self.n_components,
                 random_state=seed,
             )
         with warnings.catch_warnings():
-            # Merging does in one step what a slow mixture is still creeping towards.
+            # A slow mixture is still emptying the components that will be dropped.
             warnings.simplefilter("ignore", ConvergenceWarning)
             return clusterer.fit_predict(units)
 
@@ -198,16 +199,27 @@ def _nearest(units: Array, directions: Array) -> Array:
     return np.where(units.any(axis=1), (units @ directions.T).argmax(axis=1), -1)
 
 
-def _merge(units: Array, labels: Array, max_similarity: float) -> tuple[Array, Array]:
-    """Join the most alike components in turn; return the groups' sums and sizes."""
-    members = labels == np.unique(labels)[:, None]
-    totals, sizes = members @ units, members.sum(axis=1)
-    while len(sizes) > 1:
-        similarities = np.triu(_units(totals) @ _units(totals).T, k=1).clip(max=1)
-        kept, joined = np.unravel_index(similarities.argmax(), similarities.shape)
-        if similarities[kept, joined] <= max_similarity:
-            break
-        totals[kept] += totals[joined]
-        sizes[kept] += sizes[joined]
-        totals, sizes = np.delete(totals, joined, axis=0), np.delete(sizes, joined)
-    return totals, sizes
+def _mean_directions(units: Array, labels: Array) -> Array:
+    return _units((labels == np.unique(labels)[:, None]) @ units)
+
+
+def _distinct(directions: Array, units: Array, max_similarity: float) -> Array:
+    """Of directions that are alike, keep the one that most rows lie close to.
+
+    Merging them instead would let the rows with two causes chain those together.
+    """
+    support = (units @ directions.T > _CLOSE).sum(axis=0)
+    # A blend of two causes must not displace them both.
+    support = support * np.max(directions**2, axis=1, initial=0)
+    kept = directions[:0]
+    for direction in directions[np.argsort(-support, kind="stable")]:
+        if np.all((kept @ direction).clip(max=1) <= max_similarity):
+            kept = np.vstack([kept, direction])
+    return kept
+
+
+def _by_size(directions: Array, units: Array, min_share: float) -> Array:
+    """Sort directions by the rows that they attract, and drop those with too few."""
+    sizes = np.bincount(_nearest(units, directions), minlength=len(directions))
+    least = min(max(min_share * len(units), 1), sizes.max(initial=0))
+    return directions[np.argsort(-sizes, kind="stable")[: np.sum(sizes >= least)]]

@@ -98,7 +98,8 @@ class Summary:
             A line per group and feature: ``group``, ``feature``, the ``frequency`` of
             the change among the group's rows and, among the rows that make it, the
             median ``value``, ``new_value``, ``percentile`` and ``new_percentile``. For
-            a category, it is the commonest swap, and has no percentiles.
+            a category, it is the commonest new one and the commonest that it
+            replaces, with no percentiles.
         """
         names = self._explanation._schema.names
         lines = [
