@@ -5,6 +5,8 @@ nothing. There are two witnesses. The generator's energy knows the fine structur
 the distance to training rows holds even where the generator extrapolates badly.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -13,9 +15,20 @@ from ._exemplars import Exemplars
 
 # Times the row's own remoteness, or the usual one if that is greater.
 _MOST_REMOTE = 1.3
-# Per unit of log remoteness, and per nat of energy. Losses weigh more than gains.
-_FURTHER, _NEARER = 0.5, 0.2
-_LESS_LIKELY, _MORE_LIKELY = 0.13, 0.05
+
+
+class _Prices(NamedTuple):
+    """Per unit of log remoteness, and per nat of energy. Losses outweigh gains."""
+
+    further: float
+    nearer: float
+    less_likely: float
+    more_likely: float
+
+
+_FOR_TABLES = _Prices(0.5, 0.2, 0.13, 0.05)
+# A blank or a thin line is the likeliest image, and would replace every other.
+_FOR_IMAGES = _Prices(0.5, 0.0, 0.03, 0.01)
 
 
 class Plausibility:
@@ -39,11 +52,14 @@ class Plausibility:
         remoteness = self.exemplars.remoteness(candidates, self._twins)
         further = (remoteness / self._remoteness).log()
         rise = self.generator.energy(candidates) - self._energy
+        prices = _FOR_IMAGES if self.generator.layout.image_shape else _FOR_TABLES
         # An outlier has hundreds of nats to gain, which must not outweigh all else.
         penalty = torch.where(
-            rise > 0, _LESS_LIKELY * rise, _MORE_LIKELY * rise.asinh()
+            rise > 0, prices.less_likely * rise, prices.more_likely * rise.asinh()
         )
-        penalty += torch.where(further > 0, _FURTHER * further, _NEARER * further)
+        penalty += torch.where(
+            further > 0, prices.further * further, prices.nearer * further
+        )
 
         allowance = self._remoteness.maximum(self.exemplars.usual_remoteness)
         admitted = remoteness <= _MOST_REMOTE * allowance
