@@ -30,7 +30,7 @@ class Lookup:
 class NeighbourExplainer(Explainer):
     """Explain complete rows by the most confident fifth of the training rows."""
 
-    immutable = memory = integer_features = image_shape = random_state = None
+    immutable = memory = n_jobs = integer_features = image_shape = random_state = None
     task, min_drop, categorical_features = "auto", 0.05, "from_dtype"
     device, verbose = "auto", False
 

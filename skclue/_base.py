@@ -9,12 +9,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ._saving import Versioned
 from ._table import Schema, Table, as_table
 from ._training import gradients_enabled, resolve_device
 from ._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 
 
-class TableEstimator(BaseEstimator):
+class TableEstimator(Versioned, BaseEstimator):
     """Base of the estimators that take a raw table and run on a device.
 
     Fitted state holds only arrays, built-in types and public estimators. Schemas

@@ -31,6 +31,16 @@ def check_count(name: str, value: object, *, auto: int | None = None) -> int:
     raise ValueError(f"{name} must be {keyword}a positive integer; got {value!r}.")
 
 
+def check_n_jobs(value: object) -> None:
+    """Raise unless joblib can make sense of the number of workers."""
+    if value is not None and (
+        not isinstance(value, Integral) or isinstance(value, bool) or value == 0
+    ):
+        raise ValueError(
+            f"n_jobs must be None or an integer other than 0; got {value!r}."
+        )
+
+
 def check_real(
     name: str,
     value: object,

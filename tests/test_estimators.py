@@ -177,6 +177,8 @@ BAD_PARAMETERS = {
         "step_size": 0,
         "max_steps": 0,
         "memory": 3,
+        "n_jobs": 0,
+        "image_shape": 5,
     },
 }
 

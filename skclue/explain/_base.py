@@ -1,17 +1,15 @@
 """What all explainers share: owning an estimator, and judging counterfactuals by it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 import torch
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, is_classifier
-from sklearn.utils import Bunch, Tags
+from sklearn.utils import Tags
 
 from .._base import TableEstimator
-from .._parameters import check_option, check_real
+from .._parameters import check_n_jobs, check_option, check_real
 from .._table import (
     TASKS,
     Schema,
@@ -22,7 +20,7 @@ from .._table import (
     read_target,
     select_columns,
 )
-from .._training import chunk_rows, gradients_enabled, progress_bar, resolve_device
+from .._training import resolve_device
 from .._typing import Array, ColumnSpec, TableLike
 from .._uncertainty import KINDS
 from ..bnn import BayesianMLPClassifier, BayesianMLPRegressor
@@ -30,15 +28,14 @@ from . import _assembly as assembly
 from ._cases import Cases
 from ._constraints import Constraints, Room
 from ._explanation import Explanation
-from ._interfaces import Search, Trace
+from ._interfaces import Search
 from ._model import Model
 from ._outcome import Outcome, Snapshot, training_references
 from ._probing import probe
+from ._running import Runner
 from ._score import column_weight, trade_off_score
 
 _MAX_ROWS_RANKED = 5000
-# About what a generator and a trace hold for each row that a search tries.
-_ELEMENTS_PER_ROW = 1024
 
 
 class Explainer(TransformerMixin, TableEstimator, ABC):
@@ -50,6 +47,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
     task: str
     min_drop: float
     memory: Any
+    n_jobs: int | None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -227,6 +225,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         """Check what `set_params` can change after a fit; return the fixed columns."""
         check_option("uncertainty", self.uncertainty, KINDS)
         check_real("min_drop", self.min_drop, below=1, allow_zero=True)
+        check_n_jobs(self.n_jobs)
         self._search_settings()
         self._constraints(schema)
         return select_columns(
@@ -269,24 +268,11 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         *,
         keep_paths: bool = False,
     ) -> Explanation:
-        """Run a search over the rows in chunks, and judge what it finds."""
-        device, schema, values = self._run_device, cases.schema, cases.values
-        surface = cases.surface(room.free, device, self._prediction_weight, targets)
-        query = room.query(schema, values, device)
-        found, paths = query.rows.clone(), list[Bunch]()
-        pending = query.positions[query.free.any(1) | keep_paths]
-        per_row = search.n_draws * max(found.shape[1], _ELEMENTS_PER_ROW)
-        bar = progress_bar(len(pending), "Explaining", "row", verbose=self.verbose)
-        with bar, gradients_enabled():
-            for chunk in filter(len, pending.split(chunk_rows(per_row, device))):
-                found[chunk], trace = search.run(surface, query[chunk])
-                if keep_paths:
-                    paths.extend(self._paths(trace(), search.point_name))
-                bar.update(len(chunk))
-
-        new = schema.decode_changes(found.cpu().numpy(), values, clip=self._clips)
-        # Decoding is not exact, but the user's limits are.
-        new = np.where(new == values, values, new.clip(room.low, room.high))
+        """Run a search, and judge what it finds."""
+        runner = Runner(
+            search, self._run_device, self._prediction_weight, self._clips, keep_paths
+        )
+        new, paths = runner.run(cases, room, targets, self.n_jobs, self.verbose)
         explanation = cases.conclude(
             new, self.min_drop, targets, sparse=self._is_sparse
         )
@@ -305,14 +291,3 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
     def _clips(self) -> bool:
         """Whether new numbers are kept within the training range."""
         return True
-
-    def _paths(self, trace: Trace, point_name: str) -> Iterator[Bunch]:
-        unit = Model.of(self.estimator_).unit
-        by_row = (tensor.cpu().numpy().swapaxes(0, 1) for tensor in trace)
-        for points, loss, uncertainty in zip(*by_row, strict=True):
-            taken = np.isfinite(loss)
-            yield Bunch(
-                **{point_name: points[taken]},
-                uncertainty=uncertainty[taken] * unit,
-                loss=loss[taken],
-            )

@@ -1,8 +1,8 @@
 """The rows being explained, from the model's first verdict to its last."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -36,6 +36,12 @@ class Cases:
     @property
     def classes(self) -> Array | None:
         return getattr(self.model.network, "classes_", None)
+
+    def take(self, rows: Array) -> Self:
+        """Keep some rows."""
+        return replace(
+            self, table=as_table(self.table.take(rows)), before=self.before.take(rows)
+        )
 
     def find_class(self, label: Any) -> Array | None:
         """Return, once for each row, the position of the user's ``target_class``."""

@@ -78,6 +78,9 @@ class CLUEExplainer(GenerativeExplainer):
         The most steps that a row takes in the dense search.
     memory : str or joblib.Memory, default=None
         Where to cache fitted models, so that a search over settings trains each once.
+    n_jobs : int, default=None
+        The number of joblib workers among which `explain` shares the rows. None is 1,
+        outside ``joblib.parallel_config``, and -1 is all cores.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
         Names, positions or a mask of columns to treat as categories, beside those
         that hold text, truth values or a category dtype, and those that the
@@ -150,6 +153,7 @@ class CLUEExplainer(GenerativeExplainer):
         step_size: float = 0.1,
         max_steps: int = 30,
         memory: Any = None,
+        n_jobs: int | None = None,
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
         image_shape: ImageShape = None,
@@ -172,6 +176,7 @@ class CLUEExplainer(GenerativeExplainer):
         self.step_size = step_size
         self.max_steps = max_steps
         self.memory = memory
+        self.n_jobs = n_jobs
         self.categorical_features = categorical_features
         self.integer_features = integer_features
         self.image_shape = image_shape

@@ -34,6 +34,12 @@ class Room:
     #: (encoded entries,): false for the levels that no cell may take up.
     allowed: Array
 
+    def take(self, rows: Array) -> Self:
+        """Keep some rows."""
+        return type(self)(
+            self.free[rows], self.low[rows], self.high[rows], self.allowed
+        )
+
     def without(self, cells: Array) -> Self:
         """Fix some more cells."""
         return replace(self, free=self.free & ~cells)

@@ -1,7 +1,7 @@
 """The result of `explain`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from .._saving import Versioned
 from .._table import Schema, wrap
-from .._typing import Array, TableLike
+from .._typing import Array, State, TableLike
 from .._uncertainty import Uncertainty
 from ._cards import Card, make_card
 from ._model import Model
@@ -23,10 +24,16 @@ if TYPE_CHECKING:
 
 _MIN_SHIFT = 15.0
 _MAX_ROWS, _MAX_LINES, _MAX_PICTURES = 5, 20, 10
+_PRIVATE_PARTS: dict[str, Any] = {
+    "_schema": Schema,
+    "_model": Model,
+    "_before": Snapshot,
+    "_after": Snapshot,
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation:
+class Explanation(Versioned):
     """Counterfactuals for some rows, with the model's verdict before and after.
 
     Explainers make it. Print it to read it. Indexing is by position, with an
@@ -151,10 +158,12 @@ class Explanation:
             original=wrap(self.original).take(rows),
             counterfactuals=wrap(self.counterfactuals).take(rows),
             paths=None if self.paths is None else [self.paths[i] for i in rows],
-            **{
-                name: _take(getattr(self, name), rows)
-                for name in ("status", "changed", "delta", "_rows", "_before", "_after")
-            },
+            status=self.status[rows],
+            changed=self.changed[rows],
+            delta=self.delta[rows],
+            _rows=self._rows[rows],
+            _before=self._before.take(rows),
+            _after=self._after.take(rows),
         )
 
     def to_frame(self, *, shares: bool = True) -> pd.DataFrame:
@@ -264,10 +273,11 @@ class Explanation:
         shown = self[:max_rows]
         return [make_card(shown, i, min_shift) for i in range(len(shown))]
 
+    def _to_state(self) -> State:
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {name: state[name].to_state() for name in _PRIVATE_PARTS}
 
-def _take(item: Any, rows: Array) -> Any:
-    """Select rows of an array or an index, or of every array within a dataclass."""
-    if is_dataclass(item) and not isinstance(item, type):
-        taken = {f.name: _take(getattr(item, f.name), rows) for f in fields(item)}
-        return replace(item, **taken)
-    return None if item is None else item[rows]
+    def _from_state(self, state: State) -> State:
+        return state | {
+            k: part.from_state(state[k]) for k, part in _PRIVATE_PARTS.items()
+        }

@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._table import as_table, quietly
-from .._typing import Array, TableLike
+from .._typing import Array, State, TableLike
 from ..bnn._base import BayesianMLP
 
 
@@ -73,6 +73,15 @@ class Model:
             return np.log(proba.clip(min=np.finfo(float).tiny))
         network: Any = self.network
         return (prediction[:, None] - network._centre) / self.unit
+
+    def to_state(self) -> State:
+        """Return the estimators, in built-in containers."""
+        return {"steps": [dict(vars(s)) for s in self.steps], "network": self.network}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Undo `to_state`."""
+        return cls([Step(**step) for step in state["steps"]], state["network"])
 
     def snapshot(self) -> Self:
         """Return a copy that a later fit of a frozen estimator leaves alone."""

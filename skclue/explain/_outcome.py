@@ -62,6 +62,30 @@ class Snapshot:
             percentiles(references["figures"], outcome.figures()),
         )
 
+    def to_state(self) -> State:
+        """Return all the arrays, by name."""
+        outcome = self.outcome
+        return {
+            "prediction": outcome.prediction,
+            "proba": outcome.proba,
+            **vars(outcome.uncertainty),
+            **{name: array for name, array in vars(self).items() if name != "outcome"},
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Undo `to_state`."""
+        state = dict(state)
+        uncertainty = Uncertainty(*(state.pop(kind) for kind in KINDS))
+        return cls(
+            Outcome(state.pop("prediction"), state.pop("proba"), uncertainty), **state
+        )
+
+    def take(self, rows: Array) -> Self:
+        """Keep some rows."""
+        arrays = self.to_state().items()
+        return self.from_state({k: a if a is None else a[rows] for k, a in arrays})
+
 
 def training_references(outcome: Outcome, values: Array, categorical: Array) -> State:
     """Keep what is needed to rank new rows among these. Categories have no rank."""

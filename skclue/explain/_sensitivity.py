@@ -49,6 +49,9 @@ class SensitivityExplainer(Explainer):
         The fraction by which a row's uncertainty must fall to count as explained.
     memory : str or joblib.Memory, default=None
         Where to cache fitted models, so that a search over settings trains each once.
+    n_jobs : int, default=None
+        The number of joblib workers among which `explain` shares the rows. None is 1,
+        outside ``joblib.parallel_config``, and -1 is all cores.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
         Names, positions or a mask of columns to treat as categories, beside those
         that hold text, truth values or a category dtype, and those that the
@@ -111,6 +114,7 @@ class SensitivityExplainer(Explainer):
         task: str = "auto",
         min_drop: float = 0.05,
         memory: Any = None,
+        n_jobs: int | None = None,
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
         image_shape: ImageShape = None,
@@ -125,6 +129,7 @@ class SensitivityExplainer(Explainer):
         self.task = task
         self.min_drop = min_drop
         self.memory = memory
+        self.n_jobs = n_jobs
         self.categorical_features = categorical_features
         self.integer_features = integer_features
         self.image_shape = image_shape

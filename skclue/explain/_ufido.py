@@ -48,6 +48,9 @@ class UFIDOExplainer(GenerativeExplainer):
         The number of masks tried in each.
     memory : str or joblib.Memory, default=None
         Where to cache fitted models, so that a search over settings trains each once.
+    n_jobs : int, default=None
+        The number of joblib workers among which `explain` shares the rows. None is 1,
+        outside ``joblib.parallel_config``, and -1 is all cores.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
         Names, positions or a mask of columns to treat as categories, beside those
         that hold text, truth values or a category dtype, and those that the
@@ -110,6 +113,7 @@ class UFIDOExplainer(GenerativeExplainer):
         max_steps: int = 30,
         n_draws: int = 20,
         memory: Any = None,
+        n_jobs: int | None = None,
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
         image_shape: ImageShape = None,
@@ -128,6 +132,7 @@ class UFIDOExplainer(GenerativeExplainer):
         self.max_steps = max_steps
         self.n_draws = n_draws
         self.memory = memory
+        self.n_jobs = n_jobs
         self.categorical_features = categorical_features
         self.integer_features = integer_features
         self.image_shape = image_shape

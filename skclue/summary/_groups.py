@@ -43,6 +43,8 @@ class Group:
     """Some explained rows with similar changes."""
 
     label: int
+    #: Among all the summarised rows.
+    positions: Array
     rows: Explanation
     #: Of all the summarised rows' uncertainty, what this group's changes remove.
     share: float
@@ -57,6 +59,7 @@ class Group:
         oddness = np.abs(rows.delta - np.median(rows.delta, axis=0)).sum(axis=1)
         return cls(
             label,
+            positions,
             rows,
             float(rows._drop.sum() / total) if total else 0.0,
             [] if rows._schema.image_shape else _significant_changes(rows),

@@ -12,6 +12,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._parameters import check_count, check_option, check_real
+from .._saving import Versioned
 from .._table import check_same_names
 from .._training import numpy_generator
 from .._typing import Array, Seed
@@ -27,7 +28,7 @@ _CLOSE = 0.9
 _N_REFINEMENTS = 10
 
 
-class CLUESummariser(ClusterMixin, BaseEstimator):
+class CLUESummariser(ClusterMixin, Versioned, BaseEstimator):
     """Find the few causes behind many rows' uncertainty, by grouping their changes.
 
     A variational mixture of Gaussians is fitted to the directions of the changes, so

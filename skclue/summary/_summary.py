@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
-from .._typing import Array
+from .._saving import Versioned
+from .._typing import Array, State
 from ..explain import Explanation
 from ..explain._cards import Card
 from ..explain._text import render_text
@@ -21,7 +22,7 @@ _MAX_GROUPS_SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Summary(Versioned):
     """Groups of rows that are uncertain for the same reason, the weightiest first.
 
     `CLUESummariser` makes it. Print it to read it. Indexing is by rank, with an
@@ -163,6 +164,18 @@ class Summary:
 
     def _cards(self, most: int) -> list[Card]:
         return [group_card(group, self._explanation) for group in self._groups[:most]]
+
+    def _to_state(self) -> State:
+        groups = [[group.label, group.positions] for group in self._groups]
+        return vars(self) | {"_groups": groups}
+
+    def _from_state(self, state: State) -> State:
+        everything = state["_explanation"]
+        return state | {
+            "_groups": [
+                Group.of(label, everything, at) for label, at in state["_groups"]
+            ]
+        }
 
 
 def make_summary(explanation: Explanation, labels: Array) -> Summary:

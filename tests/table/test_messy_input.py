@@ -15,6 +15,11 @@ from ..helpers import (
     quick_explainer,
     quick_imputer,
     quick_regressor,
+    quick_sensitivity,
+    quick_sparse,
+    quick_truth,
+    quick_ufido,
+    quick_vaeac,
 )
 
 X, Y = customers(60)
@@ -23,7 +28,17 @@ N = len(X)
 
 
 @pytest.fixture(
-    params=[quick_regressor, quick_classifier, quick_imputer, quick_explainer]
+    params=[
+        quick_regressor,
+        quick_classifier,
+        quick_imputer,
+        quick_vaeac,
+        quick_truth,
+        quick_sparse,
+        quick_explainer,
+        quick_ufido,
+        quick_sensitivity,
+    ]
 )
 def make(request):
     return lambda **params: request.param(n_steps=20, **params)

@@ -1,0 +1,78 @@
+"""One small fitted object of each public class, and what each must go on doing.
+
+``python -m tests.saved.specimens`` writes the file of the current format. Run it once
+for each new format, and never change an old file.
+"""
+
+import gzip
+import pickle
+from pathlib import Path
+
+import numpy as np
+
+from skclue import CLUESummariser, Explanation, Summary
+from skclue._saving import current_format
+
+from .. import helpers
+
+FOLDER = Path(__file__).parent
+SMALL = {"hidden_layer_sizes": (4,), "n_posterior_samples": 4, "n_steps": 200}
+
+
+def rows():
+    return helpers.new_customers(12)
+
+
+def make_specimens():
+    X, y = helpers.customers(80)
+    X.loc[::9, "debt"] = np.nan
+    labels = np.where(y > 6, "high", "low")
+    vae, vaeac = helpers.quick_imputer(width=4), helpers.quick_vaeac(width=4)
+    regressor, classifier = (
+        helpers.quick_regressor(**SMALL),
+        helpers.quick_classifier(**SMALL),
+    )
+    specimens = {
+        "sparse": helpers.quick_sparse(regressor, vae, bounds={"age": (25, None)}).fit(
+            X, y
+        ),
+        "dense": helpers.quick_explainer(classifier, vae).fit(X, labels),
+        "ufido": helpers.quick_ufido(regressor, vaeac).fit(X, y),
+        "sensitivity": helpers.quick_sensitivity(regressor).fit(X, y),
+        "truth": helpers.quick_truth(width=4).fit(X, labels),
+        "regressor": regressor.fit(X, y),
+        "classifier": classifier.fit(X, labels),
+        "vae": vae.set_params(two_level=True).fit(X),
+        "vaeac": vaeac.fit(X),
+    }
+    explanation = specimens["dense"].explain(rows(), keep_paths=True)
+    summariser = CLUESummariser(random_state=0).fit(explanation)
+    return specimens | {
+        "explanation": explanation,
+        "summariser": summariser,
+        "summary": summariser.summarise(explanation),
+    }
+
+
+def behaviour(item):
+    """Return a flat array of what an object gives."""
+    if isinstance(item, Explanation):
+        frame = item.to_frame()[["percentile", "new_percentile", "share"]]
+        parts = [frame, item.delta, item.proba_after, item.paths[0].loss]
+    elif isinstance(item, Summary):
+        parts = [item.to_frame().select_dtypes("number"), item.changes()["frequency"]]
+    elif isinstance(item, CLUESummariser):
+        parts = [item.predict(np.eye(8)), item.labels_]
+    else:
+        names = ["predict_samples", "predict_proba", "encode", "score_samples"]
+        names += ["transform"] * hasattr(item, "explain")
+        parts = [getattr(item, name)(rows()) for name in names if hasattr(item, name)]
+    return np.concatenate([np.ravel(part) for part in parts])
+
+
+if __name__ == "__main__":
+    saved = {
+        k: (pickle.dumps(item), behaviour(item)) for k, item in make_specimens().items()
+    }
+    with gzip.open(FOLDER / f"format_{current_format()}.pickle.gz", "xb") as file:
+        pickle.dump(saved, file)

@@ -1,0 +1,133 @@
+"""Workers, clusters and threads all give what one process does."""
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import torch
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import FunctionTransformer
+
+from skclue import CLUEExplainer
+from skclue.pipeline import make_pipeline
+
+from .helpers import (
+    customers,
+    new_customers,
+    quick_classifier,
+    quick_explainer,
+    quick_sensitivity,
+    quick_sparse,
+    quick_ufido,
+    with_params,
+)
+
+X, Y = customers(400)
+NEW = new_customers()
+
+
+def behind(explainer, function, **arguments):
+    """Put a step before the network, to see or to upset the process that runs it."""
+    step = FunctionTransformer(function, kw_args={"parent": os.getpid(), **arguments})
+    spied = with_params(explainer)
+    spied.estimator_ = make_pipeline(step, explainer.estimator_)
+    return spied
+
+
+@pytest.mark.parametrize(
+    "make", [quick_sparse, quick_explainer, quick_ufido, quick_sensitivity]
+)
+def test_n_jobs_does_not_change_the_result(make):
+    explainer = make(quick_classifier()).fit(X, Y > 6)
+    one, two = (
+        explainer.set_params(n_jobs=n).explain(NEW, target_class=True, keep_paths=True)
+        for n in (None, 2)
+    )
+    assert one.changed.any()
+    assert_allclose(two.delta, one.delta, atol=1e-9)
+    assert_allclose(*(np.concatenate([p.loss for p in e.paths]) for e in (one, two)))
+
+
+def test_workers_share_the_cores(sparse, tmp_path, monkeypatch):
+    def record(table, parent, folder):
+        if os.getpid() != parent:
+            Path(folder, str(os.getpid())).write_text(str(torch.get_num_threads()))
+        return table
+
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    behind(sparse, record, folder=tmp_path).set_params(n_jobs=2).explain(NEW[:4])
+    assert {int(f.read_text()) for f in tmp_path.iterdir()} == {
+        max(1, joblib.cpu_count() // 2)
+    }
+
+
+def test_threads_can_share_a_fitted_estimator(sparse):
+    calls = [
+        sparse.transform,
+        with_params(sparse, method="dense").transform,
+        sparse.estimator_.predict,
+        sparse.generator_.score_samples,
+    ] * 3
+    tables = [NEW[k : k + 9] for k in range(len(calls))]
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(lambda call, table: call(table), calls, tables))
+    for call, table, result in zip(calls, tables, results, strict=True):
+        assert_allclose(result, call(table), atol=1e-9)
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
+        yield client
+
+
+def die_once(table, parent, marker):
+    """End the first worker that gets here."""
+    if os.getpid() != parent:
+        try:
+            marker.touch(exist_ok=False)
+        except FileExistsError:
+            return table
+        time.sleep(0.2)
+        os._exit(1)
+    return table
+
+
+@pytest.mark.usefixtures("client")
+@pytest.mark.parametrize("worker_dies", [False, True])
+def test_on_a_cluster(sparse, tmp_path, worker_dies):
+    marker = tmp_path / "died"
+    explainer = behind(sparse, die_once, marker=marker) if worker_dies else sparse
+    expected = explainer.explain(NEW)
+    with joblib.parallel_config(backend="dask"):
+        found = explainer.explain(NEW)
+    assert marker.exists() == worker_dies
+    assert_allclose(found.delta, expected.delta, atol=1e-9)
+    assert_array_equal(found.status, expected.status)
+
+
+@pytest.mark.usefixtures("client")
+@pytest.mark.parametrize("worker_dies", [False, True])
+def test_grid_search_on_a_cluster(sparse, tmp_path, worker_dies):
+    marker = tmp_path / "died"
+    model = (
+        behind(sparse, die_once, marker=marker) if worker_dies else sparse
+    ).estimator_
+    explainer = CLUEExplainer(
+        FrozenEstimator(model), FrozenEstimator(sparse.generator_)
+    )
+    search = GridSearchCV(explainer, {"lambda_0": [0.3, 3]}, cv=2, error_score="raise")
+    expected = search.fit(X[:30]).cv_results_["mean_test_score"]
+    with joblib.parallel_config(backend="dask"):
+        found = search.fit(X[:30]).cv_results_["mean_test_score"]
+    assert marker.exists() == worker_dies
+    assert_allclose(found, expected)

@@ -1,0 +1,63 @@
+"""Whatever is public is kept for good. Add lines to the file, but never change one."""
+
+import dataclasses
+import inspect
+from pathlib import Path
+
+import skclue
+import skclue.plot
+
+PINNED = Path(__file__).with_name("public_interface.txt")
+MODULES = [skclue, skclue.datasets, skclue.metrics, skclue.pipeline, skclue.plot]
+
+
+def describe_call(name, function):
+    """Yield a line per parameter, so that adding one changes no other line."""
+    yield name
+    for position, p in enumerate(inspect.signature(function).parameters.values()):
+        place = position if p.kind is p.POSITIONAL_OR_KEYWORD else "keyword"
+        default = "" if p.default is p.empty else f"={p.default!r}"
+        if p.name != "self":
+            yield f"{name}({place}: {p.name}{default})"
+
+
+def describe(name, item):
+    if dataclasses.is_dataclass(item):
+        yield name
+        yield from (
+            f"{name}.{f.name}" for f in dataclasses.fields(item) if f.name[0] != "_"
+        )
+    elif callable(item):
+        yield from describe_call(name, item)
+    if inspect.isclass(item):
+        ours = {
+            key
+            for base in item.__mro__
+            if "skclue" in base.__module__
+            for key in vars(base)
+        }
+        for key in sorted(
+            key for key in ours if key[0] != "_" and not key.endswith("_request")
+        ):
+            member = getattr(item, key)
+            is_method = inspect.isfunction(member)
+            yield from (
+                describe_call(f"{name}.{key}", member)
+                if is_method
+                else [f"{name}.{key}"]
+            )
+
+
+def interface():
+    return [
+        line
+        for module in MODULES
+        for name in module.__all__
+        for line in describe(
+            f"{module.__name__}.{name}".removeprefix("skclue."), getattr(module, name)
+        )
+    ]
+
+
+def test_the_public_interface_is_the_pinned_one():
+    assert interface() == PINNED.read_text().splitlines()
