@@ -115,9 +115,8 @@ def test_on_a_cluster(sparse, tmp_path, worker_dies):
     assert_array_equal(found.status, expected.status)
 
 
-@pytest.mark.usefixtures("client")
 @pytest.mark.parametrize("worker_dies", [False, True])
-def test_grid_search_on_a_cluster(sparse, tmp_path, worker_dies):
+def test_grid_search_on_a_cluster(client, sparse, tmp_path, worker_dies):
     marker = tmp_path / "died"
     model = (
         behind(sparse, die_once, marker=marker) if worker_dies else sparse
@@ -126,8 +125,10 @@ def test_grid_search_on_a_cluster(sparse, tmp_path, worker_dies):
         FrozenEstimator(model), FrozenEstimator(sparse.generator_)
     )
     search = GridSearchCV(explainer, {"lambda_0": [0.3, 3]}, cv=2, error_score="raise")
-    expected = search.fit(X[:30]).cv_results_["mean_test_score"]
-    with joblib.parallel_config(backend="dask"):
-        found = search.fit(X[:30]).cv_results_["mean_test_score"]
+    rows = X[:30]
+    expected = search.fit(rows).cv_results_["mean_test_score"]
+    client.wait_for_workers(2)
+    with joblib.parallel_config(backend="dask", scatter=[rows]):
+        found = search.fit(rows).cv_results_["mean_test_score"]
     assert marker.exists() == worker_dies
     assert_allclose(found, expected)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -50,12 +51,17 @@ class Runner:
             len(pending) / (n_workers * _CHUNKS_PER_SHARD * self._chunk_size(cases))
         )
         shards = np.array_split(pending, n_workers * n_rounds)
+        # Dask sends a large argument to just one worker, and cannot recover it if that
+        # worker dies. What is bound to the function travels with the task.
         jobs = (
-            delayed(self._run_shard)(
-                cases.take(rows),
-                room.take(rows),
-                None if targets is None else targets[rows],
-            )
+            delayed(
+                partial(
+                    self._run_shard,
+                    cases.take(rows),
+                    room.take(rows),
+                    None if targets is None else targets[rows],
+                )
+            )()
             for rows in shards
         )
         # Not every backend can hand results over as they come, so ask only if need be.

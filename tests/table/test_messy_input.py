@@ -48,7 +48,9 @@ def use(estimator, table):
     """Return numbers that depend on how the table was read."""
     if hasattr(estimator, "predict_uncertainty"):
         return estimator.predict_uncertainty(table).total
-    return getattr(estimator, "encode", estimator.transform)(table)
+    if hasattr(estimator, "explain"):
+        return estimator.explain(table).uncertainty_after.total
+    return estimator.encode(table)
 
 
 def cycle(*cells):
@@ -96,10 +98,11 @@ def test_accepted(make, name):
 @pytest.mark.parametrize(
     "name", [n for n, t in ACCEPTED.items() if isinstance(t, pd.DataFrame)]
 )
-def test_outputs_keep_the_index_the_columns_and_the_dtypes(name):
+@pytest.mark.parametrize("explainer", [quick_sparse, quick_explainer, quick_ufido])
+def test_outputs_keep_the_index_the_columns_and_the_dtypes(name, explainer):
     table = ACCEPTED[name]
     copy = table.copy()
-    explainer = quick_explainer(n_steps=20).fit(table, Y)
+    explainer = explainer(n_steps=20).fit(table, Y)
     explanation = explainer.explain(table)
     for result in [explanation.counterfactuals, explainer.generator_.transform(table)]:
         pd.testing.assert_index_equal(result.index, table.index)
