@@ -1,5 +1,8 @@
 """Find out why a model is unsure about a row."""
 
+import importlib
+from types import ModuleType
+
 from . import datasets, metrics, pipeline
 from ._report import write_report
 from ._uncertainty import Uncertainty
@@ -28,3 +31,10 @@ __all__ = [
     "pipeline",
     "write_report",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # Only plots need matplotlib, so they load on demand.
+    if name == "plot":
+        return importlib.import_module(".plot", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

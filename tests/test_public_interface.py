@@ -2,6 +2,8 @@
 
 import dataclasses
 import inspect
+import subprocess
+import sys
 from pathlib import Path
 
 import skclue
@@ -61,3 +63,9 @@ def interface():
 
 def test_the_public_interface_is_the_pinned_one():
     assert interface() == PINNED.read_text().splitlines()
+
+
+def test_matplotlib_loads_only_with_the_plots():
+    program = "import sys, skclue; assert 'matplotlib' not in sys.modules; skclue.plot"
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert not hasattr(skclue, "plots")

@@ -148,7 +148,7 @@ def test_a_change_of_category_is_named():
 
 def test_a_summary_of_nothing_and_a_long_one(sparse, fitted):
     empty = summarise(with_params(sparse, immutable=list(X)).explain(X[:9]))
-    assert str(empty) == "0 groups among 9 rows, of which 9 had no change."
+    assert str(empty) == "Rows summarised: 9. With no change: 9."
     assert empty.to_frame().empty
     assert "feature" in empty.changes()
     many = summarise(

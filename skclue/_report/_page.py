@@ -63,12 +63,8 @@ def write_report(
 
 
 def _contents(e: Explanation, summary: Summary) -> dict[str, Any]:
-    before, amounts = e.uncertainty_before, getattr(e.uncertainty_before, e.kind)
-    # Entropies add up, and so do the squares of standard deviations.
-    power = 2 if e.classes is None else 1
-    aleatoric, epistemic = (
-        np.sum(u**power) for u in (before.aleatoric, before.epistemic)
-    )
+    amounts = getattr(e.uncertainty_before, e.kind)
+    aleatoric, epistemic = map(np.sum, e._additive_parts)
     groups = summary._groups[:_N_GROUPS]
     worst = e[np.argsort(-amounts, kind="stable")[:_N_ROWS]]
     return {

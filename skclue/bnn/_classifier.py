@@ -69,7 +69,7 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
         The number of steps that each chain took.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if these are all strings.
 
     Examples

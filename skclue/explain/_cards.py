@@ -132,12 +132,13 @@ def _verdict(explanation: "Explanation", i: int) -> str:
 
 
 def _cause(explanation: "Explanation", i: int) -> str:
-    uncertainty = explanation.uncertainty_before
+    aleatoric, epistemic = (part[i] for part in explanation._additive_parts)
     rank = dict(zip(KINDS, explanation._before.figure_percentiles[i], strict=False))
-    is_rare = rank["epistemic"] >= _UNFAMILIAR_PERCENTILE
+    # On a class boundary, epistemic entropy ranks high even among familiar rows.
+    is_rare = rank["epistemic"] >= _UNFAMILIAR_PERCENTILE and epistemic > aleatoric / 3
     if rank["total"] < _USUAL_PERCENTILE and not is_rare:
         return "The model is already surer of it than of most."
-    if uncertainty.epistemic[i] > uncertainty.aleatoric[i]:
+    if epistemic > aleatoric:
         return "It is unlike the training data (epistemic uncertainty)."
     if is_rare:
         return "It is ambiguous (aleatoric), and unlike the training data (epistemic)."

@@ -21,8 +21,7 @@ def alternatives(
     yield first
     narrowed = room
     for _ in range(n_wanted - 1):
-        leaders = np.nan_to_num(latest._shares, nan=-np.inf).argmax(axis=1)
-        is_leader = np.arange(room.free.shape[1]) == leaders[:, None]
+        is_leader = np.arange(room.free.shape[1]) == _leaders(latest)[:, None]
         narrowed = narrowed.without(is_leader | ~latest._explained[:, None])
         yield (latest := solve(narrowed, None))
     if other_classes and first.proba_after is not None:
@@ -37,13 +36,14 @@ def choose(
 ) -> Iterator[tuple[Array, Array]]:
     """Yield new values, best first, and the mask of rows that have any.
 
-    ``eligible`` is (explanations, rows). No row gets the same columns with the same
-    class twice.
+    ``eligible`` is (explanations, rows). No row gets the same class twice with the
+    same columns, or with the same leading change.
     """
     rows, first = np.arange(eligible.shape[1]), pool[0]
     losses = np.where(eligible, [_losses(e) for e in pool], np.inf)
     values = np.array([e._after.values for e in pool])
     changed = np.array([e.changed for e in pool])
+    leaders = np.array([_leaders(e) for e in pool])
     classes = np.zeros_like(eligible, dtype=int)
     if first.classes is not None:
         classes = np.argmax([np.array(e.proba_after) for e in pool], axis=2)
@@ -51,9 +51,13 @@ def choose(
         best = losses.argmin(axis=0), rows
         exists = np.isfinite(losses[best])
         yield np.where(exists[:, None], values[best], first._before.values), exists
-        losses[
-            np.all(changed == changed[best], axis=2) & (classes == classes[best])
-        ] = np.inf
+        is_alike = np.all(changed == changed[best], axis=2) | (leaders == leaders[best])
+        losses[is_alike & (classes == classes[best])] = np.inf
+
+
+def _leaders(explanation: Explanation) -> Array:
+    """Return the column that has the largest share of each row's drop."""
+    return np.nan_to_num(explanation._shares, nan=-np.inf).argmax(axis=1)
 
 
 def _losses(explanation: Explanation) -> Array:

@@ -135,6 +135,12 @@ class Explanation(Versioned):
         return before - getattr(self.uncertainty_after, self.kind)
 
     @property
+    def _additive_parts(self) -> tuple[Array, Array]:
+        """The aleatoric and epistemic entropies before, or else the variances."""
+        before, power = self.uncertainty_before, 2 if self.classes is None else 1
+        return before.aleatoric**power, before.epistemic**power
+
+    @property
     def _min_shift(self) -> float:
         """The percentile points by which a change must move to matter."""
         return 0.0 if self._is_sparse else _MIN_SHIFT
@@ -150,6 +156,11 @@ class Explanation(Versioned):
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, key: Any) -> Self:
+        if isinstance(key, str):
+            raise TypeError(
+                f"An explanation is indexed by the positions of rows; got {key!r}. For "
+                "labels and columns, use to_frame() or counterfactuals."
+            )
         if not isinstance(key, slice):
             key = np.asarray(key) if np.size(key) else slice(0)
         rows = np.atleast_1d(np.arange(len(self))[key])

@@ -77,7 +77,7 @@ class SensitivityExplainer(Explainer):
         The step in use. `fit` settles ``"auto"`` for every kind of uncertainty.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if these are all strings.
 
     Notes

@@ -87,7 +87,7 @@ class GroundTruth(GenerativeEstimator):
         The number of steps taken for the target.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if these are all strings.
 
     References
@@ -192,7 +192,7 @@ class GroundTruth(GenerativeEstimator):
 
         Returns
         -------
-        X : array or DataFrame of shape (n_samples, n_features_in_)
+        X : array or DataFrame of shape (n_samples, n_features)
             Complete rows within the training range, in the container and dtypes of
             the training table.
         y : ndarray of shape (n_samples,)

@@ -135,7 +135,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
 
         Returns
         -------
-        array or DataFrame of shape (n_samples, n_features_in_)
+        array or DataFrame of shape (n_samples, n_features)
             Complete rows, as from `decode`.
         """
         schema, rng = self._schema, numpy_generator(random_state)
@@ -167,7 +167,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
 
         Returns
         -------
-        ndarray of shape (n_samples, latent_dim_)
+        ndarray of shape (n_samples, latent_dim)
             The codes.
         """
         schema, _, values = self._read_table(X)
@@ -178,12 +178,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
 
         Parameters
         ----------
-        Z : array-like of shape (n_samples, latent_dim_)
+        Z : array-like of shape (n_samples, latent_dim)
             The codes.
 
         Returns
         -------
-        array or DataFrame of shape (n_samples, n_features_in_)
+        array or DataFrame of shape (n_samples, n_features)
             Complete rows within the training range, in the container and dtypes
             of the training table.
         """

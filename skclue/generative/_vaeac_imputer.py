@@ -51,7 +51,7 @@ class VAEACImputer(Imputer):
         The number of steps taken.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if these are all strings.
 
     References

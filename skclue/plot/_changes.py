@@ -59,6 +59,7 @@ def plot_pictures(cards: list[Card], ax: Axes | None) -> Axes:
     ax.set_yticks(range(len(cards)), labels, parse_math=False)
     height, width = np.shape(np.asarray(cards[0].picture))[1:3]
     ax.set(xlim=(-0.5, 2.5), ylim=(len(cards) - 0.5, -0.5), aspect=height / width)
+    ax.set_anchor("E")  # Spare width goes to the labels.
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
     return ax

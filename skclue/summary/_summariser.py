@@ -55,11 +55,11 @@ class CLUESummariser(ClusterMixin, Versioned, BaseEstimator):
     ----------
     labels_ : ndarray of shape (n_samples,)
         Each row's group, from 0 for the largest, or -1 if the row did not change.
-    directions_ : ndarray of shape (n_groups, n_features_in_)
+    directions_ : ndarray of shape (n_groups, n_features)
         The groups' directions, as unit vectors.
     n_features_in_ : int
         The number of columns of ``delta``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `fit` was given a DataFrame.
 
     References

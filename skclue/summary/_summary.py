@@ -158,8 +158,7 @@ class Summary(Versioned):
 
     def _heading(self) -> str:
         return (
-            f"{len(self)} group{'s' * (len(self) != 1)} among {self.n_rows:,} rows, of "
-            f"which {self.n_unchanged:,} had no change."
+            f"Rows summarised: {self.n_rows:,}. With no change: {self.n_unchanged:,}."
         )
 
     def _cards(self, most: int) -> list[Card]:

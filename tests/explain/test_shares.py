@@ -8,7 +8,13 @@ from sklearn.frozen import FrozenEstimator
 
 from skclue.explain._shares import shapley_design
 
-from ..helpers import customers, new_customers, quick_regressor, quick_sparse
+from ..helpers import (
+    customers,
+    new_customers,
+    quick_classifier,
+    quick_regressor,
+    quick_sparse,
+)
 
 NEW = new_customers()
 
@@ -80,3 +86,18 @@ def test_printing_says_which_kind_of_doubt_it_is(sparse):
     assert "already surer" in str(sparse.explain(calm))
     assert "ambiguous: similar rows" in str(sparse.explain(noisy))
     assert "unlike the training data" in str(sparse.explain(calm.assign(income=5e5)))
+
+
+def test_a_row_on_a_class_boundary_is_not_called_unfamiliar():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(300, 1))
+    y = table[:, 0] + rng.normal(0, 0.3, 300) > 0
+    explainer = quick_sparse(quick_classifier(n_steps=400)).fit(table, y)
+    assert "unlike" not in explainer.explain(
+        table[np.abs(table[:, 0]) < 0.4]
+    ).to_string(max_rows=None)
+
+
+def test_a_column_name_is_no_index(sparse):
+    with pytest.raises(TypeError, match="positions of rows; got 'debt'"):
+        sparse.explain(NEW[:2])["debt"]
