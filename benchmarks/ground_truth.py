@@ -92,10 +92,8 @@ def experiment(options, name, seed):
     """Run everything for one data set and seed."""
     n_steps = options.n_steps
     make = Memory(options.cache, verbose=0).cache(make_world)
-    world, real = (
-        make(options.data, name, seed, n_steps),
-        split(options.data, name, seed),
-    )
+    world = make(options.data, name, seed, n_steps)
+    real = split(options.data, name, seed)
     return (
         check_truth(world, real, name, seed, n_steps),
         compare_explainers(world, 50 if options.quick else options.rows, seed),

@@ -40,9 +40,8 @@ def fit_model(model, X, y, n_steps):
     """Fit any of the estimators on images."""
     if isinstance(model, BayesianMLPClassifier) and n_steps == "auto":
         n_steps = NETWORK_STEPS
-    return model.set_params(image_shape=SHAPE, n_steps=n_steps, random_state=0).fit(
-        X, y
-    )
+    model.set_params(image_shape=SHAPE, n_steps=n_steps, random_state=0)
+    return model.fit(X, y)
 
 
 def measure(model, X, y):
@@ -151,15 +150,11 @@ def generators(options, real, fit):
         print(f"{name}: samples' entropy {entropy:.3f}, test log p(x) {density:.1f}")
 
     hidden = np.random.default_rng(0).random(real.X_test.shape) < 0.7
-    strips["original"], strips["70% hidden"] = (
-        real.X_test,
-        np.where(hidden, np.nan, real.X_test),
-    )
-    strips["VAEAC"] = fit(VAEACImputer(), real.X_train, None).transform(
-        strips["70% hidden"]
-    )
+    gappy = np.where(hidden, np.nan, real.X_test)
+    inpainted = fit(VAEACImputer(), real.X_train, None).transform(gappy)
+    strips |= {"original": real.X_test, "70% hidden": gappy, "VAEAC": inpainted}
     means = np.where(hidden, real.X_train.mean(axis=0), real.X_test)
-    for name, filled in [("pixel means", means), ("VAEAC", strips["VAEAC"])]:
+    for name, filled in [("pixel means", means), ("VAEAC", inpainted)]:
         rmse = np.sqrt(np.mean((filled - real.X_test)[hidden] ** 2))
         error = 1 - judge.score(filled, real.y_test)
         print(f"inpainting by {name}: RMSE {rmse:.3f}, then test error {error:.3f}")

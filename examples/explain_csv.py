@@ -44,9 +44,8 @@ def read_table(arguments):
                 f"There is no column {name!r} among {table.columns.tolist()}. The "
                 "first line must be the header; for another separator, pass --sep."
             )
-    return table.drop(columns=[arguments.target, *arguments.drop]), table[
-        arguments.target
-    ]
+    X = table.drop(columns=[arguments.target, *arguments.drop])
+    return X, table[arguments.target]
 
 
 def main(arguments):

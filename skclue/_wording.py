@@ -18,9 +18,8 @@ def format_pair(old: float, new: float) -> tuple[str, str]:
             style = f"{',' if size >= 10_000 else ''}.{decimals}f"
         else:
             style = f".{digits}g"
-        if math.isclose(old, new, rel_tol=1e-11) or format(old, style) != format(
-            new, style
-        ):
+        look_different = format(old, style) != format(new, style)
+        if look_different or math.isclose(old, new, rel_tol=1e-11):
             break
     return format(old, style), format(new, style)
 

@@ -98,9 +98,8 @@ class Layout:
     def sum_by_column(self, entries: Tensor) -> Tensor:
         """Add up each column's entries."""
         sums = entries.new_zeros(*entries.shape[:-1], self.n_columns)
-        sums[..., self.owners[self.numeric_entries]] = entries[
-            ..., self.numeric_entries
-        ]
+        numbers = self.numeric_entries
+        sums[..., self.owners[numbers]] = entries[..., numbers]
         sums[..., self._groups] = entries @ self._membership
         return sums
 
@@ -108,6 +107,5 @@ class Layout:
         """Give each entry the largest score in its column."""
         owners = self.owners.expand_as(scores)
         peaks = scores.new_full((*scores.shape[:-1], self.n_columns), -torch.inf)
-        return peaks.scatter_reduce(-1, owners, scores.detach(), "amax").gather(
-            -1, owners
-        )
+        peaks = peaks.scatter_reduce(-1, owners, scores.detach(), "amax")
+        return peaks.gather(-1, owners)

@@ -195,10 +195,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
 
     def _prepare(self, X: TableLike) -> tuple[Posterior[L], Tensor]:
         schema, _, values = self._read_table(X)
-        device = self._run_device
-        return self._posterior(device), torch.tensor(
-            schema.encode(values), device=device
-        )
+        rows = torch.tensor(schema.encode(values), device=self._run_device)
+        return self._posterior(rows.device), rows
 
     def _predict(self, X: TableLike, summary: Callable[[L], Tensor]) -> Array:
         """Summarise each row's predictive distribution; rows are the first axis."""

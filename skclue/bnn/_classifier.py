@@ -145,9 +145,8 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
         ndarray of shape (n_posterior_samples, n_samples, n_classes)
             Each network's probabilities.
         """
-        return self._predict(X, lambda m: m.log_probs.exp().swapaxes(0, 1)).swapaxes(
-            0, 1
-        )
+        by_row = self._predict(X, lambda m: m.log_probs.exp().swapaxes(0, 1))
+        return by_row.swapaxes(0, 1)
 
     def _predict_with_uncertainty(self, X: TableLike) -> tuple[Array, Uncertainty]:
         both = self._predict(

@@ -109,9 +109,8 @@ class Gaps:
         if not most_gaps:
             return rows, rows.new_zeros(1, *rows.shape)
         # Gather each row's gaps at the front, padded with independent dummies.
-        slots = missing.byte().argsort(dim=1, descending=True, stable=True)[
-            :, :most_gaps
-        ]
+        order = missing.byte().argsort(dim=1, descending=True, stable=True)
+        slots = order[:, :most_gaps]
         real = missing.gather(1, slots).unsqueeze(2)
         block = self.precision[slots[:, :, None], slots[:, None, :]]
         identity = torch.eye(most_gaps, dtype=rows.dtype, device=rows.device)

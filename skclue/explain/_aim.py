@@ -63,6 +63,5 @@ def _drift(before: Tensor, after: Tensor) -> Tensor:
 def _pick(locations: Tensor, classes: Tensor) -> Tensor:
     """Return the log-probability of each row's class; leading axes broadcast."""
     shape = torch.broadcast_shapes(locations.shape[:-1], classes.shape)
-    return locations.expand(*shape, -1).gather(-1, classes.expand(shape)[..., None])[
-        ..., 0
-    ]
+    chosen = classes.expand(shape).unsqueeze(-1)
+    return locations.expand(*shape, -1).gather(-1, chosen).squeeze(-1)

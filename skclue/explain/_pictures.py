@@ -25,11 +25,8 @@ def triptych(schema: Schema, before: Array, after: Array) -> Array:
     saliency = faint + np.abs(change) ** 0.5 * (
         np.where(change > 0, _ADDED, _REMOVED) - faint
     )
-    return (
-        (255 * np.array([_colour(old), _colour(new), saliency]))
-        .round()
-        .astype(np.uint8)
-    )
+    panels = np.array([_colour(old), _colour(new), saliency])
+    return (255 * panels).round().astype(np.uint8)
 
 
 def _colour(shades: Array) -> Array:

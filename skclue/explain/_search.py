@@ -55,12 +55,8 @@ class Descent:
         for step in range(self.max_steps + 1):
             loss, gradient, uncertainty = evaluate(points)
             trace.points[step, active] = points
-            trace.loss[step, active] = loss.masked_fill(
-                stopped | ~loss.isfinite(), torch.inf
-            )
-            trace.uncertainty[step, active] = uncertainty.masked_fill(
-                stopped, torch.nan
-            )
+            trace.loss[step, active] = loss.where(loss.isfinite() & ~stopped, torch.inf)
+            trace.uncertainty[step, active] = uncertainty.where(~stopped, torch.nan)
             if step:
                 gain = trace.loss[step - 1, active] - loss
                 is_fast = gain > self.tolerance * trace.loss[0, active]

@@ -91,20 +91,16 @@ def fit_autoencoder(
 ) -> int:
     """Train in place for at most ``n_steps``, and return how many were kept."""
     learner = AutoencoderLearner(network, torch_generator(rng, rows.device))
-    n_level, n_held_out = round(n_steps * _LEVEL_SHARE), len(rows) // 10
+    n_level = round(n_steps * _LEVEL_SHARE)
+    n_held_out = min(len(rows) // 10, _MAX_HELD_OUT_ROWS)
     with progress_bar(
         n_steps, "Training the generator", "step", verbose=verbose
     ) as bar:
         if stop_early and n_held_out >= _MIN_HELD_OUT_ROWS:
-            shuffled = rows[
-                torch.tensor(rng.permutation(len(rows)), device=rows.device)
-            ]
-            held_out, others = shuffled.tensor_split(
-                [min(n_held_out, _MAX_HELD_OUT_ROWS)]
-            )
-            _keep_best_epoch(
-                learner, learner.epochs(others, n_level, rng, bar), held_out
-            )
+            order = torch.tensor(rng.permutation(len(rows)), device=rows.device)
+            held_out, others = rows[order].tensor_split([n_held_out])
+            epochs = learner.epochs(others, n_level, rng, bar)
+            _keep_best_epoch(learner, epochs, held_out)
             n_level = learner.n_done
             n_steps = round(n_level / _LEVEL_SHARE)
             bar.total = bar.n + n_steps - n_level
@@ -124,11 +120,8 @@ def _keep_best_epoch(
         vector_to_parameters(learner.average, judged.parameters())
         loss = float(judged.held_out_loss(held_out))
         if loss < lowest:
-            lowest, best_step, best_weights = (
-                loss,
-                learner.n_done,
-                learner.average.clone(),
-            )
+            lowest, best_step = loss, learner.n_done
+            best_weights = learner.average.clone()
         elif learner.n_done >= 2 * best_step + _PATIENCE_STEPS:
             break
     vector_to_parameters(best_weights, learner.network.parameters())

@@ -204,10 +204,9 @@ class GroundTruth(GenerativeEstimator):
         rows = self._network_schema.encode(_without_target(values))
         drawn = self._draw_gaps(rows, rng)[:, self._network_schema.spans[-1]]
         y = self._target_column.decode(drawn, clip=False)
-        is_regression = self.task_ == "regression"
-        return schema.build(values), y if is_regression else self.classes_[
-            y.astype(int)
-        ]
+        if self.task_ == "classification":
+            y = self.classes_[y.astype(int)]
+        return schema.build(values), y
 
     def predict(self, X: TableLike) -> Array:
         """Return the true mean of the target, or its most probable class.
@@ -299,10 +298,8 @@ class GroundTruth(GenerativeEstimator):
         def moments(network: TargetVAEAC, rows: Tensor) -> Tensor:
             return torch.stack(network.predict(rows), dim=1)[..., schema.spans[-1]]
 
-        means, stds = self._apply(moments, schema.encode(values), N_DRAWS).swapaxes(
-            0, 1
-        )
-        return means, stds
+        both = self._apply(moments, schema.encode(values), N_DRAWS)
+        return both[:, 0], both[:, 1]
 
 
 def _without_target(values: Array) -> Array:

@@ -117,9 +117,7 @@ class VAEAC(Autoencoder):
         hide, lose = (
             random_cells(self.layout, s, generator) for s in (shares, lost_shares)
         )
-        return rows.masked_fill(hide, torch.nan), rows.masked_fill(
-            ~hide | lose, torch.nan
-        )
+        return rows.where(~hide, torch.nan), rows.where(hide & ~lose, torch.nan)
 
     def _read(self, shown: Tensor) -> Context:
         inputs = torch.cat([with_flags(shown), self.ramps(shown)], dim=-1)

@@ -79,13 +79,8 @@ def _outcomes(group: Group) -> Iterator[Line]:
 def _line(group: Group, change: Change) -> Line:
     name = one_line(group.rows._schema.names[change.column])
     if np.isnan(change.percentile):
-        return Line(
-            name,
-            one_line(change.value),
-            one_line(change.new_value),
-            None,
-            change.frequency,
-        )
+        old, new = one_line(change.value), one_line(change.new_value)
+        return Line(name, old, new, None, change.frequency)
     ranks = change.percentile, change.new_percentile
     return Line(
         name, *format_pair(change.value, change.new_value), ranks, change.frequency
@@ -93,10 +88,8 @@ def _line(group: Group, change: Change) -> Line:
 
 
 def _extent(group: Group, j: int) -> str:
-    name, (low, high, categories) = (
-        one_line(group.rows._schema.names[j]),
-        group.extent(j),
-    )
+    name = one_line(group.rows._schema.names[j])
+    low, high, categories = group.extent(j)
     if categories is not None:
         return f"{name} {in_a_list([one_line(c) for c in categories], 'or')}"
     least, most = format_pair(low, high)
