@@ -85,8 +85,10 @@ def test_threads_can_share_a_fitted_estimator(sparse):
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
+    # Even without a dashboard, the scheduler takes port 8787 unless it is told another.
+    addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, **addresses)
+    with cluster, Client(cluster) as client:
         yield client
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from .._table import Schema, Table, listing
+from .._training import gradients_enabled
 from ..generative._imputer import Imputer
 from . import _assembly as assembly
 from ._base import Explainer
@@ -56,4 +57,6 @@ class GenerativeExplainer(Explainer):
         return schema.with_encoding_of(theirs)
 
     def _generator(self, device: torch.device) -> Generator:
-        return unfreeze(self.generator_)._network(device)
+        # Weights made in a caller's inference mode could pass no gradient back.
+        with gradients_enabled():
+            return unfreeze(self.generator_)._network(device)

@@ -32,7 +32,7 @@ both = pytest.mark.parametrize("make", [quick_imputer, quick_vaeac])
 )
 def model(request):
     kind, two_level = request.param
-    return kind(two_level=two_level, n_steps=600, width=32, random_state=0).fit(X)
+    return kind(two_level=two_level, n_steps=1200, width=32, random_state=0).fit(X)
 
 
 def test_the_density_is_in_the_columns_own_units(model):
@@ -53,7 +53,7 @@ def test_the_density_of_a_row_with_gaps_is_the_marginal(model):
 def test_samples_have_the_right_moments(model):
     rows = (model.sample(5000, random_state=0) - MEAN) / SCALE
     assert_allclose(rows.mean(axis=0), 0, atol=0.12)
-    assert_allclose(np.cov(rows.T), COVARIANCE / np.outer(SCALE, SCALE), atol=0.17)
+    assert_allclose(np.cov(rows.T), np.cov((X / SCALE).T), atol=0.17)
 
 
 def test_imputations_follow_the_joint_conditional(model):
@@ -88,10 +88,12 @@ def test_categories_are_drawn_in_proportion(make):
     table = pd.DataFrame(
         {"wet": wet, "coat": np.where(rng.random(1500) < 0.2 + 0.6 * wet, "on", "off")}
     )
-    imputer = make(n_steps=400).fit(table)
+    imputer = make(n_steps=800, width=32).fit(table)
     assert imputer.sample(4000, 0)["wet"].mean() == pytest.approx(0.3, abs=0.05)
-    (filled,) = imputer.sample_imputations(table.assign(coat=None), 1, random_state=0)
-    assert_allclose((filled["coat"] == "on").groupby(wet).mean(), [0.2, 0.8], atol=0.08)
+    tables = imputer.sample_imputations(table.assign(coat=None), 4, random_state=0)
+    filled = pd.concat(tables)
+    coats = (filled["coat"] == "on").groupby(filled["wet"]).mean()
+    assert_allclose(coats, [0.2, 0.8], atol=0.08)
     assert np.exp(
         imputer.score_samples(table.drop_duplicates())
     ).sum() == pytest.approx(1, abs=0.03)
