@@ -2,11 +2,13 @@
 
 import argparse
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
 import torch
 from sklearn.datasets import make_classification
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 
 from skclue import BayesianMLPClassifier, CLUEExplainer, VAEImputer
@@ -27,10 +29,8 @@ def measure(device, n_rows, n_steps="auto"):
     X_train, y_train, X_test, y_test = X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]
     common = {"device": device, "random_state": 0}
     model = BayesianMLPClassifier(n_steps=n_steps, **common)
-    vae = VAEImputer(latent_dim=4, decoder_variance="unit", n_steps=n_steps, **common)
-    explainer = CLUEExplainer(
-        FrozenEstimator(model), FrozenEstimator(vae), method="dense", **common
-    )
+    vae = VAEImputer(n_steps=n_steps, **common)
+    explainer = CLUEExplainer(FrozenEstimator(model), FrozenEstimator(vae), **common)
     seconds = {
         "fit the network": timed(model.fit, X_train, y_train),
         "fit the VAE": timed(vae.fit, X_train),
@@ -56,7 +56,9 @@ def main():
     devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
     seconds, quality = {}, {}
     for device in devices:
-        measure(device, 200, n_steps=100)  # Libraries load on first use.
+        # Libraries load on first use.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            measure(device, 200, n_steps=100)
         seconds[device], quality[device] = measure(device, n_rows)
 
     table = pd.DataFrame(seconds)

@@ -7,8 +7,8 @@ With H the uncertainty, and the scale of `Aim`::
 Candidates are stacked as (candidates, rows, entries).
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -51,6 +51,17 @@ class Verdict(NamedTuple):
     def joined(self, other: "Verdict") -> "Verdict":
         return Verdict(*map(torch.cat, zip(self, other, strict=True)))
 
+    def placed(self, index: Tensor, rows: Tensor) -> "Verdict":
+        """Widen a verdict on ``rows[index]``, with nothing to offer the other rows."""
+        shape = len(self.loss), len(rows)
+        blank = (
+            rows.expand(*shape, -1),
+            self.loss.new_full(shape, torch.inf),
+            self.accepted.new_zeros(shape),
+        )
+        pairs = zip(blank, self, strict=True)
+        return Verdict(*(whole.index_copy(1, index, part) for whole, part in pairs))
+
     def best(self) -> Tensor:
         """Return each row's best candidate."""
         return self.candidates.take_along_dim(self.rank.argmin(0)[None, :, None], 0)[0]
@@ -66,6 +77,19 @@ class Judge:
     plausibility: Plausibility
     #: The rows' own uncertainty, on this surface.
     start: Tensor
+
+    def __getitem__(self, index: Tensor) -> Self:
+        return replace(
+            self,
+            query=self.query[index],
+            plausibility=self.plausibility[index],
+            start=self.start[index],
+        )
+
+    def on(self, surface: Surface) -> Self:
+        """Return a judge of the same rows by the exact surface."""
+        start = surface.aim.uncertainty[self.query.positions]
+        return replace(self, surface=surface, start=start)
 
     @property
     def scales(self) -> Tensor:

@@ -5,7 +5,8 @@ nothing. There are two witnesses. The generator's energy knows the fine structur
 the distance to training rows holds even where the generator extrapolates badly.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -31,27 +32,47 @@ _FOR_TABLES = _Prices(0.5, 0.2, 0.13, 0.05)
 _FOR_IMAGES = _Prices(0.5, 0.0, 0.03, 0.01)
 
 
+class _Baseline(NamedTuple):
+    """How plausible the rows themselves are."""
+
+    twins: Tensor
+    remoteness: Tensor
+    energy: Tensor
+    codes: Tensor
+
+
+@dataclass(frozen=True)
 class Plausibility:
     """Compares stand-ins with the rows that they stand for."""
 
-    def __init__(
-        self,
+    generator: Generator
+    exemplars: Exemplars
+    radius: float | None
+    own: _Baseline
+
+    @classmethod
+    def of(
+        cls,
+        rows: Tensor,
         generator: Generator,
         exemplars: Exemplars,
-        rows: Tensor,
         radius: float | None,
-    ) -> None:
-        self.generator, self.exemplars, self.radius = generator, exemplars, radius
-        self._twins = exemplars.twins(rows)
-        self._remoteness = exemplars.remoteness(rows, self._twins)
-        self._energy = generator.energy(rows)
-        self._codes = None if radius is None else generator.encode(rows)
+    ) -> Self:
+        twins = exemplars.twins(rows)
+        remoteness = exemplars.remoteness(rows, twins)
+        own = _Baseline(
+            twins, remoteness, generator.energy(rows), generator.encode(rows)
+        )
+        return cls(generator, exemplars, radius, own)
+
+    def __getitem__(self, index: Tensor) -> Self:
+        return replace(self, own=_Baseline(*(tensor[index] for tensor in self.own)))
 
     def assess(self, candidates: Tensor) -> tuple[Tensor, Tensor]:
         """Return a penalty, negative for a likelier row, and a mask of the admitted."""
-        remoteness = self.exemplars.remoteness(candidates, self._twins)
-        further = (remoteness / self._remoteness).log()
-        rise = self.generator.energy(candidates) - self._energy
+        remoteness = self.exemplars.remoteness(candidates, self.own.twins)
+        further = (remoteness / self.own.remoteness).log()
+        rise = self.generator.energy(candidates) - self.own.energy
         prices = _FOR_IMAGES if self.generator.layout.image_shape else _FOR_TABLES
         # An outlier has hundreds of nats to gain, which must not outweigh all else.
         penalty = torch.where(
@@ -61,9 +82,9 @@ class Plausibility:
             further > 0, prices.further * further, prices.nearer * further
         )
 
-        allowance = self._remoteness.maximum(self.exemplars.usual_remoteness)
+        allowance = self.own.remoteness.maximum(self.exemplars.usual_remoteness)
         admitted = remoteness <= _MOST_REMOTE * allowance
-        if self._codes is not None and self.radius is not None:
-            moves = self.generator.encode(candidates) - self._codes
+        if self.radius is not None:
+            moves = self.generator.encode(candidates) - self.own.codes
             admitted &= moves.norm(dim=-1) <= self.radius
         return penalty, admitted

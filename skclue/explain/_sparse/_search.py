@@ -46,7 +46,10 @@ class SparseSearch:
     def run(self, surface: Surface, query: Query) -> tuple[Tensor, Callable[[], Trace]]:
         rows, coarse = query.rows, surface.coarse()
         start, slope = coarse.around(rows, query.positions)(rows)
-        judge = self._judge(coarse, query, start.uncertainty)
+        plausibility = Plausibility.of(
+            rows, self.generator, self.exemplars, self.terms.radius
+        )
+        judge = Judge(coarse, query, self.terms, plausibility, start.uncertainty)
 
         starts = torch.cat(
             [
@@ -56,22 +59,18 @@ class SparseSearch:
         )
         pool = reduce(Verdict.joined, ever_fewer_changes(judge, starts))
         path = [rows, pool.best()]
+        moving = torch.arange(len(query), device=rows.device)
         for _ in range(_N_ROUNDS):
-            pool = pool.joined(self._polish(judge, path[-1], starts))
+            if len(moving):
+                more = self._polish(judge[moving], path[-1][moving], starts[:, moving])
+                pool = pool.joined(more.placed(moving, rows))
             path.append(pool.best())
+            # From the same place, another round would try the same candidates.
+            moving = (path[-1] - path[-2]).nan_to_num().any(1).nonzero()[:, 0]
 
-        found = self._verify(surface, query, pool)
-        return found, partial(self._trace, surface, query, [*path, found])
-
-    def _judge(
-        self, surface: Surface, query: Query, start: Tensor | None = None
-    ) -> Judge:
-        if start is None:
-            start = surface.aim.uncertainty[query.positions]
-        plausibility = Plausibility(
-            self.generator, self.exemplars, query.rows, self.terms.radius
-        )
-        return Judge(surface, query, self.terms, plausibility, start)
+        exact = judge.on(surface)
+        found = self._verify(judge, exact, pool)
+        return found, partial(self._trace, exact, [*path, found])
 
     def _polish(self, judge: Judge, best: Tensor, donors: Tensor) -> Verdict:
         query, (slope,) = judge.query, judge.slope(best[None])[1]
@@ -84,8 +83,9 @@ class SparseSearch:
             candidates = torch.cat([candidates, edits])
         return judge(candidates, judge.read(candidates))
 
-    def _verify(self, surface: Surface, query: Query, pool: Verdict) -> Tensor:
+    def _verify(self, rough: Judge, exact: Judge, pool: Verdict) -> Tensor:
         """Return each row's best candidate that survives on the exact surface."""
+        query = exact.query
         found, ranks = query.rows.clone(), pool.rank
         n_changes = (query.sizes(pool.candidates) > 0).sum(-1)
         pending = torch.arange(len(query), device=found.device)
@@ -94,16 +94,18 @@ class SparseSearch:
             is_too_long = n_changes > (math.inf if is_image else most)
             choice = ranks.masked_fill(is_too_long, torch.inf).argmin(0)[pending]
             ranks[choice, pending] = torch.inf
-            judge = self._judge(surface, query[pending])
-            pruned, reading = prune(judge, pool.candidates[choice, pending])
+            # Most of what does not pay shows on the coarse surface, at far less cost.
+            screened, _ = prune(rough[pending], pool.candidates[choice, pending])
+            judge = exact[pending]
+            pruned, reading = prune(judge, screened)
             accepted = judge(pruned, reading).accepted
             found[pending[accepted]] = pruned[accepted]
             if not len(pending := pending[~accepted]):
                 break
         return found
 
-    def _trace(self, surface: Surface, query: Query, path: list[Tensor]) -> Trace:
-        judge, steps = self._judge(surface, query), torch.stack(path)
+    def _trace(self, judge: Judge, path: list[Tensor]) -> Trace:
+        steps = torch.stack(path)
         reading = judge.read(steps)
         loss = judge(steps, reading).loss
         return Trace(self.generator.encode(steps), loss, reading.uncertainty)
