@@ -122,6 +122,8 @@ PIPELINES = {
 
 @pytest.mark.parametrize("name", PIPELINES)
 def test_a_pipeline_is_explained_in_the_raw_columns(name):
+    if name == "polars":  # Before it, ColumnTransformer cannot stack these columns.
+        pytest.importorskip("sklearn", minversion="1.8")
     table, steps = PIPELINES[name]
     model = make_pipeline(*steps, quick_regressor(n_steps=400))
     explainer = quick_explainer(model, quick_imputer(n_steps=100), lambda_0=0.1)

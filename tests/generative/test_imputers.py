@@ -65,7 +65,7 @@ def test_row_likelihood_sums_the_known_cells(learns_variance):
     result = RowLikelihood(layout, learns_variance).log_prob(
         outputs, torch.tensor(rows)
     )
-    std = special.softplus(-1.0) + 0.1 if learns_variance else 1
+    std = np.log1p(np.exp(-1)) + 0.1 if learns_variance else 1
     number, label = stats.norm(0.2, std).logpdf(0.5), special.log_softmax([1, 3])[0]
     assert_allclose(result, [number + label, label, number])
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import joblib
+import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
@@ -29,6 +30,8 @@ def test_files_of_every_format_still_load_and_work(version):
     saved = pickle.loads(
         gzip.decompress((FOLDER / f"format_{version}.pickle.gz").read_bytes())
     )
+    if pd.__version__.startswith("2."):  # It cannot read the frames of pandas 3.
+        del saved["explanation"], saved["summary"]
     for name, (data, expected) in saved.items():
         assert_allclose(
             behaviour(pickle.loads(data)), expected, 1e-6, 1e-9, err_msg=name
