@@ -22,7 +22,9 @@ NETWORK_STEPS = 4000
 def mnist_options(description, **further):
     """Read the command line."""
     output = {"type": Path, "default": Path(), "help": "the folder for the pictures"}
-    return parse_options(description, ["mnist"], output=output, **further)
+    options = parse_options(description, ["mnist"], output=output, **further)
+    options.output.mkdir(parents=True, exist_ok=True)
+    return options
 
 
 def mnist_split(options):

@@ -6,6 +6,7 @@ It fits on nine tenths of the rows and explains the rest::
 """
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,8 @@ def read_table(arguments):
 
 def main(arguments):
     """Fit, explain and report."""
+    for path in filter(None, [arguments.output, arguments.report]):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)  # Fail before the fit.
     X, y = read_table(arguments)
     X_train, X_test, y_train, _ = train_test_split(X, y, test_size=0.1, random_state=0)
     explainer = CLUEExplainer(

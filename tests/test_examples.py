@@ -64,11 +64,11 @@ def test_any_csv(run, tmp_path):
         "--drop",
         "id",
         "--output",
-        tmp_path / "out.csv",
+        tmp_path / "new" / "out.csv",
     ]
     out, _ = run("explain_csv.py", tmp_path / "in.csv", "y", *options)
     assert "Fitted on 54 rows and explained 6." in out
-    assert {"debt"} <= set(pd.read_csv(tmp_path / "out.csv")["feature"]) <= set(X)
+    assert {"debt"} <= set(pd.read_csv(options[-1])["feature"]) <= set(X)
 
 
 def test_credit(run, data_dir, tmp_path):
