@@ -1,6 +1,7 @@
 """Show which strokes make a classifier unsure about handwritten digits."""
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -12,6 +13,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--output", default="digits.png", help="the picture to write")
 parser.add_argument("--quick", action="store_true", help="short fits")
 options = parser.parse_args()
+Path(options.output).parent.mkdir(parents=True, exist_ok=True)  # Fail before the fit.
 n_steps = 500 if options.quick else "auto"
 
 X_train, X_test, y_train, y_test = train_test_split(

@@ -1,6 +1,7 @@
 """Choose lambda_0 by a ground truth, and draw what it trades."""
 
 import argparse
+from pathlib import Path
 
 from sklearn.datasets import load_diabetes
 from sklearn.frozen import FrozenEstimator
@@ -14,6 +15,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--output", default="trade_off.png", help="the picture to write")
 parser.add_argument("--quick", action="store_true", help="short fits")
 options = parser.parse_args()
+Path(options.output).parent.mkdir(parents=True, exist_ok=True)  # Fail before the fit.
 settings = {"n_steps": 300 if options.quick else "auto", "random_state": 0}
 
 # In a look-alike of the data, the true noise of every row is known.

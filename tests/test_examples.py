@@ -42,7 +42,7 @@ def test_digits(run, tmp_path):
 
 
 def test_tuning_by_ground_truth(run, tmp_path):
-    picture = tmp_path / "trade_off.png"
+    picture = tmp_path / "new" / "trade_off.png"
     out, _ = run("tune_by_ground_truth.py", "--quick", "--output", picture)
     assert "Best: {'lambda_0':" in out
     assert float(re.search(r"score +(\S+)", out)[1]) > 0
