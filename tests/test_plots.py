@@ -49,6 +49,8 @@ def test_trade_off():
     assert [(t.get_text(), t.get_parse_math()) for t in ax.texts] == [
         (k, False) for k in found
     ]
+    heights = [line.get_ydata() for line in ax.lines[:2]]
+    assert_allclose([t.xy[1] for t in ax.texts], np.min(heights, axis=0))
     with pytest.raises(TypeError, match="must be a dict"):
         plot_trade_off(list(found.values()))
 

@@ -50,7 +50,16 @@ def plot_trade_off(
         for e in found
     ]
     ax.plot(distances, claimed, "o-", color=AFTER, label="as the model sees it")
-    for label, x, y in zip(explanations, distances, claimed, strict=True):
+    lowest = np.array(claimed)
+    if truth is not None:
+        reports = pd.DataFrame([ground_truth_report(truth, e) for e in found])
+        measure = "error" if kind == "epistemic" else "true_uncertainty"
+        true = reports[f"{measure}_after"] / reports[f"{measure}_before"]
+        ax.plot(distances, true, "s--", color="black", label="in truth")
+        ax.legend(frameon=False)
+        lowest = np.fmin(lowest, true.to_numpy())
+    # The lines fall to the right, so there is room below them and to the left.
+    for label, x, y in zip(explanations, distances, lowest, strict=True):
         ax.annotate(
             str(label),
             (x, y),
@@ -60,12 +69,6 @@ def plot_trade_off(
             fontsize="small",
             parse_math=False,
         )
-    if truth is not None:
-        reports = pd.DataFrame([ground_truth_report(truth, e) for e in found])
-        measure = "error" if kind == "epistemic" else "true_uncertainty"
-        true = reports[f"{measure}_after"] / reports[f"{measure}_before"]
-        ax.plot(distances, true, "s--", color="black", label="in truth")
-        ax.legend(frameon=False)
     ax.axhline(1, color=GREY, linewidth=0.8)
     ax.set_xlabel("Mean change per column (standard deviations)")
     ax.set_ylabel(f"{kind.capitalize()} uncertainty that remains")
