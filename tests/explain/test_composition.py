@@ -122,7 +122,7 @@ PIPELINES = {
 
 @pytest.mark.parametrize("name", PIPELINES)
 def test_a_pipeline_is_explained_in_the_raw_columns(name):
-    if name == "polars":  # Before it, ColumnTransformer cannot stack these columns.
+    if name == "polars":  # Older ColumnTransformers cannot stack these columns.
         pytest.importorskip("sklearn", minversion="1.8")
     table, steps = PIPELINES[name]
     model = make_pipeline(*steps, quick_regressor(n_steps=400))
