@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 
 CATEGORIES = {"credit": ["SEX", "EDUCATION", "MARRIAGE"]}
+IDENTIFIERS = {"ames": ["Order", "PID"], "telco": ["customerID"]}
 N_SPLITS = {
     **dict.fromkeys(["boston", "wine_red", "concrete", "energy", "yacht"], 20),
     "credit": 5,
@@ -25,17 +26,24 @@ class Split(NamedTuple):
 
 
 def load(folder, name):
-    """Read ``name``.csv, whose last column is the target."""
-    table = pd.read_csv(Path(folder) / f"{name}.csv")
-    table = table.astype(dict.fromkeys(CATEGORIES.get(name, []), "category"))
+    """Read ``name``.csv, perhaps compressed, whose last column is the target."""
+    path = Path(folder) / f"{name}.csv"
+    table = pd.read_csv(path if path.exists() else f"{path}.gz", na_values=[" "])
+    table = table.drop(columns=IDENTIFIERS.get(name, []))
+    labels = table.iloc[:, :-1].select_dtypes(exclude="number").columns
+    table = table.astype(
+        dict.fromkeys([*labels, *CATEGORIES.get(name, [])], "category")
+    )
     return table.iloc[:, :-1], table.iloc[:, -1].to_numpy()
 
 
 def split(folder, name, k):
-    """Return split k: for regression, that of Hernández-Lobato and Adams (2015)."""
+    """Return split k; the small tables have those of Hernández-Lobato and Adams."""
     X, y = load(folder, name)
     if name == "credit":
         return Split(*train_test_split(X, y, test_size=0.1, random_state=k))
+    if name not in N_SPLITS:
+        return Split(*train_test_split(X, y, test_size=0.2, random_state=k))
     rng = np.random.RandomState(1)
     order = [rng.permutation(len(y)) for _ in range(k + 1)][-1]
     train, test = np.split(order, [round(0.9 * len(y))])

@@ -46,9 +46,17 @@ def regressor(data, seed, **params):
     """Fit skclue's regressor on the raw table."""
     model = BayesianMLPRegressor(random_state=seed, device="cpu", **params)
     model.fit(data.X_train, data.y_train)
-    return lambda: score_mixture(
-        data.y_test, *model.predict_samples(data.X_test, return_std=True)
-    )
+
+    def score():
+        X, y = data.X_test, data.y_test
+        low, high = model.predict_interval(X).T
+        return {
+            "log-likelihood": model.log_likelihood(X, y).mean(),
+            "RMSE": np.sqrt(np.mean((model.predict(X) - y) ** 2)),
+            "90% cover": 100 * np.mean((low <= y) & (y <= high)),
+        }
+
+    return score
 
 
 def classifier(data, seed, **params):

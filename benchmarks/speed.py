@@ -33,11 +33,12 @@ def step_seconds(data, n_epochs):
         torch.tensor((values - values.mean(0)) / values.std(0)).float()
         for values in (data.X_train.to_numpy(), data.y_train)
     ]
+    likelihood = Gaussian(centre=0.0, unit=1.0)
     widths = [tensors[0].shape[1], 48, 48, 2]
-    prior = Prior.for_inputs(tensors[0], widths, Gaussian.output_gains(2))
+    prior = Prior.for_inputs(tensors[0], widths, likelihood.outputs)
     plan = Plan(n_epochs * STEPS_PER_EPOCH, n_chains=4, n_samples=100, batch_size=128)
     rng = np.random.default_rng(0)
-    problem = Problem(*tensors, Gaussian, prior)
+    problem = Problem(*tensors, likelihood, prior)
     wrapped, bare = (METHODS["sghmc"](problem, plan, rng) for _ in range(2))
     batches = endless_batches(tensors, plan.batch_size, rng, (plan.n_chains,))
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from ._migrations import to_format_2
 from ._typing import State
 
 #: Item k takes a class and its state in format k + 1, and returns that of the next.
-MIGRATIONS: list[Callable[[type, State], State]] = []
+MIGRATIONS: list[Callable[[type, State], State]] = [to_format_2]
 _KEY = "_skclue_format"
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ._typing import Array
 
@@ -32,6 +33,16 @@ class Uncertainty:
     total: Array
     aleatoric: Array
     epistemic: Array
+
+    def to_frame(self) -> pd.DataFrame:
+        """Put the three parts side by side.
+
+        Returns
+        -------
+        pandas.DataFrame of shape (n_samples, 3)
+            The columns ``total``, ``aleatoric`` and ``epistemic``, indexed by position.
+        """
+        return pd.DataFrame({kind: getattr(self, kind) for kind in KINDS})
 
 
 def pure_noise(amount: Array) -> Uncertainty:

@@ -11,7 +11,7 @@ import torch
 from skclue._table import Layout, Schema, as_table
 from skclue._training import endless_batches
 from skclue.bnn._inference import METHODS, Problem
-from skclue.bnn._likelihoods import Categorical, Gaussian
+from skclue.bnn._likelihoods import LIKELIHOODS, Categorical
 from skclue.bnn._plan import Plan
 from skclue.bnn._posterior import Chunk, Posterior
 from skclue.bnn._prior import Prior
@@ -60,12 +60,17 @@ def meta_training(monkeypatch):
 
 @pytest.mark.usefixtures("meta_training")
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize(
-    ("likelihood", "dtype"), [(Gaussian, None), (Categorical, torch.long)]
-)
-def test_inference_steps(method, likelihood, dtype):
+@pytest.mark.parametrize("name", [*LIKELIHOODS, "classes"])
+def test_inference_steps(method, name):
+    likelihood, dtype = Categorical(2), torch.long
+    if name in LIKELIHOODS:  # With piles at both ends.
+        likelihood, dtype = (
+            LIKELIHOODS[name].fit(np.arange(-40.0, 60).clip(0, 20)),
+            None,
+        )
     rng, data = np.random.default_rng(0), [zeros(50, 3), zeros(50, dtype=dtype)]
-    prior = Prior.for_inputs(torch.ones(50, 3), [3, 5, 2], likelihood.output_gains(2))
+    widths = [3, 5, len(likelihood.outputs)]
+    prior = Prior.for_inputs(torch.ones(50, 3), widths, likelihood.outputs)
     plan = Plan(n_steps=200, n_chains=4, n_samples=8, batch_size=8)
     chains = METHODS[method](Problem(*data, likelihood, prior), plan, rng)
     batches = endless_batches(data, 8, rng, (4,))

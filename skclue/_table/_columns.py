@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -38,6 +38,8 @@ class NumericColumn:
     whole: bool
     #: Whether training saw no cell at all. Such a column is ignored.
     empty: bool = False
+    #: Slips and codes that training saw. They are read as missing.
+    wild: list[float] = field(default_factory=list)
 
     width = 1
 
@@ -61,7 +63,10 @@ class NumericColumn:
         """Return the cells' values, and no unseen categories."""
         if self.empty:
             return np.where(pd.isna(cells), np.nan, 0.0), []
-        return read_numbers(self.name, cells), []
+        numbers = read_numbers(self.name, cells)
+        if self.wild:
+            numbers[np.isin(numbers, self.wild)] = np.nan
+        return numbers, []
 
     def cells(self, values: Array) -> Array:
         return values

@@ -18,6 +18,7 @@ from ._columns import (
 from ._container import Table
 from ._names import listing, select_columns
 from ._warnings import warn
+from ._wild import describe_values, find_wild
 
 _MAX_LEVELS = 1000
 _MIN_ROWS_OF_AN_IDENTIFIER = 50
@@ -44,7 +45,11 @@ def declared_categorical(spec: ColumnSpec, table: Table) -> Array:
 
 
 def infer_columns(
-    table: Table, categorical_features: ColumnSpec, integer_features: ColumnSpec
+    table: Table,
+    categorical_features: ColumnSpec,
+    integer_features: ColumnSpec,
+    *,
+    are_pixels: bool = False,
 ) -> list[Column]:
     """Describe every column of a training table."""
     labels = table.labels
@@ -59,7 +64,7 @@ def infer_columns(
     for j, name in enumerate(labels):
         cells = table.cells(j)
         if not declared[j] and cells.dtype.kind in "iuf":
-            columns.append(_numeric(name, cells, whole[j]))
+            columns.append(_numeric(name, cells, whole[j], are_pixels))
             continue
         positions, distinct = factorise(name, cells)
         if table.has_category_dtype(
@@ -74,22 +79,42 @@ def infer_columns(
         if declared[j] or is_blank_text:
             columns.append(_categorical(name, distinct))
         elif all(map(is_number, distinct)):
-            columns.append(_numeric(name, cells, whole[j]))
+            columns.append(_numeric(name, cells, whole[j], are_pixels))
         else:
             _check_text(name, distinct, np.bincount(positions[positions >= 0]))
             columns.append(_categorical(name, distinct))
+    _warn_of_wild_cells(columns)
     return columns
 
 
-def _numeric(name: Hashable, cells: Array, whole: bool | None) -> NumericColumn:
+def _warn_of_wild_cells(columns: list[Column]) -> None:
+    if found := [
+        f"{describe_values(c.wild)} in column {c.name!r}, which otherwise runs from "
+        f"{c.low:g} to {c.high:g}"
+        for c in columns
+        if isinstance(c, NumericColumn) and c.wild
+    ]:
+        warn(
+            f"X has values that look like slips or codes: {'; '.join(found)}. They are "
+            "treated as missing, now and later. Replace them with NaN or correct them; "
+            "if they are real, take the column's logarithm."
+        )
+
+
+def _numeric(
+    name: Hashable, cells: Array, whole: bool | None, is_pixel: bool
+) -> NumericColumn:
     numbers = read_numbers(name, cells)
     numbers = numbers[~np.isnan(numbers)]
     if not numbers.size:
         return NumericColumn(name, 0.0, 0.0, 0.0, 0.0, whole=False, empty=True)
+    # A pixel that is nearly always dark may well be bright once.
+    wild = [] if is_pixel else find_wild(numbers)
+    numbers = numbers[~np.isin(numbers, wild)]
     if whole is None:
         whole = bool(np.all(numbers == numbers.round()))
     low, high = float(numbers.min()), float(numbers.max())
-    return NumericColumn(name, *centre_and_scale(numbers), low, high, whole)
+    return NumericColumn(name, *centre_and_scale(numbers), low, high, whole, wild=wild)
 
 
 def _categorical(name: Hashable, distinct: list[Any]) -> CategoricalColumn:

@@ -38,7 +38,12 @@ class Schema:
         image_shape: ImageShape = None,
     ) -> Self:
         """Learn the schema of a training table."""
-        columns = infer_columns(table, categorical_features, integer_features)
+        columns = infer_columns(
+            table,
+            categorical_features,
+            integer_features,
+            are_pixels=image_shape is not None,
+        )
         if table.missing().all():
             raise ValueError("Every cell of X is missing: there is nothing to learn.")
         dtypes = [table.describe_dtype(j) for j in range(table.n_columns)]
@@ -102,6 +107,12 @@ class Schema:
     def pixels(self) -> Array:
         """The mask of columns that are pixels."""
         return np.arange(len(self.columns)) < math.prod(self.image_shape or [0])
+
+    @cached_property
+    def measurements(self) -> Array:
+        """The encoded positions of the numbers that vary, and are not pixels."""
+        others = self.categorical | self.constant | self.pixels
+        return np.flatnonzero(~others[self.owners])
 
     @cached_property
     def pixel_range(self) -> tuple[float, float]:

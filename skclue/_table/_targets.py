@@ -1,7 +1,7 @@
 """Read a target, and tell which task it poses."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from sklearn.utils import column_or_1d
 
 from .._typing import Array
 from ._names import listing
+from ._wild import describe_values, find_wild
 
 TASKS = ("auto", "regression", "classification")
 _FEW_WHOLE_VALUES = 20
@@ -45,6 +46,26 @@ class Target(NamedTuple):
                 "task='classification'."
             )
         return self.values.astype(np.float64)
+
+    def sound_rows(self) -> Array:
+        """Mark the rows whose number is not wild, and warn of the others."""
+        numbers = self.numbers()
+        is_sound = ~np.isin(numbers, wild := find_wild(numbers))
+        if wild:
+            rest = numbers[is_sound]
+            warnings.warn(
+                f"y has values that look like slips or codes: {describe_values(wild)}, "
+                f"where it otherwise runs from {rest.min():g} to {rest.max():g}. "
+                f"Training leaves out their {np.sum(~is_sound):,} row(s). Drop or "
+                "correct them; if they are real, take the logarithm of y.",
+                UserWarning,
+                stacklevel=4,
+            )
+        return is_sound
+
+    def take(self, rows: Array | slice) -> Self:
+        """Keep some rows."""
+        return self._replace(values=self.values[rows])
 
 
 def read_target(y: Any, n_rows: int, owner: str) -> Target:

@@ -16,21 +16,19 @@ from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from .._uncertainty import Uncertainty
 from ._chains import run_chains
 from ._diagnostics import diagnose, warn_of_trouble
+from ._features import Features, fit_features
 from ._gaps import Gaps
 from ._health import check_memory
 from ._inference import METHODS, Inference, Problem
+from ._likelihoods import Likelihood, P
 from ._network import StackedMLP
 from ._plan import Plan, default_batch_size, default_steps
-from ._posterior import L, Posterior
+from ._posterior import Posterior, count_networks_for_gaps, draw_strays
 from ._prior import Prior
 
 
-class BayesianMLP(TableEstimator, ABC, Generic[L]):
+class BayesianMLP(TableEstimator, ABC, Generic[P]):
     """A multilayer perceptron whose weights are sampled from their posterior."""
-
-    _likelihood: type[L]
-    #: One unit of the likelihood's uncertainty, in the user's units.
-    _uncertainty_unit: float
 
     def __init__(
         self,
@@ -65,9 +63,25 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
         self.verbose = verbose
         self.random_state = random_state
 
+    @property
     @abstractmethod
-    def _learn_target(self, target: Target) -> int:
-        """Learn how to encode the target, and return the number of outputs."""
+    def _likelihood(self) -> Likelihood[P]:
+        """What the networks' outputs mean."""
+
+    @property
+    def _uncertainty_unit(self) -> float:
+        """One unit of the likelihood's uncertainty, in the user's units."""
+        return 1.0
+
+    @abstractmethod
+    def _learn_target(
+        self, rows: Array, target: Target, rng: np.random.Generator
+    ) -> tuple[Array, Target]:
+        """Choose the likelihood, and return the rows and targets to train on."""
+
+    @abstractmethod
+    def _signal(self, target: Target) -> Array:
+        """Return the target as a few tame columns, in which to look for steps."""
 
     @abstractmethod
     def _encode_target(self, target: Target) -> Array:
@@ -97,24 +111,32 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
             rng = numpy_generator(self.random_state)
             schema, encoded = self._learn_table(X)
             target = read_target(y, len(encoded), type(self).__name__)
-            n_outputs = self._learn_target(target)
+            encoded, target = self._learn_target(encoded, target, rng)
             plan, hidden = self._plan(len(encoded)), self._hidden_widths()
+            outputs = self._likelihood.outputs
 
             rows = torch.tensor(encoded, device=device)
             gaps = Gaps.fit(rows, schema, rng)
-            inputs = gaps.training_inputs(rows).float()
+            self._gaps_state = gaps.to_state()
+            self._features_state = fit_features(
+                encoded, schema.measurements, self._signal(target)
+            )
+            features = Features(self._features_state, device)
+            inputs = features(gaps.training_inputs(rows)).float()
             targets = torch.tensor(self._encode_target(target), device=device)
             targets = targets.float() if targets.is_floating_point() else targets
-            self._widths = [inputs.shape[1], *hidden, n_outputs]
+            self._widths = [inputs.shape[1], *hidden, len(outputs)]
             check_memory(self._widths, plan, device)
             chains = self._start_chains(inputs, targets, plan, rng)
             run = run_chains(chains, self.callbacks or (), verbose=self.verbose)
 
-            self._gaps_state = gaps.to_state()
             self._samples = torch.cat(chains.samples)[: plan.n_samples].cpu().numpy()
+            self._strays = draw_strays(plan.n_samples, outputs, rng)
+            self._n_for_gaps = count_networks_for_gaps(plan.n_samples)
             self.n_steps_ = plan.n_steps
             self.diagnostics_ = diagnose(chains, run)
-            warn_of_trouble(chains, run, self.diagnostics_)
+            has_settled = warn_of_trouble(chains, run, self.diagnostics_)
+            self._calibrate(chains, target, has_settled=has_settled)
         return self
 
     def predict_uncertainty(self, X: TableLike) -> Uncertainty:
@@ -146,7 +168,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
         Returns
         -------
         ndarray of shape (n_samples,)
-            The log-probability of the class, or the log-density in the target's units.
+            The log-probability of a class, of a whole number that is treated as one,
+            or of a value at a limit. Otherwise the log-density in the target's units.
         """
         posterior, rows = self._prepare(X)
         target = read_target(y, len(rows), type(self).__name__)
@@ -154,7 +177,16 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
         log_probs = posterior.summarise(
             rows, posterior.chunks(rows), lambda m, at: m.log_prob(targets[at])
         )
-        return log_probs.cpu().numpy() - np.log(self._uncertainty_unit)
+        return log_probs.cpu().numpy() + self._log_jacobian(target)
+
+    def _calibrate(
+        self, chains: Inference, target: Target, *, has_settled: bool
+    ) -> None:
+        """Hold the fitted distribution against the training targets."""
+
+    def _log_jacobian(self, target: Target) -> Array | float:
+        """Return what turns an encoded target's log-likelihood into the target's."""
+        return 0.0
 
     def _hidden_widths(self) -> list[int]:
         sizes = self.hidden_layer_sizes
@@ -183,25 +215,41 @@ class BayesianMLP(TableEstimator, ABC, Generic[L]):
         self, inputs: Tensor, targets: Tensor, plan: Plan, rng: np.random.Generator
     ) -> Inference:
         method = METHODS[self.inference]
-        gains = self._likelihood.output_gains(self._widths[-1]) * method.output_breadth
-        prior = Prior.for_inputs(inputs, self._widths, gains)
+        prior = Prior.for_inputs(
+            inputs, self._widths, self._likelihood.outputs, method.output_breadth
+        )
         return method(Problem(inputs, targets, self._likelihood, prior), plan, rng)
 
-    def _posterior(self, device: torch.device) -> Posterior[L]:
+    def _posterior(self, device: torch.device) -> Posterior[P]:
         weights = torch.tensor(self._samples, device=device).double()
         samples = StackedMLP(self._widths, weights)
         gaps = Gaps(self._gaps_state, Layout(self._schema, device, torch.float64))
-        return Posterior(samples, gaps, self._likelihood)
+        features = Features(self._features_state, device)
+        strays = torch.tensor(self._strays, device=device)
+        return Posterior(
+            samples, gaps, features, self._likelihood, strays, self._n_for_gaps
+        )
 
-    def _prepare(self, X: TableLike) -> tuple[Posterior[L], Tensor]:
+    def _prepare(self, X: TableLike) -> tuple[Posterior[P], Tensor]:
         schema, _, values = self._read_table(X)
         rows = torch.tensor(schema.encode(values), device=self._run_device)
         return self._posterior(rows.device), rows
 
-    def _predict(self, X: TableLike, summary: Callable[[L], Tensor]) -> Array:
+    def _predict(self, X: TableLike, summary: Callable[[P], Tensor]) -> Array:
         """Summarise each row's predictive distribution; rows are the first axis."""
         posterior, rows = self._prepare(X)
         result = posterior.summarise(
             rows, posterior.chunks(rows), lambda mixture, _: summary(mixture)
         )
         return result.cpu().numpy()
+
+    def _predict_by_sample(self, X: TableLike, summary: Callable[[P], Tensor]) -> Array:
+        """`_predict` with a summary whose first axis is the networks, then the rows."""
+
+        def by_row(predictive: P) -> Tensor:
+            values = summary(predictive)
+            # Fewer networks predict a row with gaps, and each stands for several.
+            copies = len(self._samples) // len(values)
+            return torch.cat([values] * copies).swapaxes(0, 1)
+
+        return self._predict(X, by_row).swapaxes(0, 1)

@@ -9,10 +9,12 @@ from .._table import Target, listing
 from .._typing import Array, TableLike
 from .._uncertainty import Uncertainty
 from ._base import BayesianMLP
-from ._likelihoods import Categorical
+from ._likelihoods import Categorical, ClassProbabilities
+
+_MAX_SIGNALS = 8
 
 
-class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
+class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[ClassProbabilities]):
     """A Bayesian neural network that predicts a class and its uncertainty.
 
     Each posterior sample is a network that gives every row class probabilities.
@@ -83,7 +85,6 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
     True
     """
 
-    _likelihood = Categorical
     _uncertainty_unit = 1.0
 
     def predict(self, X: TableLike) -> Array:
@@ -130,7 +131,7 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
         ndarray of shape (n_samples, n_classes)
             Log-probabilities, in the order of `classes_`.
         """
-        return self._predict(X, Categorical.location)
+        return self._predict(X, ClassProbabilities.location)
 
     def predict_samples(self, X: TableLike) -> Array:
         """Predict class probabilities with each posterior sample.
@@ -145,8 +146,7 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
         ndarray of shape (n_posterior_samples, n_samples, n_classes)
             Each network's probabilities.
         """
-        by_row = self._predict(X, lambda m: m.log_probs.exp().swapaxes(0, 1))
-        return by_row.swapaxes(0, 1)
+        return self._predict_by_sample(X, lambda m: m.log_probs.exp())
 
     def _predict_with_uncertainty(self, X: TableLike) -> tuple[Array, Uncertainty]:
         both = self._predict(
@@ -154,9 +154,20 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[Categorical]):
         )
         return np.exp(both[:, 3:]), Uncertainty(*both[:, :3].T.copy())
 
-    def _learn_target(self, target: Target) -> int:
+    @property
+    def _likelihood(self) -> Categorical:
+        return Categorical(len(self.classes_))
+
+    def _learn_target(
+        self, rows: Array, target: Target, rng: np.random.Generator
+    ) -> tuple[Array, Target]:
         self.classes_ = target.classes()
-        return len(self.classes_)
+        return rows, target
+
+    def _signal(self, target: Target) -> Array:
+        positions = self._encode_target(target)
+        commonest = np.argsort(-np.bincount(positions))[:_MAX_SIGNALS]
+        return (positions[:, None] == commonest[: len(self.classes_) - 1]).astype(float)
 
     def _encode_target(self, target: Target) -> Array:
         positions = pd.Index(self.classes_).get_indexer(target.values)

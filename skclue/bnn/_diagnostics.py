@@ -40,8 +40,8 @@ def diagnose(chains: Inference, run: Run) -> dict[str, Any]:
     }
 
 
-def warn_of_trouble(chains: Inference, run: Run, diagnostics: dict[str, Any]) -> None:
-    """Warn of recoveries, and of chains that had not finished learning."""
+def warn_of_trouble(chains: Inference, run: Run, diagnostics: dict[str, Any]) -> bool:
+    """Warn of recoveries and of unfinished learning; tell whether it had finished."""
     if n_recovered := np.count_nonzero(run.recoveries):
         warnings.warn(
             f"{n_recovered} of {chains.plan.n_chains} chains became unstable, and went "
@@ -66,6 +66,9 @@ def warn_of_trouble(chains: Inference, run: Run, diagnostics: dict[str, Any]) ->
             ConvergenceWarning,
             stacklevel=3,
         )
+    else:
+        return True
+    return False
 
 
 def late_gain(losses: Array, n_rows: int) -> float:

@@ -1,8 +1,9 @@
 """Give a network rows with missing cells, without pretending to know them.
 
-A Gaussian over the encoded columns says what a row's known cells imply about the
-others. In training, a gap holds its conditional mean and raises a flag, an extra
-input, so that incomplete rows do not blur what is learnt about complete ones.
+A Gaussian over the categories and the numbers' normal scores says what a row's known
+cells imply about the others. In training, a gap holds its conditional centre and
+raises a flag, an extra input, so that incomplete rows do not blur what is learnt about
+complete ones.
 
 In prediction, a column that often had gaps is treated likewise: the network knows
 what they mean. For any other column, the prediction is averaged over fixed draws
@@ -20,6 +21,7 @@ from torch import Tensor
 from .._table import Layout, Schema
 from .._training import chunk_rows
 from .._typing import Array, State
+from ._copula import NormalScores, fit_normal_scores
 
 N_DRAWS = 16
 _MIN_GAPS_TO_LEARN = 50
@@ -36,7 +38,8 @@ class Gaps:
         def tensor(name: str) -> Tensor:
             return torch.tensor(state[name], device=layout.owners.device)
 
-        self.layout = layout
+        self.layout, self._state = layout, state
+        self.normal_scores = NormalScores(state["normal_scores"], layout.owners.device)
         self.mean, self.precision = tensor("mean"), tensor("precision")
         #: (entries, draws): standard scores for a row's first gap, its second, ...
         self.scores = tensor("scores")
@@ -51,7 +54,8 @@ class Gaps:
         n_gaps = rows.isnan().sum(0).cpu().numpy()
         first_entries = np.unique(schema.owners, return_index=True)[1]
         state = {
-            "mean": rows.nanmean(0).cpu().numpy(),
+            "normal_scores": fit_normal_scores(rows.cpu().numpy(), schema.measurements),
+            "mean": np.zeros(len(n_gaps)),
             "precision": np.eye(len(n_gaps)),
             "scores": _balanced_scores(len(n_gaps), rng),
             "flagged": first_entries[n_gaps[first_entries] > 0],
@@ -59,6 +63,8 @@ class Gaps:
         }
         gaps = cls(state, Layout(schema, rows.device, rows.dtype))
         chosen = rng.permutation(len(rows))[:_MAX_ROWS_FOR_EM]
+        rows = gaps.normal_scores.forward(rows)
+        gaps.mean = rows.nanmean(0)
         rows = rows[torch.tensor(chosen, device=rows.device)]
         for _ in range(_EM_ROUNDS if n_gaps.any() else 1):
             gaps._improve(rows)
@@ -66,13 +72,17 @@ class Gaps:
 
     def to_state(self) -> State:
         """Return the arrays that the constructor takes."""
-        names = ("mean", "precision", "scores", "flagged", "learnt")
-        return {name: getattr(self, name).cpu().numpy() for name in names}
+        fitted = {"mean": self.mean, "precision": self.precision}
+        return self._state | {k: tensor.cpu().numpy() for k, tensor in fitted.items()}
 
     def training_inputs(self, rows: Tensor) -> Tensor:
-        """Fill every gap with its conditional mean, and append the flags."""
-        filled = torch.cat([chunk for _, chunk, _ in self._conditioned_chunks(rows)])
-        return torch.cat([filled, rows.isnan()[:, self.flagged]], dim=1)
+        """Fill every gap with its conditional centre, and append the flags."""
+        missing = rows.isnan()
+        if missing.any():
+            chunks = self._conditioned_chunks(self.normal_scores.forward(rows))
+            centres = [self.normal_scores.inverse(chunk) for _, chunk, _ in chunks]
+            rows = rows.where(~missing, torch.cat(centres))
+        return torch.cat([rows, missing[:, self.flagged]], dim=1)
 
     def needs_draws(self, rows: Tensor) -> Tensor:
         """Mark the rows with a gap that the network has not learnt."""
@@ -83,12 +93,16 @@ class Gaps:
 
         ``most_gaps`` is given, not counted, so that a GPU need not be waited for.
         """
-        missing = rows.isnan()
-        filled, deviations = self._condition(rows, most_gaps)
-        guesses = filled[None]
-        if draws:
-            drawn = self.layout.confine(filled + deviations)
-            guesses = torch.where(missing & ~self.learnt, drawn, filled)
+        missing, guesses = rows.isnan(), rows[None]
+        if most_gaps:
+            scores = self.normal_scores.forward(rows)
+            centres, deviations = self._condition(scores, most_gaps)
+            guesses = guesses.where(~missing, self.normal_scores.inverse(centres))
+            if draws:
+                drawn = self.normal_scores.inverse(centres + deviations)
+                guesses = self.layout.confine(drawn).where(
+                    missing & ~self.learnt, guesses
+                )
         flags = (missing & self.learnt).index_select(1, self.flagged)
         return torch.cat([guesses, flags.expand(len(guesses), -1, -1)], dim=2)
 

@@ -50,14 +50,21 @@ def check_memory(widths: Sequence[int], plan: Plan, device: torch.device) -> Non
         )
 
 
-def probe(chains: Inference, draws: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+def probed_rows(n_rows: int, most: int = _MAX_PROBE_ROWS) -> slice:
+    """Choose some training rows, evenly spread."""
+    return slice(None, None, -(-n_rows // most))
+
+
+def probe(
+    chains: Inference, draws: Sequence[Tensor], rows: slice | None = None
+) -> tuple[Tensor, Tensor]:
     """Return the draws' outputs on some training rows, and those rows' targets.
 
     The outputs have the shape (draws, chains, rows, outputs).
     """
     problem, networks = chains.problem, StackedMLP(chains.widths, torch.cat([*draws]))
-    stride = -(-chains.n_rows // _MAX_PROBE_ROWS)
-    inputs, targets = problem.inputs[::stride], problem.targets[::stride]
+    rows = rows or probed_rows(chains.n_rows)
+    inputs, targets = problem.inputs[rows], problem.targets[rows]
     size = chunk_rows(len(networks.weights) * max(chains.widths), inputs.device)
     outputs = torch.cat([networks(chunk) for chunk in inputs.split(size)], dim=1)
     return outputs.unflatten(0, (len(draws), -1)), targets
@@ -69,10 +76,14 @@ def unsound_chains(chains: Inference, start: Checkpoint, batch_losses: Tensor) -
     A chain can blow up while its weights stay finite, so looking for NaN is not enough.
     """
     outputs, targets = probe(chains, chains.networks_since(start))
-    likelihood = chains.problem.likelihood
-    losses = likelihood.loss(outputs, targets).clamp_max(_MAX_ROW_LOSS).mean(2)
+
+    def mean_loss(outputs: Tensor) -> Tensor:
+        losses = chains.problem.likelihood.loss(outputs, targets)
+        return losses.clamp_max(_MAX_ROW_LOSS).mean(-1)
+
+    ignorant = outputs.new_tensor(chains.problem.prior.start).expand(outputs.shape[2:])
     margin = _MARGIN_PER_ROW + _MARGIN_IN_ALL / len(targets)
-    fits = (losses < likelihood.ignorant_loss(chains.widths[-1]) + margin).all(0)
+    fits = (mean_loss(outputs) < mean_loss(ignorant) + margin).all(0)
     # Weights that leap can wreck rows that were not probed.
     stays = (chains.weights.detach() - start.weights).abs().amax(1) < _MAX_LEAP
     sound = (fits & stays & batch_losses.isfinite().all(0)).cpu().numpy()

@@ -70,13 +70,14 @@ class Backpropagation:
             self._sums.append(torch.baddbmm(bias, self._inputs[-1], weight))
             self._inputs.append(silu(self._sums[-1]))
         weight, bias = self._layers[-1]
-        return torch.baddbmm(bias, self._inputs[-1], weight)
+        # Likelihoods work on one output of all rows at a time, so those lie together.
+        return torch.baddbmm(bias.mT, weight.mT, self._inputs[-1].mT).mT
 
     def backward(self, slope: Tensor) -> None:
         """Carry a gradient from the outputs of the last `forward` to the weights."""
         for depth in reversed(range(len(self._layers))):
             weight, bias = self._gradients[depth]
-            weight.copy_(torch.bmm(self._inputs[depth].mT, slope))
+            weight.copy_(torch.bmm(slope.mT, self._inputs[depth]).mT)
             torch.sum(slope, dim=1, keepdim=True, out=bias)
             if depth:
                 slope = torch.bmm(slope, self._layers[depth].weight.mT)

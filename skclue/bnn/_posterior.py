@@ -2,18 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import Generic, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .._training import chunk_rows
+from .._typing import Array
+from ._features import Features
 from ._gaps import N_DRAWS, Gaps, count_most_gaps
-from ._likelihoods import Likelihood
+from ._likelihoods import Likelihood, P
 from ._network import StackedMLP
+from ._prior import Output
 
-L = TypeVar("L", bound=Likelihood)
+_MIN_FOR_GAPS = 16
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -26,24 +31,30 @@ class Chunk(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Posterior(Generic[L]):
+class Posterior(Generic[P]):
     """Posterior samples, in double precision so that a row's batch cannot matter."""
 
     samples: StackedMLP
     gaps: Gaps
-    likelihood: type[L]
+    features: Features
+    likelihood: Likelihood[P]
+    #: (networks, outputs): the weights of an input that is zero over the training
+    #: range and grows beyond it. No row can inform them, so they come from the prior.
+    strays: Tensor
+    #: How many of the networks predict a row that needs draws.
+    n_for_gaps: int
 
     def chunks(self, rows: Tensor) -> list[Chunk]:
         """Divide rows so that memory stays bounded. Only this reads from the device."""
-        per_draw = len(self.samples.weights) * max(self.samples.widths)
         needs_draws = self.gaps.needs_draws(rows)
         chunks = []
         # Apart, so that complete rows do not pay for the others' draws.
         for draws in (False, True):
             if len(positions := (needs_draws == draws).nonzero()[:, 0]):
                 most_gaps = count_most_gaps(rows[positions])
+                n_passes = self.n_for_gaps * N_DRAWS if draws else len(self.strays)
                 per_row = max(
-                    per_draw * (N_DRAWS if draws else 1),
+                    n_passes * max(self.samples.widths),
                     self.gaps.elements_per_row(most_gaps),
                 )
                 parts = positions.split(chunk_rows(per_row, rows.device))
@@ -51,7 +62,7 @@ class Posterior(Generic[L]):
         return chunks
 
     def summarise(
-        self, rows: Tensor, chunks: list[Chunk], summary: Callable[[L, Tensor], Tensor]
+        self, rows: Tensor, chunks: list[Chunk], summary: Callable[[P, Tensor], Tensor]
     ) -> Tensor:
         """Join what ``summary`` makes of each chunk's distribution and positions."""
         return _join(
@@ -60,7 +71,7 @@ class Posterior(Generic[L]):
         )
 
     def summarise_with_gradient(
-        self, rows: Tensor, chunks: list[Chunk], summary: Callable[[L, Tensor], Tensor]
+        self, rows: Tensor, chunks: list[Chunk], summary: Callable[[P, Tensor], Tensor]
     ) -> tuple[Tensor, Tensor]:
         """`summarise`, with its first column's gradient: zero at missing cells."""
 
@@ -75,16 +86,55 @@ class Posterior(Generic[L]):
 
     def thinned(self, most: int) -> Self:
         """Keep at most so many samples, evenly spread over the chains and over time."""
-        weights = self.samples.weights
-        # Chains take turns, so a round stride could meet only one of them.
-        kept = sorted(range(len(weights)), key=lambda k: k * _GOLDEN % 1)[:most]
-        samples = replace(self.samples, weights=torch.stack([weights[k] for k in kept]))
-        return replace(self, samples=samples)
+        kept = spread_evenly(len(self.strays))[:most]
+        weights, strays = (
+            torch.stack([tensor[k] for k in kept])
+            for tensor in (self.samples.weights, self.strays)
+        )
+        return replace(
+            self,
+            samples=replace(self.samples, weights=weights),
+            strays=strays,
+            n_for_gaps=min(self.n_for_gaps, most),
+        )
 
-    def _predictive(self, rows: Tensor, chunk: Chunk) -> L:
-        inputs = self.gaps.prediction_inputs(rows, chunk.most_gaps, chunk.needs_draws)
-        outputs = self.samples(inputs.flatten(0, 1))
-        return self.likelihood.pool(outputs.unflatten(1, inputs.shape[:2]))
+    def _predictive(self, rows: Tensor, chunk: Chunk) -> P:
+        if chunk.needs_draws and self.n_for_gaps < len(self.strays):
+            return self._for_gaps._predictive(rows, chunk)
+        filled = self.gaps.prediction_inputs(rows, chunk.most_gaps, chunk.needs_draws)
+        flat = filled.flatten(0, 1)
+        ignorance = self.features.ignorance(flat)
+        outputs = self.samples(self.features(flat)).addcmul(
+            self.strays[:, None], ignorance[:, None]
+        )
+        return self.likelihood.pool(outputs.unflatten(1, filled.shape[:2]))
+
+    @cached_property
+    def _for_gaps(self) -> Self:
+        return self.thinned(self.n_for_gaps)
+
+
+def spread_evenly(n_samples: int) -> list[int]:
+    """Order the samples so that any first few cover all chains and the whole run."""
+    # Chains take turns, so a round stride could meet only one of them.
+    return sorted(range(n_samples), key=lambda k: k * _GOLDEN % 1)
+
+
+def count_networks_for_gaps(n_samples: int) -> int:
+    """Return a divisor, so that each of these can stand for equally many samples."""
+    counts = range(min(_MIN_FOR_GAPS, n_samples), n_samples + 1)
+    return next(n for n in counts if n_samples % n == 0)
+
+
+def draw_strays(
+    n_samples: int, outputs: list[Output], rng: np.random.Generator
+) -> Array:
+    """Draw `Posterior.strays` in opposite pairs, which leave the mean where it was."""
+    halves = rng.standard_normal((-(-n_samples // 2), 1, len(outputs)))
+    pairs = np.concatenate([halves, -halves], axis=1).reshape(-1, len(outputs))
+    strays = np.empty((n_samples, len(outputs)))
+    strays[spread_evenly(n_samples)] = pairs[:n_samples]
+    return strays * [output.strays for output in outputs]
 
 
 def _join(chunks: list[Chunk], function: Callable[[Chunk], Tensor]) -> Tensor:

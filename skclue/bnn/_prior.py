@@ -23,11 +23,22 @@ _HIDDEN_GAIN = 2.0
 # It keeps the size of the activations, so that depth does not amplify them.
 _DEEP_GAIN = 2**0.5
 _BIAS_STD = 1.5
-_OUTPUT_BIAS_STD = 3.0
 # Gamma shapes: how firmly a precision is held to its mean.
 _LOOSE, _FIRM = 1.0, 10.0
 # The shares of the prior's spread with which a chain starts.
 _START, _START_OF_OUTPUTS = 0.75, 0.05
+
+
+class Output(NamedTuple):
+    """The prior of one of a network's outputs."""
+
+    #: How freely it varies with the row.
+    gain: float
+    bias_std: float = 3.0
+    #: Its value when a chain starts.
+    start: float = 0.0
+    #: How far it strays, per unit of `Features.ignorance`.
+    strays: float = 0.0
 
 
 class Block(NamedTuple):
@@ -46,12 +57,19 @@ class Prior:
 
     widths: Sequence[int]
     blocks: Sequence[Block]
+    #: The outputs when a chain starts.
+    start: Array | float = 0.0
 
     @classmethod
     def for_inputs(
-        cls, inputs: Tensor, widths: Sequence[int], output_gains: Array
+        cls,
+        inputs: Tensor,
+        widths: Sequence[int],
+        outputs: Sequence[Output],
+        breadth: float = 1.0,
     ) -> Self:
-        """Scale the prior to the training rows."""
+        """Scale the prior to the training rows; ``breadth`` scales the last layer."""
+        gains, bias_stds, start, _ = np.array(outputs).T
         # A one-hot column counts once, however many levels it has.
         n_active = max(1.0, float(inputs.square().sum(1).mean()))
         *hidden, last = (n**-0.5 for n in (n_active, *widths[1:-1]))
@@ -64,10 +82,10 @@ class Prior:
                 weights = Block(gain * scale, _FIRM)
             blocks += [weights, Block(_BIAS_STD, _FIRM)]
         blocks += [
-            Block(output_gains * last, _FIRM, pooled=(1,)),
-            Block(_OUTPUT_BIAS_STD, _FIRM),
+            Block(breadth * gains * last, _FIRM, pooled=(1,)),
+            Block(bias_stds, _FIRM, pooled=(1,)),
         ]
-        return cls(widths, blocks)
+        return cls(widths, blocks, start)
 
     def mean_precision(self, like: Tensor) -> Tensor:
         """Return each weight's precision before any data, in the shape of ``like``."""
@@ -81,7 +99,8 @@ class Prior:
         stds = [*(_START * std for std in hidden), _START_OF_OUTPUTS * last, 0.0]
         noise = rng.standard_normal((n_chains, count_weights(self.widths)))
         draws = like.new_tensor(noise)
-        return draws * self._per_weight(stds, draws)
+        means = [*(0.0 for _ in stds[1:]), self.start]
+        return self._per_weight(means, draws) + draws * self._per_weight(stds, draws)
 
     def resample(
         self, weights: Tensor, precision: Tensor, rng: np.random.Generator

@@ -1,20 +1,33 @@
 """The Bayesian regressor."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 import torch
+from scipy import stats
 from sklearn.base import RegressorMixin
 
-from .._parameters import check_real
-from .._table import Target, centre_and_scale
-from .._typing import Array, TableLike
+from .._parameters import check_option, check_real
+from .._table import Target
+from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from .._uncertainty import Uncertainty
 from ._base import BayesianMLP
-from ._likelihoods import Gaussian
+from ._health import probe, probed_rows
+from ._inference import Inference
+from ._likelihoods import (
+    LIKELIHOODS,
+    NumericLikelihood,
+    PredictiveMixture,
+    fit_likelihood,
+    likelihood_from_state,
+)
+from ._self_check import warn_of_misfit
 
-# A constant target has no scale of its own, so it gets this share of its size.
-_SCALE_OF_A_CONSTANT = 1e-9
+_MAX_ROWS_CHECKED = 2000
 
 
-class BayesianMLPRegressor(RegressorMixin, BayesianMLP[Gaussian]):
+class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
     """A Bayesian neural network that predicts a number and its uncertainty.
 
     Each posterior sample is a network that gives every row a mean and a noise
@@ -85,7 +98,42 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[Gaussian]):
     True
     """
 
-    _likelihood = Gaussian
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (48, 48),
+        *,
+        likelihood: str = "auto",
+        inference: str = "sghmc",
+        n_posterior_samples: int = 100,
+        n_chains: int = 4,
+        n_steps: int | str = "auto",
+        batch_size: int | str = "auto",
+        step_size: float | str = "auto",
+        callbacks: Sequence[Any] | None = None,
+        categorical_features: ColumnSpec = "from_dtype",
+        integer_features: ColumnSpec = "auto",
+        image_shape: ImageShape = None,
+        device: str | torch.device = "auto",
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        super().__init__(
+            hidden_layer_sizes,
+            inference=inference,
+            n_posterior_samples=n_posterior_samples,
+            n_chains=n_chains,
+            n_steps=n_steps,
+            batch_size=batch_size,
+            step_size=step_size,
+            callbacks=callbacks,
+            categorical_features=categorical_features,
+            integer_features=integer_features,
+            image_shape=image_shape,
+            device=device,
+            verbose=verbose,
+            random_state=random_state,
+        )
+        self.likelihood = likelihood
 
     def predict(
         self, X: TableLike, return_std: bool = False
@@ -128,10 +176,9 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[Gaussian]):
         std : ndarray of shape (n_posterior_samples, n_samples)
             Each network's standard deviations, if ``return_std``.
         """
-        mean, std = self._predict(
-            X, lambda m: torch.stack([m.mean.T, m.std.T], dim=2)
-        ).T
-        mean = self._decode_target(mean)
+        both = self._predict_by_sample(X, lambda m: torch.stack([m.mean, m.std], dim=2))
+        mean, std = both.transpose(2, 0, 1)
+        mean = self._in_target_units(mean)
         return (mean, std * self._uncertainty_unit) if return_std else mean
 
     def predict_interval(self, X: TableLike, confidence_level: float = 0.9) -> Array:
@@ -150,27 +197,87 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[Gaussian]):
             The lower and upper ends.
         """
         tail = (1 - check_real("confidence_level", confidence_level, below=1)) / 2
-        ends = self._predict(
-            X, lambda m: torch.column_stack([m.quantile(tail), m.quantile(1 - tail)])
-        )
-        return self._decode_target(ends)
+        return self.predict_quantiles(X, [tail, 1 - tail])
 
-    def _learn_target(self, target: Target) -> int:
-        self._centre, scale = centre_and_scale(target.numbers())
-        self._uncertainty_unit = scale or _SCALE_OF_A_CONSTANT * (
-            abs(self._centre) or 1
+    def predict_quantiles(self, X: TableLike, quantiles: Sequence[float]) -> Array:
+        """Predict quantiles of the posterior mixture.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+        quantiles : array-like of shape (n_quantiles,)
+            Probabilities, each above 0 and below 1.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles)
+            The least target at which each probability is reached. It is a whole
+            number if `likelihood_` is ``"count"`` or ``"score"``.
+        """
+        if np.ndim(quantiles) != 1 or not len(quantiles):
+            raise ValueError(
+                "quantiles must be a list of probabilities, such as [0.1, 0.9]; got "
+                f"{quantiles!r}."
+            )
+        levels = [check_real("Each of quantiles", q, below=1) for q in quantiles]
+        encoded = self._predict(
+            X, lambda m: torch.column_stack([m.quantile(level) for level in levels])
         )
-        return 2
+        return self._likelihood.decode(encoded)
+
+    @property
+    def _likelihood(self) -> NumericLikelihood:
+        return likelihood_from_state(self._likelihood_state)
+
+    @property
+    def _centre(self) -> float:
+        return self._likelihood.centre
+
+    @property
+    def _uncertainty_unit(self) -> float:
+        return self._likelihood.unit
+
+    def _learn_target(
+        self, rows: Array, target: Target, rng: np.random.Generator
+    ) -> tuple[Array, Target]:
+        check_option("likelihood", self.likelihood, ["auto", *LIKELIHOODS])
+        is_sound = target.sound_rows()
+        rows, target = rows[is_sound], target.take(is_sound)
+        likelihood = fit_likelihood(self.likelihood, rows, target.numbers(), rng)
+        self._likelihood_state, self.likelihood_ = (
+            likelihood.to_state(),
+            likelihood.name,
+        )
+        return rows, target
+
+    def _signal(self, target: Target) -> Array:
+        return stats.rankdata(target.numbers())[:, None]
+
+    def _calibrate(
+        self, chains: Inference, target: Target, *, has_settled: bool
+    ) -> None:
+        rows = probed_rows(chains.n_rows, _MAX_ROWS_CHECKED)
+        outputs = probe(chains, chains.samples, rows)[0].flatten(0, 1).double()
+        targets = outputs.new_tensor(self._encode_target(target.take(rows)))
+        likelihood = self._likelihood
+        if has_settled:
+            warn_of_misfit(likelihood, outputs, targets)
+        calibrated = likelihood.calibrated(outputs, targets, chains.plan.n_chains)
+        self._likelihood_state = calibrated.to_state()
+
+    def _log_jacobian(self, target: Target) -> Array:
+        return self._likelihood.log_jacobian(target.numbers())
 
     def _encode_target(self, target: Target) -> Array:
-        return (target.numbers() - self._centre) / self._uncertainty_unit
+        return self._likelihood.encode(target.numbers())
 
-    def _decode_target(self, encoded: Array) -> Array:
-        return encoded * self._uncertainty_unit + self._centre
+    def _in_target_units(self, means: Array) -> Array:
+        return means * self._uncertainty_unit + self._centre
 
     def _predict_with_uncertainty(self, X: TableLike) -> tuple[Array, Uncertainty]:
         mean, *parts = self._predict(
             X, lambda m: torch.column_stack([m.location(), m.uncertainty()])
         ).T
         uncertainty = Uncertainty(*(part * self._uncertainty_unit for part in parts))
-        return self._decode_target(mean), uncertainty
+        return self._in_target_units(mean), uncertainty

@@ -11,7 +11,7 @@ from torch import Tensor
 from .._table import CategoricalColumn, Schema, Table, as_table
 from .._typing import Array
 from .._uncertainty import KINDS
-from ..bnn._likelihoods import Likelihood
+from ..bnn._likelihoods import Predictive
 from ..bnn._posterior import Posterior
 from ._aim import Aim, Reading
 from ._interfaces import Slope
@@ -50,7 +50,7 @@ class NetworkSurface:
         posterior = self.posterior.thinned(_N_COARSE_SAMPLES[self.aim.kind])
         return replace(self, posterior=posterior)
 
-    def _appraise(self, origins: Tensor, mixture: Likelihood, chunk: Tensor) -> Tensor:
+    def _appraise(self, origins: Tensor, mixture: Predictive, chunk: Tensor) -> Tensor:
         uncertainty = mixture.uncertainty()[:, KINDS.index(self.aim.kind)]
         reading = self.aim.appraise(uncertainty, mixture.location(), origins[chunk])
         return torch.stack(reading, dim=1)

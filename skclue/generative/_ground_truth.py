@@ -161,7 +161,8 @@ class GroundTruth(GenerativeEstimator):
             self.task_ = infer_task(target) if self.task == "auto" else self.task
             self.__dict__.pop("classes_", None)
             if self.task_ == "regression":
-                values = target.numbers()
+                is_sound = target.sound_rows()
+                encoded, values = encoded[is_sound], target.numbers()[is_sound]
                 self._centre, self._scale = centre_and_scale(values)
             else:
                 self.classes_ = target.classes()

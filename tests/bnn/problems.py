@@ -24,10 +24,6 @@ class KnownNoise:
         slope = (outputs - targets[..., None]) / NOISE**2
         return KnownNoise.loss(outputs, targets), slope
 
-    @staticmethod
-    def ignorant_loss(n_outputs):
-        return 5.0
-
 
 class LinearRegression:
     """Two correlated inputs and a bias, with known noise and a fixed Gaussian prior."""

@@ -22,13 +22,15 @@ def test_stacked_networks_equal_separate_ones():
 
 
 @pytest.mark.parametrize("hidden", [[], [5], [4, 6, 3]])
-@pytest.mark.parametrize(("likelihood", "n_outputs"), [(Gaussian, 2), (Categorical, 3)])
+@pytest.mark.parametrize(
+    ("likelihood", "n_outputs"), [(Gaussian(0, 1), 2), (Categorical(3), 3)]
+)
 def test_the_written_out_gradient_is_autograds(likelihood, n_outputs, hidden):
     rng, widths = np.random.default_rng(0), [3, *hidden, n_outputs]
     weights = torch.tensor(rng.normal(0, 0.7, (4, count_weights(widths))))
     inputs = torch.tensor(rng.normal(size=(4, 30, 3)))
     targets = torch.tensor(rng.integers(3, size=(4, 30)))
-    if likelihood is Gaussian:
+    if isinstance(likelihood, Gaussian):
         targets = 4.0 * targets  # Some lie in the linear tail.
     network = Backpropagation(widths, weights)
     losses, slope = likelihood.loss_and_slope(network.forward(inputs), targets)
@@ -69,7 +71,7 @@ def test_the_levels_of_a_category_do_not_narrow_the_prior():
     def input_precision(n_levels):
         inputs = torch.eye(n_levels)[torch.arange(500) % n_levels]
         widths = [n_levels, 4, 2]
-        prior = Prior.for_inputs(inputs, widths, Gaussian.output_gains(2))
+        prior = Prior.for_inputs(inputs, widths, Gaussian(0, 1).outputs)
         flat = prior.mean_precision(torch.zeros(1, count_weights(widths)))
         return split_layers(flat, widths)[0].weight.unique().item()
 

@@ -138,7 +138,11 @@ def test_draws_have_the_exact_conditional_mean_and_covariance():
     assert_array_equal(deviations[:, 1, :3], 0)
 
 
-def test_public_methods_describe_one_gaussian_mixture(regressor):
+def test_public_methods_describe_one_gaussian_mixture():
+    regressor = quick_regressor(
+        likelihood="gaussian", n_posterior_samples=100, n_steps=600
+    )
+    regressor.fit(*planted(200, 0))
     X, y = planted(20, 1)
     X[::3, 1] = np.nan
     means, stds = regressor.predict_samples(X, return_std=True)
@@ -149,6 +153,8 @@ def test_public_methods_describe_one_gaussian_mixture(regressor):
     assert_allclose(uncertainty.epistemic, means.std(axis=0))
     assert_allclose(uncertainty.aleatoric**2, np.mean(stds**2, axis=0))
     assert_allclose(total, np.hypot(uncertainty.aleatoric, uncertainty.epistemic))
+    assert_array_equal(uncertainty.to_frame()["epistemic"], uncertainty.epistemic)
+    assert uncertainty.to_frame().columns.tolist() == KINDS
     assert_allclose(regressor.log_likelihood(X, y), np.log(parts.pdf(y).mean(axis=0)))
     ends = regressor.predict_interval(X, confidence_level=0.8)
     assert_allclose(parts.cdf(ends[:, 0]).mean(axis=0), 0.1)
@@ -175,7 +181,7 @@ def test_input_gradient_matches_finite_differences(make, kind):
     X, y = planted(100, 0)
     X[:, 2] += X[:, 0]
     model = make().fit(X, y.round().clip(-1, 1))
-    X = X[:6].copy()
+    X = planted(6, 1)[0]  # Training rows may lie on a knot.
     X[0, 2] = np.nan
     schema = model._schema
     posterior = model._posterior(torch.device("cpu"))
@@ -205,7 +211,7 @@ def test_more_rows_make_no_larger_activations(regressor, monkeypatch):
     monkeypatch.setattr(StackedMLP, "__call__", record)
     X, _ = planted(5000, 1)
     X[::50, 0] = np.nan
-    regressor.predict(X[:500])
+    regressor.predict(X[:2500])
     largest = max(sizes)
     regressor.predict(X)
     assert max(sizes) == largest < 500

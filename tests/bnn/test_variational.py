@@ -42,8 +42,8 @@ def test_dropout_on_a_linear_model_is_ridge_regression(batch_size):
 def test_drawn_networks_behave_as_the_noisy_network_of_training(method):
     widths, rng, n_draws = [2, 5, 5, 2], np.random.default_rng(0), 4000
     row = torch.tensor([[0.7, -1.2]])
-    prior = Prior.for_inputs(row, widths, Gaussian.output_gains(2))
-    problem = Problem(row, torch.zeros(1), Gaussian, prior)
+    prior = Prior.for_inputs(row, widths, Gaussian(0, 1).outputs)
+    problem = Problem(row, torch.zeros(1), Gaussian(0, 1), prior)
     chains = METHODS[method](problem, Plan(1, 1, 1, 1), rng).requires_grad_(False)
     for parameter in chains.parameters():
         parameter.copy_(torch.tensor(rng.normal(size=parameter.shape)))

@@ -88,10 +88,13 @@ def test_no_private_class_is_saved(specimens):
 def test_older_state_is_migrated_and_newer_state_is_refused(specimens, monkeypatch):
     first = {name: pickle.dumps(item) for name, item in specimens.items()}
     with monkeypatch.context() as patch:
-        patch.setattr(_saving, "MIGRATIONS", [lambda cls, state: state | {"seen": cls}])
+        later = [*_saving.MIGRATIONS, lambda cls, state: state | {"seen": cls}]
+        patch.setattr(_saving, "MIGRATIONS", later)
         upgraded = [pickle.loads(data) for data in first.values()]
         second = [pickle.dumps(item) for item in upgraded]
     for item, data in zip(upgraded, second, strict=True):
         assert item.seen is type(item)
-        with pytest.raises(ValueError, match=r"saved in format 2.*Upgrade skclue"):
+        with pytest.raises(
+            ValueError, match=rf"format {len(later) + 1},.*Upgrade skclue"
+        ):
             pickle.loads(data)

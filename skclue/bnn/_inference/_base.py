@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
@@ -20,7 +20,7 @@ class Problem:
 
     inputs: Tensor
     targets: Tensor
-    likelihood: type[Likelihood]
+    likelihood: Likelihood[Any]
     prior: Prior
 
 

@@ -1,0 +1,102 @@
+"""Turn complete, encoded rows into what a network reads.
+
+A number enters in two ways. One is smooth: linear in the bulk of its column, and
+logarithmic in the tails. The other is a few ramps, with which a small network can
+follow thresholds and spikes. Categories and pixels enter as they are.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._typing import Array, State
+from ._ramps import place_ramps
+
+# Where the smooth input turns logarithmic, in median deviations: 3 standard ones.
+_KNEE = 4.5
+# The most that a rare flag or a long tail may reach, in place of its standard score.
+_MAX_INPUT = 6.0
+# How far beyond the training range, in logarithms, the smooth input goes on.
+_REACH = 1.0
+# In standard deviations: the longest ramp that is a cliff, and the width of its hill.
+_CLIFF, _HILL = 0.05, 0.25
+# The least radius of a void, in standard deviations and in the column's usual radii.
+_MIN_VOID, _VOID_RATIO, _MIN_VALUES_BESIDE_A_VOID = 0.15, 15, 8
+_VOID_WEIGHT = 2.0
+
+
+class Features:
+    """The inputs of a network, and how far rows lie beyond those of training."""
+
+    def __init__(self, state: State, device: torch.device) -> None:
+        #: The positions of the numbers, and those of each ramp's number.
+        self.entries, self.sources, smooth, voids, ramps = (
+            torch.tensor(state[name], device=device)
+            for name in ("entries", "sources", "smooth", "voids", "ramps")
+        )
+        self.median, self.knee, self.least, self.most, self.centre, self.scale = smooth
+        self.void_middles, self.void_radii = voids
+        self.starts, self.lengths, self.means, self.heights = ramps
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        """Map (..., entries) to (..., entries + ramps)."""
+        smooth = self._compress(rows).clamp(self.least - _REACH, self.most + _REACH)
+        inputs = rows.index_copy(-1, self.entries, (smooth - self.centre) / self.scale)
+        beyond = rows[..., self.sources] - self.starts
+        ramps = (beyond / self.lengths).clamp(0, 1)
+        if rows.requires_grad:
+            # A cliff has no slope to follow, so a search is given that of a hill.
+            hill = (beyond / _HILL).sigmoid()
+            smoothed = ramps.detach() + (hill - hill.detach())
+            ramps = smoothed.where(self.lengths < _CLIFF, ramps)
+        return torch.cat([inputs, (ramps - self.means) * self.heights], dim=-1)
+
+    def ignorance(self, rows: Tensor) -> Tensor:
+        """Return the squared distance beyond the training range, or into its voids."""
+        compressed = self._compress(rows)
+        beyond = (compressed - compressed.clamp(self.least, self.most)).abs()
+        within = self.void_radii - (rows[..., self.entries] - self.void_middles).abs()
+        return (beyond + _VOID_WEIGHT * within.relu()).square().sum(-1)
+
+    def _compress(self, rows: Tensor) -> Tensor:
+        return ((rows[..., self.entries] - self.median) / self.knee).asinh()
+
+
+def fit_features(rows: Array, entries: Array, signal: Array) -> State:
+    """Return the state of the `Features` of training rows, which may have gaps.
+
+    ``entries`` are the positions of the numbers, and ``signal`` has a column for each
+    aspect of the target in which to look for steps.
+    """
+    smooth, inputs = np.empty((6, len(entries))), rows.copy()
+    for k, column in enumerate(rows.T[entries]):
+        median = np.nanmedian(column)
+        deviations = np.abs(column - median)
+        # Without the rows at the median, which may be nearly all of them.
+        knee = _KNEE * np.median(deviations[deviations > 0])
+        values = np.arcsinh((column - median) / knee)
+        least, most, centre = np.nanmin(values), np.nanmax(values), np.nanmean(values)
+        scale = max(np.nanstd(values), max(most - centre, centre - least) / _MAX_INPUT)
+        smooth[:, k] = median, knee, least, most, centre, scale
+        inputs[:, entries[k]] = (values - centre) / scale
+    sources, ramps = place_ramps(rows, entries, np.nan_to_num(inputs), signal)
+    voids = np.array([_void(column) for column in rows.T[entries]]).reshape(-1, 2).T
+    tables = {"smooth": smooth, "voids": voids.copy(), "ramps": ramps}
+    return {"entries": entries, "sources": sources, **tables}
+
+
+def _void(column: Array) -> tuple[float, float]:
+    """Return the middle and radius of a wide stretch between two groups of values.
+
+    One ramp spans it, along which all networks would agree on a straight line.
+    """
+    values = np.unique(column[~np.isnan(column)])
+    # Neither the steps of a coarse column nor the leaps of a tail are voids.
+    side = max(_MIN_VALUES_BESIDE_A_VOID, len(values) // 10)
+    inner = values[side - 1 : len(values) - side + 1]
+    if len(inner) < 2:
+        return 0.0, 0.0
+    radii = np.diff(inner) / 2
+    widest = radii.argmax()
+    is_void = radii[widest] > max(_MIN_VOID, _VOID_RATIO * np.median(radii))
+    return (inner[widest] + radii[widest], radii[widest]) if is_void else (0.0, 0.0)

@@ -1,0 +1,59 @@
+"""Find where a target jumps along one column, by forward selection."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg
+
+from .._typing import Array
+
+_MAX_ROUNDS = 20
+_MIN_ROWS = 8
+
+
+def find_jumps(
+    column: Array, errors: Array, knots: list[float], bar: float
+) -> Iterator[tuple[float, float, float]]:
+    """Yield the squared error that each jump removes, and the values on either side.
+
+    A jump counts only for what a line that bends at the ``knots``, and the earlier
+    jumps, cannot do. ``errors`` has a row for each cell of the column.
+    """
+    values, positions, counts = np.unique(
+        column, return_inverse=True, return_counts=True
+    )
+    if len(values) < 3:
+        return
+    # Least squares on the rows is weighted least squares on the distinct values.
+    weights = np.sqrt(counts)[:, None]
+    means = np.column_stack([np.bincount(positions, e) / counts for e in errors.T])
+    bends = [np.maximum(values, knot) for knot in knots]
+    basis = linalg.orth(
+        weights * np.column_stack([np.ones(len(values)), values, *bends])
+    )
+    for _ in range(_MAX_ROUNDS):
+        left = weights * means - basis @ (basis.T @ (weights * means))
+        by_value = counts, weights * left, weights * basis
+        # One candidate for all values up to each, and one for each value alone: a
+        # spike takes two jumps, of which the first would gain little.
+        steps = _gains(*(part.cumsum(axis=0)[:-1] for part in by_value), len(column))
+        spikes = _gains(*by_value, len(column))
+        if (gain := max(steps.max(), spikes.max())) < bar:
+            return
+        is_spike = spikes.max() > 2 * steps.max() or steps.max() < bar
+        places = (
+            [spikes.argmax() - 1, spikes.argmax()] if is_spike else [steps.argmax()]
+        )
+        for k in places:
+            new = weights[:, 0] * (np.arange(len(values)) <= k)
+            new -= basis @ (basis.T @ new)
+            if (length := linalg.norm(new)) > 1e-6:
+                basis = np.column_stack([basis, new / length])
+                yield gain, values[k], values[k + 1]
+
+
+def _gains(sizes: Array, error_sums: Array, basis_sums: Array, n_rows: int) -> Array:
+    """Return the squared error that an indicator of each group of rows would remove."""
+    unexplained = sizes - np.square(basis_sums).sum(axis=1)
+    is_usable = (np.minimum(sizes, n_rows - sizes) >= _MIN_ROWS) & (unexplained > 1e-3)
+    return np.square(error_sums).sum(axis=1) / np.where(is_usable, unexplained, np.inf)

@@ -1,0 +1,115 @@
+"""The interfaces of likelihoods and of predictive distributions."""
+
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass
+from typing import ClassVar, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+from torch import Tensor
+
+from ..._table import centre_and_scale
+from ..._typing import Array, State
+from .._prior import Output
+from ._predictive import PredictiveMixture
+
+# A constant target has no scale of its own, so it gets this share of its size.
+_SCALE_OF_A_CONSTANT = 1e-9
+
+
+class Predictive(Protocol):
+    """The distribution of some rows' targets: an equal mixture over the networks.
+
+    The decomposition of its uncertainty follows Antorán (2019), section 2.2.1.
+    """
+
+    def uncertainty(self) -> Tensor:
+        """Return the total, aleatoric and epistemic uncertainty, (n, 3)."""
+
+    def location(self) -> Tensor:
+        """Return the mean, (n, 1), or the log-probabilities, (n, classes)."""
+
+    def log_prob(self, targets: Tensor) -> Tensor:
+        """Return the log-likelihood of each row's encoded target, (n,)."""
+
+
+P = TypeVar("P", bound=Predictive)
+
+
+class Likelihood(ABC, Generic[P]):
+    """A family of distributions over the target."""
+
+    @property
+    @abstractmethod
+    def outputs(self) -> list[Output]:
+        """What is assumed of each of the network's outputs, before any data."""
+
+    @abstractmethod
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return the negative log-likelihood of each output, (networks, n)."""
+
+    @abstractmethod
+    def loss_and_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Return `loss`, and its gradient with respect to the outputs."""
+
+    @abstractmethod
+    def pool(self, outputs: Tensor) -> P:
+        """Make the predictive distribution from (networks, draws, n, outputs).
+
+        The draws are guesses at a row's missing cells. They are merged within each
+        network, so that their spread counts as aleatoric.
+        """
+
+    @abstractmethod
+    def prediction(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return one number per network and row, by which to compare networks."""
+
+
+@dataclass(frozen=True)
+class NumericLikelihood(Likelihood[PredictiveMixture]):
+    """A likelihood for regression.
+
+    Means and standard deviations are those of ``(y - centre) / unit``. Densities and
+    quantiles are those of ``encode(y)``, which is the same unless overridden.
+    """
+
+    name: ClassVar[str]
+    centre: float
+    unit: float
+
+    @classmethod
+    def fit(cls, y: Array) -> Self:
+        """Adapt the family to the training targets."""
+        return cls(*standard_units(y))
+
+    def to_state(self) -> State:
+        """Return the name and the fields."""
+        return {"name": self.name, **asdict(self)}
+
+    @property
+    def grain(self) -> float:
+        """The step between encoded targets, below which nothing is modelled."""
+        return 1e-9
+
+    def calibrated(self, outputs: Tensor, targets: Tensor, n_chains: int) -> Self:
+        """Adjust `pool` to the samples' (networks, n, outputs) on training rows."""
+        return self
+
+    def encode(self, y: Array) -> Array:
+        return (y - self.centre) / self.unit
+
+    def decode(self, encoded: Array) -> Array:
+        return encoded * self.unit + self.centre
+
+    def log_jacobian(self, y: Array) -> Array:
+        """Return what turns the log-likelihood of ``encode(y)`` into that of ``y``."""
+        return np.full(len(y), -np.log(self.unit))
+
+    def prediction(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        means = self.pool(outputs.flatten(0, -3)[:, None]).mean
+        return means.view(outputs.shape[:-1])
+
+
+def standard_units(y: Array) -> tuple[float, float]:
+    """Return the mean, and a standard deviation that is never zero."""
+    centre, scale = centre_and_scale(y)
+    return centre, scale or _SCALE_OF_A_CONSTANT * (abs(centre) or 1)

@@ -1,0 +1,183 @@
+"""How a network's outputs place the components of a mixture.
+
+Two outputs give a common location ``m`` and a common scale ``s``. Each component has
+three more: a shift, a width and a logit::
+
+    loc = m + s * shift
+    scale = s * softplus(width)
+
+So the mixture starts out as one bump with heavy tails, and parts only where the data
+asks for it. A component that is not needed stays near the others, where it hardly
+adds to the variance.
+
+A *pile* is a value at the end of the target's range that many rows take exactly, such
+as zero or a cap. It is a component with nothing but a logit.
+"""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad, softplus
+
+from .._prior import Output
+from ._base import NumericLikelihood
+from ._distributions import Distribution
+from ._predictive import PredictiveMixture
+from ._sharpening import sharpen
+
+_LOCATION = Output(gain=1.0, strays=0.4)
+# A free noise level would explain away whatever is hard to fit.
+_SCALE = Output(gain=0.2)
+_SHIFT_GAIN, _WIDTH_GAIN, _LOGIT_GAIN, _PILE_GAIN = 0.2, 0.1, 0.2, 0.3
+# Each component starts wider and rarer than the one before.
+_FIRST_WIDTH, _WIDTH_STEP, _LOGIT_STEP = 0.0, 1.0, -1.0
+# Of the distance to a draw's second nearest neighbour.
+_BANDWIDTH = 0.75
+# The logarithm of zero, but with finite gradients.
+_NEVER = -1e30
+
+
+@dataclass(frozen=True)
+class ComponentLikelihood(NumericLikelihood):
+    """A mixture. Its tensors have the shape (..., components, n)."""
+
+    n_components: ClassVar[int]
+
+    #: Any narrower, and a component could make a spike on a repeated value.
+    min_scale: float
+    #: The range of locations that the training targets call for.
+    least: float
+    most: float
+    #: The factor by which the main bump of the networks' mixture is narrowed.
+    sharpness: float = field(default=1.0, kw_only=True)
+
+    @property
+    @abstractmethod
+    def piles(self) -> list[float]:
+        """The encoded values that have a probability of their own."""
+
+    @abstractmethod
+    def _distribution(self, loc: Tensor, scale: Tensor) -> Distribution:
+        """Return the components."""
+
+    @abstractmethod
+    def _predictive(
+        self, log_weights: Tensor, loc: Tensor, scale: Tensor
+    ) -> PredictiveMixture:
+        """Return the mixture of the components and the piles."""
+
+    @abstractmethod
+    def _log_prob_and_slopes(
+        self, loc: Tensor, scale: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each component's log-likelihood, and its slopes in loc and scale."""
+
+    @property
+    def outputs(self) -> list[Output]:
+        ranks = range(self.n_components)
+        return [
+            _LOCATION,
+            *(Output(_SHIFT_GAIN, bias_std=1.0) for _ in ranks),
+            _SCALE,
+            *(
+                Output(_WIDTH_GAIN, bias_std=1.0, start=_FIRST_WIDTH + k * _WIDTH_STEP)
+                for k in ranks
+            ),
+            *(Output(_LOGIT_GAIN, start=k * _LOGIT_STEP) for k in ranks),
+            *(Output(_PILE_GAIN, start=_LOGIT_STEP, strays=0.4) for _ in self.piles),
+        ]
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        log_weights, loc, scale = self._parameters(outputs)
+        targets = targets.unsqueeze(-2)
+        log_probs = self._distribution(loc, scale).log_prob(targets)
+        return -(log_weights + self._with_piles(log_probs, targets)).logsumexp(-2)
+
+    def loss_and_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        m, shifts, raw_scales, logits = self._split(outputs)
+        s, widths = softplus(raw_scales).tensor_split([1], dim=-2)
+        loc, scale = m.addcmul(s, shifts), (s * widths).add_(self.min_scale)
+        targets = targets.unsqueeze(-2)
+        log_probs, by_loc, by_scale = self._log_prob_and_slopes(loc, scale, targets)
+        log_weights = logits.log_softmax(-2)
+        joint = self._with_piles(log_probs, targets).add_(log_weights)
+        # Which component each target came from. Faint ones would give denormals.
+        top = joint.amax(-2, keepdim=True)
+        shares = joint.sub_(top).clamp_min_(-30).exp_()
+        total = shares.sum(-2, keepdim=True)
+        blame = shares.div_(total)[..., : self.n_components, :].neg()
+
+        by_loc.mul_(blame)
+        by_scale.mul_(blame)
+        by_s = (by_loc * shifts).addcmul_(by_scale, widths).sum(-2, keepdim=True)
+        slopes = [
+            by_loc.sum(-2, keepdim=True),
+            by_loc * s,
+            torch.cat([by_s, by_scale * s], dim=-2).mul_(raw_scales.sigmoid()),
+            log_weights.exp_().sub_(shares),
+        ]
+        return total.log_().add_(top).neg_().squeeze(-2), torch.cat(slopes, dim=-2).mT
+
+    def pool(self, outputs: Tensor) -> PredictiveMixture:
+        log_weights, loc, scale = self._parameters(outputs)
+        loc, scale = self._restrain(outputs[..., None, :, 0], loc, scale)
+        if self.sharpness < 1:
+            loc, scale = sharpen(log_weights, loc, scale, self.sharpness)
+            scale = scale.clamp_min(self.min_scale)
+        if (n_draws := outputs.shape[1]) > 1:
+            # A few draws with little noise would be a comb, not a distribution.
+            scale = scale.hypot(_BANDWIDTH * _spacing(loc))
+        # A pile is the same for all draws, so its weights are added up.
+        own, piled = (log_weights - math.log(n_draws)).tensor_split(
+            [self.n_components], dim=2
+        )
+        log_weights = torch.cat([own.flatten(1, 2), piled.logsumexp(1)], dim=1)
+        return self._predictive(log_weights, loc.flatten(1, 2), scale.flatten(1, 2))
+
+    def _split(self, outputs: Tensor) -> list[Tensor]:
+        """Return the location, the shifts, the raw scale and widths, and the logits."""
+        k = self.n_components
+        return [*outputs.mT.contiguous().tensor_split([1, 1 + k, 2 + 2 * k], dim=-2)]
+
+    def _parameters(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the log-weights, the locations and the scales."""
+        m, shifts, raw_scales, logits = self._split(outputs)
+        s, widths = softplus(raw_scales).tensor_split([1], dim=-2)
+        return logits.log_softmax(-2), m + s * shifts, s * widths + self.min_scale
+
+    def _restrain(self, m: Tensor, loc: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+        """Let only the common location go far beyond the training targets.
+
+        Shifts and widths are products of outputs, and explode on unfamiliar rows.
+        """
+        low, high = m.clamp_max(self.least - 1), m.clamp_min(self.most + 1)
+        return loc.clamp(low, high), scale.clamp_max(
+            max(1, (self.most - self.least) / 3)
+        )
+
+    def _with_piles(self, log_probs: Tensor, targets: Tensor) -> Tensor:
+        """Append each pile's log-likelihood to those of the components."""
+        if not self.piles:
+            return log_probs
+        shape = *log_probs.shape[:-2], 1, -1
+        piled = [(targets != pile).to(log_probs) * _NEVER for pile in self.piles]
+        return torch.cat([log_probs, *(p.expand(shape) for p in piled)], dim=-2)
+
+
+def append(tensor: Tensor, values: list[float]) -> Tensor:
+    """Add components that have the same value for all networks and rows."""
+    for value in values:
+        tensor = pad(tensor, (0, 0, 0, 1), value=value)
+    return tensor
+
+
+def _spacing(loc: Tensor) -> Tensor:
+    """Return how far each draw lies from its second nearest, (1, draws, 1, n)."""
+    centres = loc.mean((0, 2))
+    distances = (centres[:, None] - centres).abs()
+    second = distances.kthvalue(min(3, len(centres)), dim=1).values
+    return second[None, :, None]

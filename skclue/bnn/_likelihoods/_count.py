@@ -1,0 +1,87 @@
+"""The likelihood of counts."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from ..._typing import Array
+from ._base import standard_units
+from ._components import ComponentLikelihood, append
+from ._distributions import NegativeBinomial
+from ._marginal import is_whole
+from ._predictive import PredictiveMixture
+
+# Of a rate's standard deviation over its mean. The least is as good as a Poisson.
+_LEAST_SCALE = 0.02
+_LEAST_SHAPE = 0.2
+_KNEE = 0.2
+# In logarithms, relative to the mean count: a rate so low that it gives only zeros.
+_NOTHING = -30.0
+_RARE = -8.0
+
+
+@dataclass(frozen=True)
+class Count(ComponentLikelihood):
+    """Two negative binomials, and a further chance of zero if there were any."""
+
+    name = "count"
+    n_components = 2
+
+    has_zeros: bool
+    #: The rate above which it grows linearly with the outputs.
+    knee: float
+
+    @classmethod
+    def fit(cls, y: Array) -> Self:
+        if y.min() < 0 or y.max() == 0 or not is_whole(y):
+            raise ValueError(
+                "likelihood='count' needs whole numbers, none of them negative and not "
+                "all zero. Use likelihood='auto'."
+            )
+        centre, unit = standard_units(y)
+        knee = max(_KNEE * float(y.max()), centre)
+        most = math.log(knee / centre) + float(y.max()) / knee - 1
+        return cls(centre, unit, _LEAST_SCALE, _RARE, most, bool(y.min() == 0), knee)
+
+    @property
+    def piles(self) -> list[float]:
+        return [0.0] if self.has_zeros else []
+
+    def encode(self, y: Array) -> Array:
+        return y.clip(min=0)
+
+    def decode(self, encoded: Array) -> Array:
+        return encoded
+
+    def log_jacobian(self, y: Array) -> Array:
+        return np.where((y >= 0) & (y % 1 == 0), 0, -np.inf)
+
+    def _distribution(self, loc: Tensor, scale: Tensor) -> NegativeBinomial:
+        # As in `grow`, so that no stray row gets an astronomical rate.
+        logs = loc.clamp_min(_NOTHING) + math.log(self.centre / self.knee)
+        mean = (logs.clamp_max(0).exp() + logs.relu()) * self.knee
+        return NegativeBinomial(mean, scale**-2 + _LEAST_SHAPE)
+
+    def _predictive(
+        self, log_weights: Tensor, loc: Tensor, scale: Tensor
+    ) -> PredictiveMixture:
+        components = self._distribution(
+            append(loc, [_NOTHING] * len(self.piles)),
+            append(scale, [1.0] * len(self.piles)),
+        )
+        return PredictiveMixture(log_weights, components, self.centre, self.unit)
+
+    def _log_prob_and_slopes(
+        self, loc: Tensor, scale: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        components = self._distribution(loc, scale)
+        mean, shape = components.mean, components.shape
+        surplus = (targets - mean).div_(shape + mean)
+        by_shape = (targets + shape).digamma_() - shape.digamma()
+        by_shape -= (mean / shape).log1p_().add_(surplus)
+        by_loc = surplus.mul_(shape).div_((mean / self.knee).clamp_min_(1))
+        by_scale = by_shape.div_(scale**3).mul_(-2)
+        return components.log_prob(targets), by_loc, by_scale

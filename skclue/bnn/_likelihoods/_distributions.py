@@ -1,0 +1,163 @@
+"""The distributions of which predictive mixtures are made, on tensors."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+from torch.special import log_ndtr, ndtr, ndtri
+
+from ..._typing import Array
+
+HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+
+
+class Distribution(Protocol):
+    """A batch of distributions of one family."""
+
+    #: Whether all its mass lies on whole numbers.
+    whole: ClassVar[bool]
+
+    def log_prob(self, values: Tensor) -> Tensor:
+        """Return the log-density, or the log-probability where a value has one."""
+
+    def cdf(self, values: Tensor) -> Tensor:
+        """Return the probability of these values or less."""
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """Return the mean and the variance."""
+
+    def bracket(self, probability: float) -> tuple[Tensor, Tensor]:
+        """Return a lower and an upper bound on a quantile."""
+
+
+@dataclass(frozen=True)
+class Normal:
+    """A normal variable that is clipped to its limits, and so piles up there."""
+
+    whole: ClassVar[bool] = False
+    loc: Tensor
+    scale: Tensor
+    low: float = -math.inf
+    high: float = math.inf
+
+    def log_prob(self, values: Tensor) -> Tensor:
+        scores = (values - self.loc) / self.scale
+        log_prob = -scores.square() / 2 - self.scale.log() - HALF_LOG_2PI
+        if self.low > -math.inf:
+            log_prob = log_prob.where(values > self.low, log_ndtr(scores))
+        if self.high < math.inf:
+            log_prob = log_prob.where(values < self.high, log_ndtr(-scores))
+        return log_prob
+
+    def cdf(self, values: Tensor) -> Tensor:
+        inside = ndtr((values - self.loc) / self.scale)
+        if self.low == -math.inf and self.high == math.inf:
+            return inside
+        return inside.mul_(values >= self.low).masked_fill_(values >= self.high, 1)
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        # Of the standard score: clipping at each limit adds a term to each moment.
+        first, second = self.loc.new_zeros(()), self.loc.new_ones(())
+        for limit, side in [(self.low, -1), (self.high, 1)]:
+            if math.isfinite(limit):
+                room = side * (limit - self.loc) / self.scale
+                beyond = ndtr(-room)
+                density = torch.exp(-room.square() / 2 - HALF_LOG_2PI)
+                overshoot = density - room * beyond
+                first = first - side * overshoot
+                second = second - beyond - room * overshoot
+        variance = (second - first.square()).clamp_min(0)
+        return self.loc + self.scale * first, self.scale.square() * variance
+
+    def bracket(self, probability: float) -> tuple[Tensor, Tensor]:
+        score = ndtri(self.loc.new_tensor(probability))
+        quantile = (self.loc + self.scale * score).clamp(self.low, self.high)
+        return quantile, quantile
+
+
+@dataclass(frozen=True)
+class LogNormal(Normal):
+    """A `Normal` ``z`` whose moments are those of ``grow(rate * (z - knee))``.
+
+    `grow` is the exponential up to the knee, and its tangent from there on. Under a
+    plain exponential, the moments would depend on a tail that no row has shown.
+    """
+
+    knee: float = 0.0
+    rate: float = 1.0
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        loc, scale = self.rate * (self.loc - self.knee), self.rate * self.scale
+        # On the tangent, with whatever lies below the knee piled up on it.
+        top = self.rate * (self.high - self.knee) + 1
+        mean, variance = Normal(loc + 1, scale, 1.0, top).moments()
+        room = -loc / scale
+        first, second = (
+            torch.exp(k * loc + (k * scale).square() / 2 + log_ndtr(room - k * scale))
+            for k in (1, 2)
+        )
+        below = ndtr(room)
+        first, second = (
+            first + (mean - below),
+            second + (variance + mean.square() - below),
+        )
+        return first, (second - first.square()).clamp_min(0)
+
+
+def grow(values: Array) -> Array:
+    """Return the exponential of negative values, and one more than positive ones."""
+    return np.exp(values.clip(max=0)) + values.clip(min=0)
+
+
+@dataclass(frozen=True)
+class NegativeBinomial:
+    """A Poisson count whose rate has a Gamma distribution of this mean and shape."""
+
+    whole: ClassVar[bool] = True
+    mean: Tensor
+    shape: Tensor
+
+    def log_prob(self, values: Tensor) -> Tensor:
+        mean, shape = self.mean, self.shape
+        ways = (values + shape).lgamma() - shape.lgamma() - (values + 1).lgamma()
+        return ways - values * (shape / mean).log1p() - shape * (mean / shape).log1p()
+
+    def cdf(self, values: Tensor) -> Tensor:
+        # torch has no incomplete beta function.
+        counts, mean, shape = (t.cpu().numpy() for t in (values, self.mean, self.shape))
+        cdf = special.betainc(shape, (counts // 1 + 1).clip(0), shape / (shape + mean))
+        return self.mean.new_tensor(cdf).where(values >= 0, 0)
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        return self.mean, self.mean + self.mean.square() / self.shape
+
+    def bracket(self, probability: float) -> tuple[Tensor, Tensor]:
+        # Cantelli's inequality.
+        mean, variance = self.moments()
+        odds = probability / (1 - probability)
+        low, high = mean - (variance / odds).sqrt(), mean + (variance * odds).sqrt()
+        return low.floor().clamp_min(0), high.ceil()
+
+
+@dataclass(frozen=True)
+class PointMass:
+    """A whole number that is certain."""
+
+    whole: ClassVar[bool] = True
+    value: Tensor
+
+    def log_prob(self, values: Tensor) -> Tensor:
+        return (values == self.value).to(self.value.dtype).log()
+
+    def cdf(self, values: Tensor) -> Tensor:
+        return (values >= self.value).to(self.value.dtype)
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        return self.value, torch.zeros_like(self.value)
+
+    def bracket(self, probability: float) -> tuple[Tensor, Tensor]:
+        return self.value, self.value

@@ -1,0 +1,113 @@
+"""The likelihood of scores: whole numbers in a narrow range."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from ..._typing import Array
+from .._prior import Output
+from ._base import NumericLikelihood, standard_units
+from ._distributions import PointMass
+from ._marginal import is_whole
+from ._predictive import PredictiveMixture
+
+MAX_LEVELS = 32
+# So many levels beyond either end of the training range remain possible.
+_MARGIN = 3
+# In levels. At this width, the bump can put nearly everything on one of them.
+_MIN_WIDTH = 0.2
+_LEVEL_GAIN = 1.5
+_LOC_GAIN = 1.0
+_WIDTH_GAIN = 0.2
+_UNSEEN_START = -5.0
+
+
+@dataclass(frozen=True)
+class Score(NumericLikelihood):
+    """A softmax over the levels: a normal bump, and a correction for each level.
+
+    The bump shares what is learnt between neighbouring levels. The corrections allow
+    any shape, such as that of ratings, which crowd at both ends.
+    """
+
+    name = "score"
+
+    first: float
+    #: For each level from the first, whether training saw it.
+    seen: list[bool]
+
+    @classmethod
+    def fit(cls, y: Array) -> Self:
+        low, high = y.min(), y.max()
+        if not is_whole(y) or high - low >= MAX_LEVELS:
+            raise ValueError(
+                "likelihood='score' needs whole numbers that span at most "
+                f"{MAX_LEVELS} levels. Use likelihood='auto'."
+            )
+        first = max(low - _MARGIN, 0 if low >= 0 else -np.inf)
+        seen = np.isin(np.arange(first, high + _MARGIN + 1), y)
+        centre, unit = standard_units(y)
+        return cls(centre, unit if high > low else 1.0, float(first), seen.tolist())
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [
+            Output(gain=_LOC_GAIN, strays=0.4),
+            Output(gain=_WIDTH_GAIN),
+            *(Output(_LEVEL_GAIN, start=0 if s else _UNSEEN_START) for s in self.seen),
+        ]
+
+    def encode(self, y: Array) -> Array:
+        return y - self.first
+
+    def decode(self, encoded: Array) -> Array:
+        return encoded + self.first
+
+    def log_jacobian(self, y: Array) -> Array:
+        return np.zeros(len(y))
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        log_probs = self._log_probs(outputs)[0]
+        chosen = targets.long().expand(outputs.shape[:-1]).unsqueeze(-2)
+        return -log_probs.gather(-2, chosen).squeeze(-2)
+
+    def loss_and_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        log_probs, scores, width = self._log_probs(outputs)
+        chosen = targets.long().unsqueeze(-2)
+        own = log_probs.gather(-2, chosen)
+        # Faint levels would give denormals.
+        by_level = log_probs.clamp_min_(-30).exp_().scatter_(-2, chosen, own.expm1())
+        pulls = (by_level * scores).mul_(self.unit / width)
+        by_width = (pulls * scores).sum(-2, keepdim=True) * outputs.mT[
+            ..., 1:2, :
+        ].sigmoid()
+        slopes = [pulls.sum(-2, keepdim=True), by_width, by_level]
+        return -own.squeeze(-2), torch.cat(slopes, dim=-2).mT
+
+    def pool(self, outputs: Tensor) -> PredictiveMixture:
+        log_probs = self._log_probs(outputs)[0].logsumexp(1) - math.log(
+            outputs.shape[1]
+        )
+        levels = PointMass(self._levels(outputs).expand(1, -1, outputs.shape[2]))
+        return PredictiveMixture(log_probs, levels, self.centre - self.first, self.unit)
+
+    def _levels(self, like: Tensor) -> Tensor:
+        return torch.arange(len(self.seen), dtype=like.dtype, device=like.device)[
+            :, None
+        ]
+
+    def _log_probs(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return (..., levels, n), the levels' standard scores, and the width."""
+        loc, raw_width, corrections = outputs.mT.contiguous().tensor_split(
+            [1, 2], dim=-2
+        )
+        width = softplus(raw_width) * self.unit + _MIN_WIDTH
+        peak = loc * self.unit + (self.centre - self.first)
+        scores = (self._levels(outputs) - peak) / width
+        logits = corrections.addcmul(scores, scores, value=-0.5)
+        return logits.log_softmax(-2), scores, width
