@@ -33,6 +33,7 @@ TIME_A_FIT = """
 import pickle, sys, time, warnings, skclue
 warnings.simplefilter("ignore")
 kind, seed, X, y = pickle.load(sys.stdin.buffer)
+skclue.BayesianMLPRegressor(n_steps=25).fit([[0], [1]], [0, 1])  # Loads modules.
 model = getattr(skclue, kind)(random_state=seed, device="cpu")
 start = time.process_time()
 model.fit(X, y)

@@ -36,8 +36,8 @@ def find_jumps(
         by_value = counts, weights * left, weights * basis
         # One candidate for all values up to each, and one for each value alone: a
         # spike takes two jumps, of which the first would gain little.
-        steps = _gains(*(part.cumsum(axis=0)[:-1] for part in by_value), len(column))
-        spikes = _gains(*by_value, len(column))
+        steps = _gains(len(column), *(part.cumsum(axis=0)[:-1] for part in by_value))
+        spikes = _gains(len(column), *by_value)
         if (gain := max(steps.max(), spikes.max())) < bar:
             return
         is_spike = spikes.max() > 2 * steps.max() or steps.max() < bar
@@ -52,7 +52,7 @@ def find_jumps(
                 yield gain, values[k], values[k + 1]
 
 
-def _gains(sizes: Array, error_sums: Array, basis_sums: Array, n_rows: int) -> Array:
+def _gains(n_rows: int, sizes: Array, error_sums: Array, basis_sums: Array) -> Array:
     """Return the squared error that an indicator of each group of rows would remove."""
     unexplained = sizes - np.square(basis_sums).sum(axis=1)
     is_usable = (np.minimum(sizes, n_rows - sizes) >= _MIN_ROWS) & (unexplained > 1e-3)

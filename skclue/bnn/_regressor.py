@@ -30,13 +30,18 @@ _MAX_ROWS_CHECKED = 2000
 class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
     """A Bayesian neural network that predicts a number and its uncertainty.
 
-    Each posterior sample is a network that gives every row a mean and a noise
-    level. It takes a raw table: unscaled numbers, categories and missing cells.
+    Each posterior sample is a network that gives every row a distribution over the
+    target. It takes a raw table: unscaled numbers, categories and missing cells.
 
     Parameters
     ----------
     hidden_layer_sizes : int or sequence of int, default=(48, 48)
         The width of each hidden layer. Empty gives a linear model.
+    likelihood : str, default="auto"
+        The family of those distributions. ``"auto"`` chooses from the training rows:
+        ``"count"`` (negative binomials), ``"score"`` (a few whole numbers),
+        ``"amount"`` (log-normals, perhaps often zero) or else ``"mixture"`` (normals).
+        ``"gaussian"`` is the single normal of Antorán (2019).
     inference : {"sghmc", "psgld", "sgvi", "mc_dropout"}, default="sghmc"
         How the posterior is approximated: stochastic gradient Hamiltonian Monte
         Carlo, preconditioned Langevin dynamics, Bayes by backprop, or dropout.
@@ -78,6 +83,8 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
         final ``"step_size"``, and the ``"clamped_share"`` of weights that get too much
         noise from minibatches. Over all chains: the median ``"r_hat"`` and effective
         sample size, ``"ess"``, of the predictions for some training rows.
+    likelihood_ : str
+        The name of the likelihood in use.
     n_steps_ : int
         The number of steps that each chain took.
     n_features_in_ : int
@@ -167,7 +174,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
         X : array or DataFrame of shape (n_samples, n_features)
             The rows.
         return_std : bool, default=False
-            Whether to return each sample's noise level too.
+            Whether to return each sample's standard deviation too.
 
         Returns
         -------

@@ -217,8 +217,8 @@ def test_a_likelihood_that_does_not_fit_says_so():
         UserWarning, match="'gaussian' likelihood does not describe.*outside"
     ):
         model.fit(*table("visits", 1000, 0))
+    y = np.repeat([-5, -1, 1, 5], [1, 499, 499, 1])
     with pytest.warns(UserWarning, match="does not describe.*below their predicted"):
-        y = np.repeat([-5, -1, 1, 5], [1, 499, 499, 1])
         model.fit(np.zeros((1000, 1)), np.random.default_rng(0).normal(y, 0.01))
 
 

@@ -38,7 +38,7 @@ def test_jumps_are_found_where_they_are(signal, expected):
 def test_the_evidence_is_the_fall_in_squared_error():
     y = NOISE[:, 0] + (WHOLE > 11)
     (evidence, start, _), *_ = find_jumps(WHOLE, y[:, None], [], bar=14)
-    design = np.column_stack([np.ones(2000), WHOLE, WHOLE > start])
+    design = np.column_stack([np.ones(2000), WHOLE, start < WHOLE])
     before, after = (np.linalg.lstsq(design[:, :k], y)[1][0] for k in (2, 3))
     assert evidence == pytest.approx(before - after)
 

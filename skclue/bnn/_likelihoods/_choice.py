@@ -6,18 +6,20 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from ..._table import centre_and_scale
 from ..._typing import Array, State
+from ._amount import Amount
 from ._base import NumericLikelihood
 from ._count import Count
 from ._gaussian import Gaussian
 from ._marginal import find_limits, is_whole
-from ._mixture import Amount, NormalMixture
-from ._score import MAX_LEVELS, Score
+from ._mixture import NormalMixture
+from ._score import Score
 
 LIKELIHOODS: dict[str, type[NumericLikelihood]] = {
     family.name: family for family in (Gaussian, NormalMixture, Amount, Count, Score)
 }
 
-# Above this, a count is as good as continuous.
+_MAX_SPAN_OF_A_SCORE = 12
+# If hardly any count is this low, they are as good as continuous.
 _MAX_LOW_COUNT = 10
 # Of the errors' variance over the mean, which is 1 for a Poisson count.
 _MIN_DISPERSION = 0.75
@@ -45,10 +47,9 @@ def _choose(rows: Array, y: Array, rng: np.random.Generator) -> type[NumericLike
     if y.min() == y.max():
         return Gaussian
     if is_whole(y):
-        is_narrow = np.ptp(y) < MAX_LEVELS
         if _looks_like_counts(y) and _dispersion(rows, y, rng) > _MIN_DISPERSION:
             return Count
-        if is_narrow:
+        if np.ptp(y) <= _MAX_SPAN_OF_A_SCORE:
             return Score
     return Amount if _looks_like_amounts(y) else NormalMixture
 
@@ -81,7 +82,8 @@ def _dispersion(rows: Array, y: Array, rng: np.random.Generator) -> float:
 
 def _looks_like_amounts(y: Array) -> bool:
     """Tell whether the targets are skewed, and less so on a log scale."""
-    positive = y[y > 0]
+    floor = max(find_limits(y)[0], 0)
+    positive = y[y > floor] - floor
     if y.min() < 0 or len(np.unique(positive)) < 3:
         return False
     centre, scale = centre_and_scale(positive)

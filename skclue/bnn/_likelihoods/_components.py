@@ -32,9 +32,8 @@ from ._sharpening import sharpen
 _LOCATION = Output(gain=1.0, strays=0.4)
 # A free noise level would explain away whatever is hard to fit.
 _SCALE = Output(gain=0.2)
-_SHIFT_GAIN, _WIDTH_GAIN, _LOGIT_GAIN, _PILE_GAIN = 0.2, 0.1, 0.2, 0.3
-# Each component starts wider and rarer than the one before.
-_FIRST_WIDTH, _WIDTH_STEP, _LOGIT_STEP = 0.0, 1.0, -1.0
+_SHIFT, _WIDTH = Output(gain=0.2, bias_std=1.0), Output(gain=0.1, bias_std=1.0)
+_LOGIT, _PILE = Output(gain=0.2), Output(gain=0.3, start=-1.0, strays=0.4)
 # Of the distance to a draw's second nearest neighbour.
 _BANDWIDTH = 0.75
 # The logarithm of zero, but with finite gradients.
@@ -81,14 +80,12 @@ class ComponentLikelihood(NumericLikelihood):
         ranks = range(self.n_components)
         return [
             _LOCATION,
-            *(Output(_SHIFT_GAIN, bias_std=1.0) for _ in ranks),
+            *(_SHIFT for _ in ranks),
             _SCALE,
-            *(
-                Output(_WIDTH_GAIN, bias_std=1.0, start=_FIRST_WIDTH + k * _WIDTH_STEP)
-                for k in ranks
-            ),
-            *(Output(_LOGIT_GAIN, start=k * _LOGIT_STEP) for k in ranks),
-            *(Output(_PILE_GAIN, start=_LOGIT_STEP, strays=0.4) for _ in self.piles),
+            # Each component starts wider and rarer than the one before.
+            *(_WIDTH._replace(start=k) for k in ranks),
+            *(_LOGIT._replace(start=-k) for k in ranks),
+            *(_PILE for _ in self.piles),
         ]
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -111,6 +108,7 @@ class ComponentLikelihood(NumericLikelihood):
         total = shares.sum(-2, keepdim=True)
         blame = shares.div_(total)[..., : self.n_components, :].neg()
 
+        # The chain rule, in the order of the outputs.
         by_loc.mul_(blame)
         by_scale.mul_(blame)
         by_s = (by_loc * shifts).addcmul_(by_scale, widths).sum(-2, keepdim=True)
@@ -155,9 +153,8 @@ class ComponentLikelihood(NumericLikelihood):
         Shifts and widths are products of outputs, and explode on unfamiliar rows.
         """
         low, high = m.clamp_max(self.least - 1), m.clamp_min(self.most + 1)
-        return loc.clamp(low, high), scale.clamp_max(
-            max(1, (self.most - self.least) / 3)
-        )
+        widest = max(1, (self.most - self.least) / 3)
+        return loc.clamp(low, high), scale.clamp_max(widest)
 
     def _with_piles(self, log_probs: Tensor, targets: Tensor) -> Tensor:
         """Append each pile's log-likelihood to those of the components."""

@@ -16,11 +16,12 @@ from ._predictive import PredictiveMixture
 
 # Of a rate's standard deviation over its mean. The least is as good as a Poisson.
 _LEAST_SCALE = 0.02
+# A lower shape has a variance that a few rows cannot support.
 _LEAST_SHAPE = 0.2
+# Of the largest training count.
 _KNEE = 0.2
-# In logarithms, relative to the mean count: a rate so low that it gives only zeros.
-_NOTHING = -30.0
-_RARE = -8.0
+# In logarithms, relative to the mean count: a low rate, and one that gives only zeros.
+_RARE, _NOTHING = -8.0, -30.0
 
 
 @dataclass(frozen=True)

@@ -39,14 +39,14 @@ def resolution(y: Array) -> float:
 def find_limits(y: Array) -> tuple[float, float]:
     """Return the least and the greatest possible target; infinite if there is none."""
     values, counts = np.unique(y, return_counts=True)
-    low = 0.0 if stops_at_zero(y) else -math.inf
+    low = 0.0 if _stops_at_zero(y) else -math.inf
     return (
-        float(values[0]) if is_pile(counts) else low,
-        float(values[-1]) if len(values) > 2 and is_pile(counts[::-1]) else math.inf,
+        float(values[0]) if _is_pile(counts) else low,
+        float(values[-1]) if len(values) > 2 and _is_pile(counts[::-1]) else math.inf,
     )
 
 
-def is_pile(counts: Array) -> bool:
+def _is_pile(counts: Array) -> bool:
     """Tell whether the first of some sorted values has the rows of a limit."""
     if len(counts) < 2:
         return False
@@ -58,7 +58,7 @@ def is_pile(counts: Array) -> bool:
     return bool(counts[0] >= max(enough, _MIN_PILE_RATIO * usual))
 
 
-def stops_at_zero(y: Array) -> bool:
+def _stops_at_zero(y: Array) -> bool:
     """Tell whether the lack of negative targets is more than chance."""
     centre, scale = centre_and_scale(y)
     if y.min() < 0 or not scale:

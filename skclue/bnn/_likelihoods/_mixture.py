@@ -1,4 +1,4 @@
-"""Likelihoods of measurements: mixtures of normals, on a plain or a log scale."""
+"""The likelihood of measurements: a mixture of normals."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from torch import Tensor
 from ..._typing import Array
 from ._base import standard_units
 from ._components import ComponentLikelihood, append
-from ._distributions import HALF_LOG_2PI, LogNormal, Normal, grow
+from ._distributions import HALF_LOG_2PI, Normal
 from ._marginal import find_limits, resolution
 from ._predictive import PredictiveMixture
 from ._sharpening import measure_sharpness
@@ -22,10 +22,6 @@ _MIN_SCALE = 1e-3
 _PILE_SCALE, _PILE_DEPTH = 1e-3, 1.0
 # In scales. A tail any further out would underflow in single precision.
 _MAX_DEPTH = 10.0
-# Relative to the knee: where zero is put on a log scale.
-_AS_GOOD_AS_ZERO = 1e-30
-# Of the largest training target: where the log scale turns linear.
-_KNEE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -47,10 +43,8 @@ class NormalMixture(ComponentLikelihood):
     def fit(cls, y: Array) -> Self:
         (centre, unit), (low, high) = standard_units(y), find_limits(y)
         piled = [limit for limit in (low, high) if np.any(y == limit)]
-        extent = _extent(
-            (y - centre) / unit, (low - centre) / unit, (high - centre) / unit
-        )
-        return cls(centre, unit, *extent, low, high, piled)
+        ends = (low - centre) / unit, (high - centre) / unit
+        return cls(centre, unit, *extent((y - centre) / unit, *ends), low, high, piled)
 
     @cached_property
     def piles(self) -> list[float]:
@@ -75,18 +69,15 @@ class NormalMixture(ComponentLikelihood):
 
     def log_jacobian(self, y: Array) -> Array:
         # At a limit there is a probability, which no change of scale affects.
-        on_limit, beyond = (
-            np.isin(y, [self.low, self.high]),
-            (y < self.low) | (y > self.high),
-        )
+        on_limit = np.isin(y, [self.low, self.high])
+        beyond = (y < self.low) | (y > self.high)
         return np.select([on_limit, beyond], [0, -np.inf], self._log_slope(y))
 
     @cached_property
     def _ends(self) -> tuple[float, float]:
         """The encoded limits."""
-        return (self.low - self.centre) / self.unit, (
-            self.high - self.centre
-        ) / self.unit
+        low, high = self.encode(np.array([self.low, self.high])).tolist()
+        return low, high
 
     @cached_property
     def _reachable_piles(self) -> list[float]:
@@ -108,6 +99,7 @@ class NormalMixture(ComponentLikelihood):
         return PredictiveMixture(log_weights, self._components(loc, scale))
 
     def _components(self, loc: Tensor, scale: Tensor) -> Normal:
+        # Encoding centres the targets, so a pile's sign tells its end.
         beyond = [pile + math.copysign(_PILE_DEPTH, pile) for pile in self.piles]
         return self._distribution(
             append(loc, beyond), append(scale, [_PILE_SCALE] * len(beyond))
@@ -124,96 +116,20 @@ class NormalMixture(ComponentLikelihood):
             side, is_piled = math.copysign(1, limit), targets == limit
             depth = scores.mul(side).clamp_(-_MAX_DEPTH, _MAX_DEPTH)
             log_tail = depth.mul(0.5**0.5).erfc_().mul_(0.5).log_()
-            pull = (
-                log_tail.addcmul(depth, depth, value=0.5)
-                .add_(HALF_LOG_2PI)
-                .neg_()
-                .exp_()
-            )
+            minus_log_density = depth.square().mul_(0.5).add_(HALF_LOG_2PI)
+            pull = minus_log_density.add_(log_tail).neg_().exp_()
             log_prob = log_tail.where(is_piled, log_prob)
             by_scale = (pull * depth).where(is_piled, by_scale)
             by_loc = pull.mul_(side).where(is_piled, by_loc)
         return log_prob, by_loc / scale, by_scale.div_(scale)
 
 
-@dataclass(frozen=True)
-class Amount(NormalMixture):
-    """Three log-normals, for what is positive and skewed, and perhaps often zero."""
-
-    name = "amount"
-
-    #: The target above which the scale is linear.
-    knee: float
-    #: The mean and standard deviation of the positive targets, on that scale.
-    log_centre: float
-    log_unit: float
-
-    @classmethod
-    def fit(cls, y: Array) -> Self:
-        if y.min() < 0 or y.max() == 0:
-            raise ValueError(
-                f"likelihood='amount' needs targets that are positive or zero, but y "
-                f"runs from {y.min():g} to {y.max():g}. Use likelihood='auto'."
-            )
-        high, knee = find_limits(y)[1], float(_KNEE * y.max())
-        piled = [limit for limit in (0.0, high) if np.any(y == limit)]
-        logs = _shrink(y[y > 0] / knee)
-        centre, unit = standard_units(logs)
-        encoded = (logs - centre) / unit
-        extent = _extent(
-            encoded, -math.inf, float(encoded.max()) if high in piled else high
-        )
-        return cls(*standard_units(y), *extent, 0.0, high, piled, knee, centre, unit)
-
-    def encode(self, y: Array) -> Array:
-        return (_shrink(y / self.knee) - self.log_centre) / self.log_unit
-
-    def log_jacobian(self, y: Array) -> Array:
-        is_impossible = (y == 0) & (0 not in self.piled)
-        return np.where(is_impossible, -np.inf, super().log_jacobian(y))
-
-    @cached_property
-    def _ends(self) -> tuple[float, float]:
-        zero, high = self.encode(np.array([0, self.high])).tolist()
-        return zero if 0 in self.piled else -math.inf, high
-
-    @cached_property
-    def _reachable_piles(self) -> list[float]:
-        return [pile for pile in self.piles if pile > 0]
-
-    def _unclipped(self, encoded: Array) -> Array:
-        return self.knee * grow(encoded * self.log_unit + self.log_centre)
-
-    def _log_slope(self, y: Array) -> Array:
-        return -_shrink(y / self.knee).clip(max=0) - np.log(self.knee * self.log_unit)
-
-    def _distribution(self, loc: Tensor, scale: Tensor) -> LogNormal:
-        knee = -self.log_centre / self.log_unit
-        return LogNormal(loc, scale, *self._ends, knee, self.log_unit)
-
-    def _predictive(
-        self, log_weights: Tensor, loc: Tensor, scale: Tensor
-    ) -> PredictiveMixture:
-        centre, unit = self.centre / self.knee, self.unit / self.knee
-        return PredictiveMixture(
-            log_weights, self._components(loc, scale), centre, unit
-        )
-
-
-def _shrink(values: Array) -> Array:
-    """Undo `grow`."""
-    return np.log(values.clip(_AS_GOOD_AS_ZERO, 1)) + (values - 1).clip(min=0)
-
-
-def _extent(encoded: Array, low: float, high: float) -> tuple[float, float, float]:
+def extent(encoded: Array, low: float, high: float) -> tuple[float, float, float]:
     """Return the least scale and the range of locations, given the encoded limits."""
     inside = encoded[(low < encoded) & (encoded < high)]
     # At this scale, a density times the step between values is at most 1.
     min_scale = max(_MIN_SCALE, resolution(inside) / math.sqrt(2 * math.pi))
-    least, most, span = (
-        float(encoded.min()),
-        float(encoded.max()),
-        float(np.ptp(encoded)),
-    )
+    least, most = float(encoded.min()), float(encoded.max())
     # A pile hides what lies beyond it.
+    span = most - least
     return min_scale, least - span * (least == low), most + span * (most == high)

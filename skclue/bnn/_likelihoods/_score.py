@@ -16,15 +16,13 @@ from ._distributions import PointMass
 from ._marginal import is_whole
 from ._predictive import PredictiveMixture
 
-MAX_LEVELS = 32
+_MAX_LEVELS = 32
 # So many levels beyond either end of the training range remain possible.
 _MARGIN = 3
 # In levels. At this width, the bump can put nearly everything on one of them.
 _MIN_WIDTH = 0.2
-_LEVEL_GAIN = 1.5
-_LOC_GAIN = 1.0
-_WIDTH_GAIN = 0.2
-_UNSEEN_START = -5.0
+_PEAK, _WIDTH = Output(gain=1.0, strays=0.4), Output(gain=0.2)
+_SEEN_LEVEL, _UNSEEN_LEVEL = Output(gain=1.5), Output(gain=1.5, start=-5.0)
 
 
 @dataclass(frozen=True)
@@ -44,10 +42,10 @@ class Score(NumericLikelihood):
     @classmethod
     def fit(cls, y: Array) -> Self:
         low, high = y.min(), y.max()
-        if not is_whole(y) or high - low >= MAX_LEVELS:
+        if not is_whole(y) or high - low >= _MAX_LEVELS:
             raise ValueError(
                 "likelihood='score' needs whole numbers that span at most "
-                f"{MAX_LEVELS} levels. Use likelihood='auto'."
+                f"{_MAX_LEVELS} levels. Use likelihood='auto'."
             )
         first = max(low - _MARGIN, 0 if low >= 0 else -np.inf)
         seen = np.isin(np.arange(first, high + _MARGIN + 1), y)
@@ -56,11 +54,8 @@ class Score(NumericLikelihood):
 
     @property
     def outputs(self) -> list[Output]:
-        return [
-            Output(gain=_LOC_GAIN, strays=0.4),
-            Output(gain=_WIDTH_GAIN),
-            *(Output(_LEVEL_GAIN, start=0 if s else _UNSEEN_START) for s in self.seen),
-        ]
+        levels = [_SEEN_LEVEL if is_seen else _UNSEEN_LEVEL for is_seen in self.seen]
+        return [_PEAK, _WIDTH, *levels]
 
     def encode(self, y: Array) -> Array:
         return y - self.first
@@ -83,29 +78,25 @@ class Score(NumericLikelihood):
         # Faint levels would give denormals.
         by_level = log_probs.clamp_min_(-30).exp_().scatter_(-2, chosen, own.expm1())
         pulls = (by_level * scores).mul_(self.unit / width)
-        by_width = (pulls * scores).sum(-2, keepdim=True) * outputs.mT[
-            ..., 1:2, :
-        ].sigmoid()
+        widening = outputs.mT[..., 1:2, :].sigmoid()
+        by_width = (pulls * scores).sum(-2, keepdim=True) * widening
         slopes = [pulls.sum(-2, keepdim=True), by_width, by_level]
         return -own.squeeze(-2), torch.cat(slopes, dim=-2).mT
 
     def pool(self, outputs: Tensor) -> PredictiveMixture:
-        log_probs = self._log_probs(outputs)[0].logsumexp(1) - math.log(
-            outputs.shape[1]
-        )
-        levels = PointMass(self._levels(outputs).expand(1, -1, outputs.shape[2]))
+        _, n_draws, n_rows, _ = outputs.shape
+        log_probs = self._log_probs(outputs)[0].logsumexp(1) - math.log(n_draws)
+        levels = PointMass(self._levels(outputs).expand(1, -1, n_rows))
         return PredictiveMixture(log_probs, levels, self.centre - self.first, self.unit)
 
     def _levels(self, like: Tensor) -> Tensor:
-        return torch.arange(len(self.seen), dtype=like.dtype, device=like.device)[
-            :, None
-        ]
+        levels = torch.arange(len(self.seen), dtype=like.dtype, device=like.device)
+        return levels[:, None]
 
     def _log_probs(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return (..., levels, n), the levels' standard scores, and the width."""
-        loc, raw_width, corrections = outputs.mT.contiguous().tensor_split(
-            [1, 2], dim=-2
-        )
+        by_output = outputs.mT.contiguous()
+        loc, raw_width, corrections = by_output.tensor_split([1, 2], dim=-2)
         width = softplus(raw_width) * self.unit + _MIN_WIDTH
         peak = loc * self.unit + (self.centre - self.first)
         scores = (self._levels(outputs) - peak) / width
