@@ -38,6 +38,7 @@ def read_table(arguments):
         sep=arguments.sep,
         decimal=arguments.decimal,
         encoding=arguments.encoding,
+        skipinitialspace=True,  # So a cell of spaces is missing.
     ).dropna(how="all")
     for name in [arguments.target, *arguments.drop]:
         if name not in table:

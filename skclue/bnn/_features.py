@@ -5,9 +5,14 @@ logarithmic in the tails. The other is a few ramps, with which a small network c
 follow thresholds and spikes. Categories and pixels enter as they are.
 """
 
+import copy
+import math
+from typing import Self
+
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from .._typing import Array, State
 from ._ramps import place_ramps
@@ -18,8 +23,10 @@ _KNEE = 4.5
 _MAX_INPUT = 6.0
 # How far beyond the training range, in logarithms, the smooth input goes on.
 _REACH = 1.0
-# In standard deviations: the longest ramp that is a cliff, and the width of its hill.
-_CLIFF, _HILL = 0.05, 0.25
+# In knees: the width over which a ramp's slope is blurred.
+_BLUR = 0.07
+# In such widths: a shorter ramp is a cliff.
+_CLIFF = 0.25
 # The least radius of a void, in standard deviations and in the column's usual radii.
 _MIN_VOID, _VOID_RATIO, _MIN_VALUES_BESIDE_A_VOID = 0.15, 15, 8
 _VOID_WEIGHT = 2.0
@@ -37,6 +44,9 @@ class Features:
         self.median, self.knee, self.least, self.most, self.centre, self.scale = smooth
         self.void_middles, self.void_radii = voids
         self.starts, self.lengths, self.means, self.heights = ramps
+        self.cliff = _CLIFF
+        owners = np.searchsorted(state["entries"], state["sources"])
+        self._blur = _BLUR * torch.tensor(state["smooth"][1, owners], device=device)
 
     def __call__(self, rows: Tensor) -> Tensor:
         """Map (..., entries) to (..., entries + ramps)."""
@@ -46,10 +56,18 @@ class Features:
         ramps = (beyond / self.lengths).clamp(0, 1)
         if rows.requires_grad:
             # A cliff has no slope to follow, so a search is given that of a hill.
-            hill = (beyond / _HILL).sigmoid()
-            smoothed = ramps.detach() + (hill - hill.detach())
-            ramps = smoothed.where(self.lengths < _CLIFF, ramps)
+            blur = self._blur
+            hills = softplus(beyond / blur) - softplus((beyond - self.lengths) / blur)
+            hills = hills * (blur / self.lengths)
+            blurred = ramps.detach() + (hills - hills.detach())
+            ramps = blurred.where(self.lengths < self.cliff * blur, ramps)
         return torch.cat([inputs, (ramps - self.means) * self.heights], dim=-1)
+
+    def blurred(self) -> Self:
+        """Give every ramp a hill's slope, which shows trends rather than wiggles."""
+        features = copy.copy(self)
+        features.cliff = math.inf
+        return features
 
     def ignorance(self, rows: Tensor) -> Tensor:
         """Return the squared distance beyond the training range, or into its voids."""

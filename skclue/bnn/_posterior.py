@@ -84,7 +84,11 @@ class Posterior(Generic[P]):
         values, gradient = _join(chunks, both).tensor_split([-rows.shape[1]], dim=1)
         return values, gradient
 
-    def thinned(self, most: int) -> Self:
+    def coarse(self, most: int) -> Self:
+        """Approximate for a search: at most so many samples, and blurred slopes."""
+        return replace(self._thinned(most), features=self.features.blurred())
+
+    def _thinned(self, most: int) -> Self:
         """Keep at most so many samples, evenly spread over the chains and over time."""
         kept = spread_evenly(len(self.strays))[:most]
         weights, strays = (
@@ -111,7 +115,7 @@ class Posterior(Generic[P]):
 
     @cached_property
     def _for_gaps(self) -> Self:
-        return self.thinned(self.n_for_gaps)
+        return self._thinned(self.n_for_gaps)
 
 
 def spread_evenly(n_samples: int) -> list[int]:

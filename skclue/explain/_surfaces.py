@@ -47,7 +47,7 @@ class NetworkSurface:
         return slope
 
     def coarse(self) -> Self:
-        posterior = self.posterior.thinned(_N_COARSE_SAMPLES[self.aim.kind])
+        posterior = self.posterior.coarse(_N_COARSE_SAMPLES[self.aim.kind])
         return replace(self, posterior=posterior)
 
     def _appraise(self, origins: Tensor, mixture: Predictive, chunk: Tensor) -> Tensor:

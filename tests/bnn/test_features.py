@@ -60,7 +60,7 @@ def test_a_step_has_a_slope_from_afar():
     heights = features(rows)[:, step]
     heights.sum().backward()
     assert heights.diff().item() == pytest.approx(1)
-    assert torch.all(rows.grad > 0.5)
+    assert torch.all(rows.grad > 0.3)
 
 
 def test_ignorance_is_zero_among_the_rows_and_grows_away_from_them():

@@ -6,6 +6,7 @@ for each new format, and never change an old file.
 
 import gzip
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,15 @@ def make_specimens():
         "vae": vae.set_params(two_level=True).fit(X),
         "vaeac": vaeac.fit(X),
     }
+    for name, target in {
+        "amount": np.exp(y.clip(upper=7) - 5) * (y > 4.5),
+        "count": np.exp(y - 6).round().clip(upper=30),
+        "score": y.round(),
+    }.items():
+        model = helpers.quick_regressor(likelihood=name, **SMALL)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*slips or codes")
+            specimens[name] = model.fit(X.replace({"age": {X["age"][0]: -999}}), target)
     explanation = specimens["dense"].explain(rows(), keep_paths=True)
     summariser = CLUESummariser(random_state=0).fit(explanation)
     return specimens | {
@@ -67,6 +77,9 @@ def behaviour(item):
         names = ["predict_samples", "predict_proba", "encode", "score_samples"]
         names += ["transform"] * hasattr(item, "explain")
         parts = [getattr(item, name)(rows()) for name in names if hasattr(item, name)]
+    if getattr(item, "likelihood_", "gaussian") != "gaussian":
+        unfamiliar = rows().assign(age=-999, debt=50)
+        parts += [item.predict_quantiles(X, [0.1, 0.9]) for X in (rows(), unfamiliar)]
     return np.concatenate([np.ravel(part) for part in parts])
 
 

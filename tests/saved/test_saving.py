@@ -10,12 +10,14 @@ import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.base import BaseEstimator
 
 import skclue
 from skclue import _saving
 
-from .specimens import FOLDER, behaviour, make_specimens
+from ..helpers import customers
+from .specimens import FOLDER, behaviour, make_specimens, rows
 
 PUBLIC = {getattr(skclue, name) for name in skclue.__all__}
 
@@ -36,6 +38,18 @@ def test_files_of_every_format_still_load_and_work(version):
         assert_allclose(
             behaviour(pickle.loads(data)), expected, 1e-6, 1e-9, err_msg=name
         )
+
+
+def test_a_regressor_of_format_1_stays_gaussian_and_can_be_fitted_again():
+    saved = pickle.loads(gzip.decompress((FOLDER / "format_1.pickle.gz").read_bytes()))
+    model = pickle.loads(saved["regressor"][0])
+    assert model.likelihood_ == model.get_params()["likelihood"] == "gaussian"
+    mixture = stats.norm(*model.predict_samples(rows(), return_std=True))
+    median = model.predict_quantiles(rows(), [0.5])[:, 0]
+    assert_allclose(mixture.cdf(median).mean(axis=0), 0.5)
+
+    explainer = pickle.loads(saved["sparse"][0]).fit(*customers(80))
+    assert explainer.estimator_.likelihood_ == "gaussian"
 
 
 def test_every_public_class_is_a_specimen(specimens):
