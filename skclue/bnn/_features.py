@@ -27,6 +27,7 @@ _REACH = 1.0
 _BLUR = 0.07
 # In such widths: a shorter ramp is a cliff.
 _CLIFF = 0.25
+_ON_A_KNOT = 1e-9
 # The least radius of a void, in standard deviations and in the column's usual radii.
 _MIN_VOID, _VOID_RATIO, _MIN_VALUES_BESIDE_A_VOID = 0.15, 15, 8
 _VOID_WEIGHT = 2.0
@@ -55,12 +56,8 @@ class Features:
         beyond = rows[..., self.sources] - self.starts
         ramps = (beyond / self.lengths).clamp(0, 1)
         if rows.requires_grad:
-            # A cliff has no slope to follow, so a search is given that of a hill.
-            blur = self._blur
-            hills = softplus(beyond / blur) - softplus((beyond - self.lengths) / blur)
-            hills = hills * (blur / self.lengths)
-            blurred = ramps.detach() + (hills - hills.detach())
-            ramps = blurred.where(self.lengths < self.cliff * blur, ramps)
+            guides = self._guides(beyond)
+            ramps = ramps.detach() + (guides - guides.detach())
         return torch.cat([inputs, (ramps - self.means) * self.heights], dim=-1)
 
     def blurred(self) -> Self:
@@ -75,6 +72,19 @@ class Features:
         beyond = (compressed - compressed.clamp(self.least, self.most)).abs()
         within = self.void_radii - (rows[..., self.entries] - self.void_middles).abs()
         return (beyond + _VOID_WEIGHT * within.relu()).square().sum(-1)
+
+    def _guides(self, beyond: Tensor) -> Tensor:
+        """Return stand-ins for the ramps, with the slopes that a search is given."""
+        # Many cells lie on a knot, where the slope is the mean of those on both sides.
+        rises = beyond / self.lengths
+        ramps = (
+            (rises - _ON_A_KNOT).clamp(0, 1) + (rises + _ON_A_KNOT).clamp(0, 1)
+        ) / 2
+        # A cliff has no slope to follow, so it gets that of a hill.
+        blur = self._blur
+        hills = softplus(beyond / blur) - softplus((beyond - self.lengths) / blur)
+        is_cliff = self.lengths < self.cliff * blur
+        return (hills * (blur / self.lengths)).where(is_cliff, ramps)
 
     def _compress(self, rows: Tensor) -> Tensor:
         return ((rows[..., self.entries] - self.median) / self.knee).asinh()

@@ -1,5 +1,7 @@
 """Chains that blow up or stop too soon are never passed off as sound."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -13,6 +15,8 @@ from skclue.bnn._diagnostics import late_gain
 from ..helpers import INFERENCE_METHODS, numbers, quick_classifier, quick_regressor
 
 X, Y = numbers()
+# The losses and errors that count as sound below are those of one normal.
+quick_gaussian = partial(quick_regressor, likelihood="gaussian")
 
 
 class BlowUp(Callback):
@@ -34,7 +38,7 @@ class BlowUp(Callback):
 
 @pytest.mark.parametrize("inference", INFERENCE_METHODS)
 def test_diagnostics_of_a_sound_fit(inference):
-    model = quick_regressor(
+    model = quick_gaussian(
         inference=inference, n_steps=450, n_chains=3, n_posterior_samples=60
     )
     diagnostics = model.fit(X, Y).diagnostics_
@@ -48,7 +52,7 @@ def test_diagnostics_of_a_sound_fit(inference):
 
 def test_longer_chains_mix_better():
     short, long = (
-        quick_regressor(n_steps=n, n_posterior_samples=100).fit(X, Y).diagnostics_
+        quick_gaussian(n_steps=n, n_posterior_samples=100).fit(X, Y).diagnostics_
         for n in (100, 4000)
     )
     assert long["r_hat"] < 1.1 < 1.5 < short["r_hat"]
@@ -59,8 +63,8 @@ def test_longer_chains_mix_better():
 @pytest.mark.parametrize("factor", [-100, np.nan])
 @pytest.mark.parametrize("inference", INFERENCE_METHODS)
 def test_a_chain_that_blows_up_is_recovered(inference, factor, epoch):
-    sound = quick_regressor(inference=inference, n_steps=500).fit(X, Y)
-    model = quick_regressor(
+    sound = quick_gaussian(inference=inference, n_steps=500).fit(X, Y)
+    model = quick_gaussian(
         inference=inference, n_steps=500, callbacks=[BlowUp(factor, [epoch])]
     )
     with pytest.warns(ConvergenceWarning, match="1 of 4 chains became unstable"):
