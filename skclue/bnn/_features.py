@@ -6,7 +6,6 @@ follow thresholds and spikes. Categories and pixels enter as they are.
 """
 
 import copy
-import math
 from typing import Self
 
 import numpy as np
@@ -25,8 +24,6 @@ _MAX_INPUT = 6.0
 _REACH = 1.0
 # In knees: the width over which a ramp's slope is blurred.
 _BLUR = 0.07
-# In such widths: a shorter ramp is a cliff.
-_CLIFF = 0.25
 _ON_A_KNOT = 1e-9
 # The least radius of a void, in standard deviations and in the column's usual radii.
 _MIN_VOID, _VOID_RATIO, _MIN_VALUES_BESIDE_A_VOID = 0.15, 15, 8
@@ -45,7 +42,7 @@ class Features:
         self.median, self.knee, self.least, self.most, self.centre, self.scale = smooth
         self.void_middles, self.void_radii = voids
         self.starts, self.lengths, self.means, self.heights = ramps
-        self.cliff = _CLIFF
+        self._is_blurred = False
         owners = np.searchsorted(state["entries"], state["sources"])
         self._blur = _BLUR * torch.tensor(state["smooth"][1, owners], device=device)
 
@@ -63,7 +60,7 @@ class Features:
     def blurred(self) -> Self:
         """Give every ramp a hill's slope, which shows trends rather than wiggles."""
         features = copy.copy(self)
-        features.cliff = math.inf
+        features._is_blurred = True
         return features
 
     def ignorance(self, rows: Tensor) -> Tensor:
@@ -75,16 +72,14 @@ class Features:
 
     def _guides(self, beyond: Tensor) -> Tensor:
         """Return stand-ins for the ramps, with the slopes that a search is given."""
+        if self._is_blurred:
+            # A step has no slope to follow, so each ramp gets that of a hill.
+            blur = self._blur
+            hills = softplus(beyond / blur) - softplus((beyond - self.lengths) / blur)
+            return hills * (blur / self.lengths)
         # Many cells lie on a knot, where the slope is the mean of those on both sides.
         rises = beyond / self.lengths
-        ramps = (
-            (rises - _ON_A_KNOT).clamp(0, 1) + (rises + _ON_A_KNOT).clamp(0, 1)
-        ) / 2
-        # A cliff has no slope to follow, so it gets that of a hill.
-        blur = self._blur
-        hills = softplus(beyond / blur) - softplus((beyond - self.lengths) / blur)
-        is_cliff = self.lengths < self.cliff * blur
-        return (hills * (blur / self.lengths)).where(is_cliff, ramps)
+        return ((rises - _ON_A_KNOT).clamp(0, 1) + (rises + _ON_A_KNOT).clamp(0, 1)) / 2
 
     def _compress(self, rows: Tensor) -> Tensor:
         return ((rows[..., self.entries] - self.median) / self.knee).asinh()
