@@ -22,7 +22,7 @@ _KNEE = 4.5
 _MAX_INPUT = 6.0
 # How far beyond the training range, in logarithms, the smooth input goes on.
 _REACH = 1.0
-# In knees: the width over which a ramp's slope is blurred.
+# In knees: the width over which a ramp is blurred.
 _BLUR = 0.07
 _ON_A_KNOT = 1e-9
 # The least radius of a void, in standard deviations and in the column's usual radii.
@@ -50,15 +50,11 @@ class Features:
         """Map (..., entries) to (..., entries + ramps)."""
         smooth = self._compress(rows).clamp(self.least - _REACH, self.most + _REACH)
         inputs = rows.index_copy(-1, self.entries, (smooth - self.centre) / self.scale)
-        beyond = rows[..., self.sources] - self.starts
-        ramps = (beyond / self.lengths).clamp(0, 1)
-        if rows.requires_grad:
-            guides = self._guides(beyond)
-            ramps = ramps.detach() + (guides - guides.detach())
+        ramps = self._rises(rows[..., self.sources] - self.starts)
         return torch.cat([inputs, (ramps - self.means) * self.heights], dim=-1)
 
     def blurred(self) -> Self:
-        """Give every ramp a hill's slope, which shows trends rather than wiggles."""
+        """Round off the ramps, so that steps have slopes and wiggles earn nothing."""
         features = copy.copy(self)
         features._is_blurred = True
         return features
@@ -70,16 +66,18 @@ class Features:
         within = self.void_radii - (rows[..., self.entries] - self.void_middles).abs()
         return (beyond + _VOID_WEIGHT * within.relu()).square().sum(-1)
 
-    def _guides(self, beyond: Tensor) -> Tensor:
-        """Return stand-ins for the ramps, with the slopes that a search is given."""
+    def _rises(self, beyond: Tensor) -> Tensor:
+        """Return how far up each ramp a cell is, given how far beyond its start."""
         if self._is_blurred:
-            # A step has no slope to follow, so each ramp gets that of a hill.
             blur = self._blur
             hills = softplus(beyond / blur) - softplus((beyond - self.lengths) / blur)
             return hills * (blur / self.lengths)
-        # Many cells lie on a knot, where the slope is the mean of those on both sides.
         rises = beyond / self.lengths
-        return ((rises - _ON_A_KNOT).clamp(0, 1) + (rises + _ON_A_KNOT).clamp(0, 1)) / 2
+        if not rises.requires_grad:
+            return rises.clamp(0, 1)
+        # Many cells lie on a knot, where the slope is the mean of those on both sides.
+        both = (rises - _ON_A_KNOT).clamp(0, 1) + (rises + _ON_A_KNOT).clamp(0, 1)
+        return rises.detach().clamp(0, 1) + (both - both.detach()) / 2
 
     def _compress(self, rows: Tensor) -> Tensor:
         return ((rows[..., self.entries] - self.median) / self.knee).asinh()

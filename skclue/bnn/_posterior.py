@@ -85,7 +85,7 @@ class Posterior(Generic[P]):
         return values, gradient
 
     def coarse(self, most: int) -> Self:
-        """Approximate for a search: at most so many samples, and blurred slopes."""
+        """Approximate for a search: at most so many samples, and blurred ramps."""
         return replace(self._thinned(most), features=self.features.blurred())
 
     def _thinned(self, most: int) -> Self:

@@ -57,8 +57,8 @@ def test_a_step_has_a_slope_from_afar():
     features = features_of(NOISE, (NOISE > 0.3) + 0.1 * NOISE[::-1])
     step = 1 + features.lengths.argmin()
     rows = torch.tensor([[0.1], [0.5]], dtype=torch.float64, requires_grad=True)
-    heights = features.blurred()(rows)[:, step]
-    heights.sum().backward()
+    features.blurred()(rows)[:, step].sum().backward()
+    heights = features(rows)[:, step]
     assert heights.diff().item() == pytest.approx(1)
     assert torch.all(rows.grad > 0.3)
 

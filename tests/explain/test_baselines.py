@@ -47,12 +47,12 @@ def sensitivity(network):
 
 def slopes(network, rows, kind):
     """Central differences, per standard deviation."""
-    steps = 1e-5 * np.diag(X.std(axis=0))
+    steps = 1e-7 * np.diag(X.std(axis=0))
     up, down = (
         [getattr(network.predict_uncertainty(rows + sign * s), kind) for s in steps]
         for sign in (1, -1)
     )
-    return np.subtract(up, down).T / 2e-5
+    return np.subtract(up, down).T / 2e-7
 
 
 @both
