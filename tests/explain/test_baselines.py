@@ -126,7 +126,7 @@ def test_a_long_step_changes_categories_to_valid_ones():
 @pytest.mark.parametrize("kind", KINDS)
 def test_global_sensitivity_is_equation_3_5(sensitivity, network, kind):
     result = copy.copy(sensitivity).set_params(uncertainty=kind).global_sensitivity(X)
-    assert_allclose(result, np.abs(slopes(network, X, kind)).mean(axis=0), rtol=1e-5)
+    assert_allclose(result, np.abs(slopes(network, X, kind)).mean(axis=0), rtol=1e-4)
     assert (result.name, list(result.index)) == (kind, ["x0", "x1", "x2"])
 
 

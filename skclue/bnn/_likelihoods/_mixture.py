@@ -18,6 +18,8 @@ from ._sharpening import measure_sharpness
 
 # In standard deviations of the encoded target. It bounds the gradient without noise.
 _MIN_SCALE = 1e-3
+# With fewer, a component could close in on a handful of rows, so it is kept wider.
+_ENOUGH_ROWS = 200
 # A pile is a component this narrow, which lies this far beyond its limit.
 _PILE_SCALE, _PILE_DEPTH = 1e-3, 1.0
 # In scales. A tail any further out would underflow in single precision.
@@ -128,7 +130,8 @@ def extent(encoded: Array, low: float, high: float) -> tuple[float, float, float
     """Return the least scale and the range of locations, given the encoded limits."""
     inside = encoded[(low < encoded) & (encoded < high)]
     # At this scale, a density times the step between values is at most 1.
-    min_scale = max(_MIN_SCALE, resolution(inside) / math.sqrt(2 * math.pi))
+    floor = _MIN_SCALE * max(1, _ENOUGH_ROWS / len(encoded)) ** 2
+    min_scale = max(floor, resolution(inside) / math.sqrt(2 * math.pi))
     least, most = float(encoded.min()), float(encoded.max())
     # A pile hides what lies beyond it.
     span = most - least
