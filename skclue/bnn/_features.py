@@ -23,7 +23,7 @@ _MAX_INPUT = 6.0
 # How far beyond the training range, in logarithms, the smooth input goes on.
 _REACH = 1.0
 # In knees: the width over which a ramp is blurred.
-_BLUR = 0.07
+_BLUR = 0.085
 _ON_A_KNOT = 1e-9
 # The least radius of a void, in standard deviations and in the column's usual radii.
 _MIN_VOID, _VOID_RATIO, _MIN_VALUES_BESIDE_A_VOID = 0.15, 15, 8
