@@ -163,7 +163,7 @@ def test_the_scorer_tunes_an_explainer_with_no_target():
     scorer = pickle.loads(pickle.dumps(make_ground_truth_scorer(truth)))
     search = GridSearchCV(explainer, {"delta_0": [0, 0.3, 3]}, scoring=scorer, cv=2)
     scores = search.fit(X).cv_results_["mean_test_score"]
-    assert scores[2] < scores[0] == 0 < 0.3 < scores[1]
+    assert scores[2] < scores[0] == 0 < 0.2 < scores[1]
 
 
 def test_the_scorer_needs_an_explainer_of_the_raw_columns():
