@@ -76,8 +76,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
     @abstractmethod
     def _learn_target(
         self, rows: Array, target: Target, rng: np.random.Generator
-    ) -> tuple[Array, Target]:
-        """Choose the likelihood, and return the rows and targets to train on."""
+    ) -> Array:
+        """Choose the likelihood, and return the positions of the rows to train on."""
 
     @abstractmethod
     def _signal(self, target: Target) -> Array:
@@ -111,8 +111,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
             rng = numpy_generator(self.random_state)
             schema, encoded = self._learn_table(X)
             target = read_target(y, len(encoded), type(self).__name__)
-            encoded, target = self._learn_target(encoded, target, rng)
-            plan, hidden = self._plan(len(encoded)), self._hidden_widths()
+            sound = self._learn_target(encoded, target, rng)
+            plan, hidden = self._plan(len(sound)), self._hidden_widths()
             outputs = self._likelihood.outputs
 
             rows = torch.tensor(encoded, device=device)
@@ -122,6 +122,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
                 encoded, schema.measurements, self._signal(target)
             )
             features = Features(self._features_state, device)
+            # Only now, since a column may vary in no rows but those that are left out.
+            rows, target = rows[sound], target.take(sound)
             inputs = features(gaps.training_inputs(rows)).float()
             targets = torch.tensor(self._encode_target(target), device=device)
             targets = targets.float() if targets.is_floating_point() else targets

@@ -160,9 +160,9 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[ClassProbabilities]):
 
     def _learn_target(
         self, rows: Array, target: Target, rng: np.random.Generator
-    ) -> tuple[Array, Target]:
+    ) -> Array:
         self.classes_ = target.classes()
-        return rows, target
+        return np.arange(len(rows))
 
     def _signal(self, target: Target) -> Array:
         positions = self._encode_target(target)

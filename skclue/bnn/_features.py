@@ -42,9 +42,7 @@ class Features:
         self.median, self.knee, self.least, self.most, self.centre, self.scale = smooth
         self.void_middles, self.void_radii = voids
         self.starts, self.lengths, self.means, self.heights = ramps
-        self._is_blurred = False
-        owners = np.searchsorted(state["entries"], state["sources"])
-        self._blur = _BLUR * torch.tensor(state["smooth"][1, owners], device=device)
+        self._blur: Tensor | None = None
 
     def __call__(self, rows: Tensor) -> Tensor:
         """Map (..., entries) to (..., entries + ramps)."""
@@ -56,7 +54,8 @@ class Features:
     def blurred(self) -> Self:
         """Round off the ramps, so that steps have slopes and wiggles earn nothing."""
         features = copy.copy(self)
-        features._is_blurred = True
+        owners = torch.searchsorted(self.entries, self.sources)
+        features._blur = _BLUR * self.knee[owners]
         return features
 
     def ignorance(self, rows: Tensor) -> Tensor:
@@ -68,8 +67,7 @@ class Features:
 
     def _rises(self, beyond: Tensor) -> Tensor:
         """Return how far up each ramp a cell is, given how far beyond its start."""
-        if self._is_blurred:
-            blur = self._blur
+        if (blur := self._blur) is not None:
             hills = softplus(beyond / blur) - softplus((beyond - self.lengths) / blur)
             return hills * (blur / self.lengths)
         rises = beyond / self.lengths

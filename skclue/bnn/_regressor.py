@@ -247,16 +247,14 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
 
     def _learn_target(
         self, rows: Array, target: Target, rng: np.random.Generator
-    ) -> tuple[Array, Target]:
+    ) -> Array:
         check_option("likelihood", self.likelihood, ["auto", *LIKELIHOODS])
-        is_sound = target.sound_rows()
-        rows, target = rows[is_sound], target.take(is_sound)
-        likelihood = fit_likelihood(self.likelihood, rows, target.numbers(), rng)
-        self._likelihood_state, self.likelihood_ = (
-            likelihood.to_state(),
-            likelihood.name,
-        )
-        return rows, target
+        sound = np.flatnonzero(target.sound_rows())
+        y = target.numbers()[sound]
+        likelihood = fit_likelihood(self.likelihood, rows[sound], y, rng)
+        self._likelihood_state = likelihood.to_state()
+        self.likelihood_ = likelihood.name
+        return sound
 
     def _signal(self, target: Target) -> Array:
         return stats.rankdata(target.numbers())[:, None]

@@ -114,3 +114,12 @@ def test_a_rarely_bright_pixel_is_not_wild():
     X[0, 0] = 255
     schema = Schema.infer(as_table(X), image_shape=(2, 2))
     assert schema.pixel_range[1] == 255
+
+
+def test_a_column_may_vary_only_where_the_target_is_wild():
+    X, y = customers(200)
+    X["flag"], X["rare"], y[:1] = 0.0, np.nan, 9_999_999
+    X.loc[0, ["flag", "rare"]] = 1.0
+    with pytest.warns(UserWarning, match="y has values that look like slips"):
+        model = quick_regressor(n_steps=300).fit(X, y)
+    assert model.score(X[1:], y[1:]) > 0.5
