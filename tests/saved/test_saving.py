@@ -1,5 +1,6 @@
 import gzip
 import inspect
+import io
 import pickle
 import pickletools
 import subprocess
@@ -20,6 +21,16 @@ from ..helpers import customers
 from .specimens import FOLDER, behaviour, make_specimens, rows
 
 PUBLIC = {getattr(skclue, name) for name in skclue.__all__}
+VERSIONS = range(1, _saving.current_format() + 1)
+#: A saved explainer holds a twin of each of these specimens.
+NETWORK_WITHIN = {
+    "sparse": "regressor",
+    "dense": "classifier",
+    "ufido": "regressor",
+    "sensitivity": "regressor",
+}
+#: What the migrations have put elsewhere. The predictions depend on it.
+MOVED = {"_skclue_format", "_centre", "_uncertainty_unit"}
 
 
 @pytest.fixture(scope="module")
@@ -27,21 +38,72 @@ def specimens():
     return make_specimens()
 
 
-@pytest.mark.parametrize("version", range(1, _saving.current_format() + 1))
-def test_files_of_every_format_still_load_and_work(version):
+def read_file(version):
+    """Return each specimen's pickle, and what it gave when it was saved."""
     saved = pickle.loads(
         gzip.decompress((FOLDER / f"format_{version}.pickle.gz").read_bytes())
     )
     if pd.__version__.startswith("2."):  # It cannot read the frames of pandas 3.
         del saved["explanation"], saved["summary"]
+    return saved
+
+
+class Stored:
+    """The state of one of skclue's objects, just as the file has it."""
+
+    def __setstate__(self, state):
+        self.state = state
+
+
+class StateReader(pickle.Unpickler):
+    def find_class(self, module, name):
+        is_ours = module.startswith("skclue")
+        return Stored if is_ours else super().find_class(module, name)
+
+
+def assert_holds(loaded, stored):
+    if isinstance(stored, Stored):
+        assert_holds(loaded.__getstate__(), stored.state)
+    elif isinstance(stored, dict):
+        for key in stored.keys() - MOVED:
+            assert_holds(loaded[key], stored[key])
+    elif isinstance(stored, list | tuple):
+        for pair in zip(loaded, stored, strict=True):
+            assert_holds(*pair)
+    elif isinstance(stored, pd.DataFrame):
+        pd.testing.assert_frame_equal(loaded, stored)
+    else:
+        assert_array_equal(loaded, stored, strict=True)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_files_of_every_format_open_whole(version):
+    for data, _ in read_file(version).values():
+        assert_holds(pickle.loads(data), StateReader(io.BytesIO(data)).load())
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_files_of_every_format_predict_as_they_did(version):
+    saved = read_file(version)
     for name, (data, expected) in saved.items():
-        assert_allclose(
-            behaviour(pickle.loads(data)), expected, 1e-6, 1e-9, err_msg=name
-        )
+        item = pickle.loads(data)
+        if name in NETWORK_WITHIN:  # Searches may improve, so theirs is not pinned.
+            item, expected = item.estimator_, saved[NETWORK_WITHIN[name]][1]
+        assert_allclose(behaviour(item), expected, 1e-6, 1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("name", NETWORK_WITHIN)
+def test_explainers_of_every_format_still_explain(version, name):
+    explainer = pickle.loads(read_file(version)[name][0]).set_params(min_drop=0.01)
+    explanation = explainer.explain(rows())
+    assert explanation.changed.any()
+    after = explainer.estimator_.predict_uncertainty(explanation.counterfactuals)
+    assert_allclose(explanation.uncertainty_after.total, after.total)
 
 
 def test_a_regressor_of_format_1_stays_gaussian_and_can_be_fitted_again():
-    saved = pickle.loads(gzip.decompress((FOLDER / "format_1.pickle.gz").read_bytes()))
+    saved = read_file(1)
     model = pickle.loads(saved["regressor"][0])
     assert model.likelihood_ == model.get_params()["likelihood"] == "gaussian"
     mixture = stats.norm(*model.predict_samples(rows(), return_std=True))
