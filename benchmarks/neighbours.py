@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from skclue.explain._base import Explainer
+from skclue.explain import Explainer
 
 CONFIDENT_SHARE = 0.2
 
@@ -19,12 +19,12 @@ class Lookup:
     candidates: np.ndarray
     limit: float
 
-    def run(self, surface, query):
+    def run(self, objective, batch):
         """Return the counterfactuals, and no trace."""
-        rows, candidates = query.rows, query.rows.new_tensor(self.candidates)
+        rows, candidates = batch.rows, batch.rows.new_tensor(self.candidates)
         nearest = candidates[torch.cdist(rows, candidates, p=1).argmin(1)]
-        is_unsure = surface.read(rows, query.positions).uncertainty > self.limit
-        return nearest.where(query.free & is_unsure[:, None], rows), None
+        is_unsure = objective.evaluate(rows, batch.positions).uncertainty > self.limit
+        return nearest.where(batch.free & is_unsure[:, None], rows), None
 
 
 class NeighbourExplainer(Explainer):

@@ -78,3 +78,8 @@ class TableEstimator(Versioned, BaseEstimator):
     def _run_device(self) -> torch.device:
         """The device on which a fitted estimator works."""
         return resolve_device(self.device, fall_back=True)
+
+
+def fitted_schema(estimator: TableEstimator) -> Schema:
+    """Return what an estimator has learnt of its table's columns."""
+    return estimator._schema

@@ -12,11 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ._models import flatten
 from ._typing import Array, TableLike
-from .explain import Explanation
-from .explain._base import Explainer
-from .explain._model import flatten
-from .explain._score import column_weight, trade_off_score
+from .explain import Explainer, Explanation, column_weight, details_of, trade_off_score
 
 __all__ = ["ground_truth_report", "ground_truth_score", "make_ground_truth_scorer"]
 
@@ -239,7 +237,7 @@ def _score(explanation: Explanation, before: _Verdict, after: _Verdict) -> float
         old,
         new,
         explanation.delta,
-        column_weight(explanation._schema),
+        column_weight(details_of(explanation).schema),
         average=_root_mean_square if in_squares else np.mean,
     )
 

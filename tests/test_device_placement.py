@@ -8,6 +8,13 @@ import numpy as np
 import pytest
 import torch
 
+from skclue._models._network import NetworkFunction
+from skclue._search._batch import SearchBatch
+from skclue._search._dense import DenseSearch
+from skclue._search._descent import Descent
+from skclue._search._gradient_step import GradientStep
+from skclue._search._masking import MaskSearch
+from skclue._search._objective import Goal, Objective
 from skclue._table import Layout, Schema, as_table
 from skclue._training import endless_batches
 from skclue.bnn._inference import METHODS, Problem
@@ -15,13 +22,6 @@ from skclue.bnn._likelihoods import LIKELIHOODS, Categorical
 from skclue.bnn._plan import Plan
 from skclue.bnn._posterior import Chunk, Posterior
 from skclue.bnn._prior import Prior
-from skclue.explain._aim import Aim
-from skclue.explain._dense import DenseSearch
-from skclue.explain._gradient_step import GradientStep
-from skclue.explain._masking import MaskSearch
-from skclue.explain._query import Query
-from skclue.explain._search import Descent
-from skclue.explain._surfaces import NetworkSurface
 from skclue.generative._autoencoder import Shape
 from skclue.generative._fitting import AutoencoderLearner
 from skclue.generative._likelihood import RowLikelihood
@@ -126,9 +126,11 @@ def test_prediction_and_search_steps(make, monkeypatch):
         GradientStep(0.1),
         MaskSearch(vae, 0.5, 0.3, zeros(2, 1, vae.layout.n_columns).double()),
     ]:
-        aim = Aim("total", rows[:, 0], rows[:, :n_locations], rows[:, 0], 1.0)
-        query = Query(vae.layout, rows, positions, rows == 0, rows, rows)
-        found, _ = search.run(NetworkSurface(posterior, aim), query)
+        goal = Goal(rows[:, 0], rows[:, :n_locations], rows[:, 0], 1.0)
+        batch = SearchBatch(vae.layout, rows, positions, rows == 0, rows, rows)
+        found, _ = search.run(
+            Objective(NetworkFunction(posterior, "total"), goal), batch
+        )
         assert (found.device, found.shape) == (META, rows.shape)
 
 

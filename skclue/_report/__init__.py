@@ -1,6 +1,5 @@
-"""HTML, drawn from results."""
+"""The report: one HTML page, drawn from results."""
 
 from ._page import write_report
-from ._templates import render_cards
 
-__all__ = ["render_cards", "write_report"]
+__all__ = ["write_report"]

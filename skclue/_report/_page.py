@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from .._display import group_card, remedy, template_environment
 from .._typing import Array
-from ..explain import Explanation
-from ..summary import CLUESummariser, Summary
-from ..summary._cards import remedy
-from ._templates import render
+from ..explain import Explanation, cards_of, details_of
+from ..summary import CLUESummariser, Summary, groups_of
 
 _N_GROUPS, _N_ROWS, _N_BINS, _MAX_LINES = 6, 10, 24, 12
 
@@ -59,32 +58,31 @@ def write_report(
         raise ValueError("The explanation has no rows to report on.")
     if summary is None:
         summary = CLUESummariser(random_state=0).fit(explanation).summarise(explanation)
-    _replace_file(Path(path), render("report.html", **_contents(explanation, summary)))
+    template = template_environment(__package__).get_template("report.html")
+    _replace_file(Path(path), template.render(_contents(explanation, summary)))
 
 
 def _contents(e: Explanation, summary: Summary) -> dict[str, Any]:
-    amounts = getattr(e.uncertainty_before, e.kind)
-    aleatoric, epistemic = map(np.sum, e._additive_parts)
-    groups = summary._groups[:_N_GROUPS]
+    amounts, details = getattr(e.uncertainty_before, e.kind), details_of(e)
+    aleatoric, epistemic = map(np.sum, details.additive_parts)
+    groups = groups_of(summary[:_N_GROUPS])
     worst = e[np.argsort(-amounts, kind="stable")[:_N_ROWS]]
     return {
         "kind": e.kind,
         "n_rows": len(e),
         "n_classes": None if e.classes is None else len(e.classes),
         "most_entropy": None if e.classes is None else np.log(len(e.classes)),
-        "is_image": e._schema.image_shape is not None,
-        "is_sparse": e._is_sparse,
+        "is_image": details.schema.image_shape is not None,
+        "is_sparse": details.is_sparse,
         "median": float(np.median(amounts)),
         "high": float(np.quantile(amounts, 0.9)),
-        "explained": e._explained.mean(),
-        "removed": e._drop.sum() / (amounts.sum() or 1),
+        "explained": np.mean(e.status == "explained"),
+        "removed": details.drop.sum() / (amounts.sum() or 1),
         "epistemic": epistemic / (aleatoric + epistemic or 1),
         "histogram": _histogram(amounts),
         "summary": summary,
-        "causes": list(
-            zip(groups, map(remedy, groups), summary._cards(_N_GROUPS), strict=True)
-        ),
-        "rows": [card.cut_to(_MAX_LINES) for card in worst._cards(None, None)],
+        "causes": [(group, remedy(group), group_card(group)) for group in groups],
+        "rows": [card.cut_to(_MAX_LINES) for card in cards_of(worst)],
     }
 
 

@@ -67,9 +67,7 @@ def infer_columns(
             columns.append(_numeric(name, cells, whole[j], are_pixels))
             continue
         positions, distinct = factorise(name, cells)
-        if table.has_category_dtype(
-            j
-        ):  # Its levels may be anything, such as intervals.
+        if table.has_category_dtype(j):  # Its levels may be anything, even intervals.
             columns.append(_categorical(name, distinct))
             continue
         check_usable(name, distinct)

@@ -1,12 +1,30 @@
-"""polars DataFrames as tables. Imported only when one is met."""
+"""polars DataFrames as tables."""
+
+from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
 from .._typing import Array, State
 from ._container import Edit, Table, wider_dtype
+
+
+class _OnDemand:
+    """Stands for polars, which is optional, and loads it at first use."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # Tools that scan modules ask for these.
+            raise AttributeError(name)
+        return getattr(import_module("polars"), name)
+
+
+if TYPE_CHECKING:
+    import polars as pl
+else:
+    pl = _OnDemand()
 
 
 class PolarsTable(Table):

@@ -13,15 +13,12 @@ from ._container import Table
 from ._names import listing
 from ._numpy import NumpyTable
 from ._pandas import PandasTable
+from ._polars import PolarsTable
 
 
 def table_class(library: str) -> type[Table]:
     """Return the class that handles a library's tables."""
-    if library == "polars":
-        from ._polars import PolarsTable
-
-        return PolarsTable
-    return PandasTable if library == "pandas" else NumpyTable
+    return {"pandas": PandasTable, "polars": PolarsTable}.get(library, NumpyTable)
 
 
 def wrap(X: TableLike) -> Table:
@@ -31,7 +28,7 @@ def wrap(X: TableLike) -> Table:
     if isinstance(X, pd.DataFrame):
         return PandasTable(X)
     if polars and isinstance(X, polars.DataFrame):
-        return table_class("polars")(X)
+        return PolarsTable(X)
     if polars and isinstance(X, polars.LazyFrame):
         raise TypeError("X is a polars LazyFrame. Pass X.collect().")
     if isinstance(X, pd.Series):

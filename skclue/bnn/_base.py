@@ -69,6 +69,11 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         """What the networks' outputs mean."""
 
     @property
+    def _centre(self) -> float:
+        """The likelihood's zero, in the user's units."""
+        return 0.0
+
+    @property
     def _uncertainty_unit(self) -> float:
         """One unit of the likelihood's uncertainty, in the user's units."""
         return 1.0

@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from .._base import TableEstimator
+from .._base import TableEstimator, fitted_schema
+from .._models import Step, flatten
 from .._table import Table, declared_categorical, quietly
 from .._training import numpy_generator
 from .._typing import Array, ColumnSpec, ImageShape, TableLike
-from ..generative._imputer import Imputer
-from ._model import Step, flatten
+from ..generative import Imputer
 
 
 def raw_steps(estimator: Any) -> Iterator[Step]:
@@ -40,8 +40,8 @@ def column_settings(
     for step in chain.from_iterable(map(raw_steps, parts)):
         part = step.estimator
         if step.is_frozen:
-            part._schema.check_columns(table, type(part).__name__)
-            categorical |= part._schema.categorical
+            fitted_schema(part).check_columns(table, type(part).__name__)
+            categorical |= fitted_schema(part).categorical
         else:
             categorical |= declared_categorical(part.categorical_features, table)
         whole = part.integer_features if _is_auto(whole) else whole

@@ -9,7 +9,9 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin, is_classifier
 from sklearn.utils import Tags
 
 from .._base import TableEstimator
+from .._models import Model, NetworkModel, probe
 from .._parameters import check_n_jobs, check_option, check_real
+from .._search import CellBounds, Constraints, Search
 from .._table import (
     TASKS,
     Schema,
@@ -25,15 +27,11 @@ from .._typing import Array, ColumnSpec, TableLike
 from .._uncertainty import KINDS
 from ..bnn import BayesianMLPClassifier, BayesianMLPRegressor
 from . import _assembly as assembly
-from ._cases import Cases
-from ._constraints import Constraints, Room
 from ._explanation import Explanation
-from ._interfaces import Search
-from ._model import Model
-from ._outcome import Outcome, Snapshot, training_references
-from ._probing import probe
+from ._rows import ExplainedRows
 from ._running import Runner
 from ._score import column_weight, trade_off_score
+from ._snapshot import Snapshot, training_references
 
 _MAX_ROWS_RANKED = 5000
 
@@ -93,7 +91,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             estimator = self._choose_estimator(y, table.n_rows)
             estimator = assembly.inherit(estimator, self, table, declared, shape)
             self.estimator_ = assembly.fit_once(estimator, table.native, y, self.memory)
-            model = Model.of(self.estimator_)
+            model = self._model
             self._ignored: list[int] = []
             self._flat: list[tuple[int, str]] = []
             with quietly():
@@ -105,7 +103,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                         schema = Schema.infer(table, declared, whole, shape)
                 self._movable_columns(schema)
                 self._references = training_references(
-                    Outcome.of(model, table.thin(_MAX_ROWS_RANKED)),
+                    model.predict(table.thin(_MAX_ROWS_RANKED)),
                     schema.read(table),
                     schema.categorical,
                 )
@@ -133,10 +131,13 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         Explanation
             The counterfactuals, with the model's verdict before and after.
         """
-        cases = self._cases(*self._read_table(X))
-        room, targets = self._room(cases), cases.find_class(target_class)
-        search = self._make_search(cases.schema, self._run_device)
-        return self._solve(search, cases, room, targets, keep_paths=keep_paths)
+        given = self._explained_rows(*self._read_table(X))
+        bounds, targets = (
+            self._cell_bounds(given),
+            given.find_class(target_class),
+        )
+        search = self._make_search(given.schema, self._run_device)
+        return self._solve(search, given, bounds, targets, keep_paths=keep_paths)
 
     def transform(self, X: TableLike) -> Array:
         """Return each row's change, as `Explanation.delta`.
@@ -195,8 +196,12 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             getattr(explanation.uncertainty_before, explanation.kind),
             getattr(explanation.uncertainty_after, explanation.kind),
             explanation.delta,
-            column_weight(explanation._schema),
+            column_weight(self._schema),
         )
+
+    @property
+    def _model(self) -> Model:
+        return NetworkModel.of(self.estimator_)
 
     def _parts(self) -> list[Any]:
         """Return the estimators given as parameters, or None for a default one."""
@@ -213,7 +218,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                 return (
                     BayesianMLPRegressor() if is_regression else BayesianMLPClassifier()
                 )
-        network = Model.of(self.estimator).network
+        network = NetworkModel.of(self.estimator).network
         if task == ("regression" if is_classifier(network) else "classification"):
             raise ValueError(
                 f"task={task!r} contradicts the estimator, a {type(network).__name__}. "
@@ -248,22 +253,26 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
     def _constraints(self, schema: Schema) -> Constraints:
         return Constraints.parse(schema)
 
-    def _cases(self, schema: Schema, table: Table, values: Array) -> Cases:
+    def _explained_rows(
+        self, schema: Schema, table: Table, values: Array
+    ) -> ExplainedRows:
         self._check_settings(schema)
-        model, references = Model.of(self.estimator_), self._references
-        before = Snapshot.of(Outcome.of(model, table.native), values, references)
+        model, references = self._model, self._references
+        before = Snapshot.of(model.predict(table.native), values, references)
         names = self.get_feature_names_out()
-        return Cases(model, self.uncertainty, schema, table, before, references, names)
+        return ExplainedRows(
+            model, self.uncertainty, schema, table, before, references, names
+        )
 
-    def _room(self, cases: Cases) -> Room:
-        movable = self._movable_columns(cases.schema)
-        return self._constraints(cases.schema).room(cases.table, cases.values, movable)
+    def _cell_bounds(self, given: ExplainedRows) -> CellBounds:
+        movable = self._movable_columns(given.schema)
+        return self._constraints(given.schema).apply(given.table, given.values, movable)
 
     def _solve(
         self,
         search: Search,
-        cases: Cases,
-        room: Room,
+        given: ExplainedRows,
+        bounds: CellBounds,
         targets: Array | None = None,
         *,
         keep_paths: bool = False,
@@ -272,8 +281,8 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         runner = Runner(
             search, self._run_device, self._prediction_weight, self._clips, keep_paths
         )
-        new, paths = runner.run(cases, room, targets, self.n_jobs, self.verbose)
-        explanation = cases.conclude(
+        new, paths = runner.run(given, bounds, targets, self.n_jobs, self.verbose)
+        explanation = given.conclude(
             new, self.min_drop, targets, sparse=self._is_sparse
         )
         return replace(explanation, paths=paths if keep_paths else None)
@@ -291,3 +300,8 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
     def _clips(self) -> bool:
         """Whether new numbers are kept within the training range."""
         return True
+
+
+def model_of(explainer: Explainer) -> Model:
+    """Return the model that a fitted explainer explains, for the rest of skclue."""
+    return explainer._model

@@ -8,20 +8,25 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._models import unfreeze
 from .._parameters import check_count, check_option, check_real
+from .._search import (
+    Constraints,
+    DenseSearch,
+    Descent,
+    Exemplars,
+    Preferences,
+    Search,
+    SparseSearch,
+)
 from .._table import Schema, Table, quietly
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ..generative import VAEImputer
-from ._constraints import Constraints
-from ._dense import DenseSearch
 from ._diversity import alternatives, choose
+from ._exemplars import collect_exemplars
 from ._explanation import Explanation
 from ._generative import GenerativeExplainer
-from ._interfaces import Search
-from ._model import Model, unfreeze
 from ._score import column_weight
-from ._search import Descent
-from ._sparse import Exemplars, SparseSearch, Terms, collect_exemplars
 
 _DEFAULT_LAMBDAS = {"sparse": 0.6, "dense": 5.0}
 
@@ -217,23 +222,26 @@ class CLUEExplainer(GenerativeExplainer):
         """
         n_wanted = check_count("n_counterfactuals", n_counterfactuals)
         radius = None if radius is None else check_real("radius", radius)
-        cases, device = self._cases(*self._read_table(X)), self._run_device
+        given, device = self._explained_rows(*self._read_table(X)), self._run_device
         solve = partial(
-            self._solve, self._make_search(cases.schema, device, radius), cases
+            self._solve, self._make_search(given.schema, device, radius), given
         )
         pool = list(
             alternatives(
-                solve, self._room(cases), n_wanted, other_classes=not self.lambda_y
+                solve,
+                self._cell_bounds(given),
+                n_wanted,
+                other_classes=not self.lambda_y,
             )
         )
-        eligible = np.array([e._explained for e in pool])
+        eligible = np.array([e.status == "explained" for e in pool])
         if radius is not None:
             # The dense search limits the code that it decodes, not that of the result.
             eligible &= [self._latent_distances(e) <= radius for e in pool]
 
         explanations = []
         for k, (found, exists) in enumerate(choose(pool, eligible, n_wanted)):
-            explanation = cases.conclude(found, self.min_drop, sparse=self._is_sparse)
+            explanation = given.conclude(found, self.min_drop, sparse=self._is_sparse)
             status = np.where(exists | (k == 0), explanation.status, "no_alternative")
             explanations.append(replace(explanation, status=status))
         return explanations
@@ -261,7 +269,7 @@ class CLUEExplainer(GenerativeExplainer):
 
     def _fit_search(self, table: Table, schema: Schema) -> Schema:
         schema = super()._fit_search(table, schema)
-        model, imputer = Model.of(self.estimator_), unfreeze(self.generator_)
+        model, imputer = self._model, unfreeze(self.generator_)
         self._exemplars = collect_exemplars(table, schema, model, imputer)
         return schema
 
@@ -291,11 +299,11 @@ class CLUEExplainer(GenerativeExplainer):
         lambda_0, descent = self._search_settings()
         if not self._is_sparse:
             return DenseSearch(self._generator(device), lambda_0, descent, radius)
-        terms = Terms(
+        preferences = Preferences(
             lambda_0 * column_weight(schema),
             self.max_changes or len(schema.columns),
             self.min_drop,
             radius,
         )
         exemplars = Exemplars.from_state(self._exemplars, self.uncertainty, device)
-        return SparseSearch(self._generator(device), exemplars, terms)
+        return SparseSearch(self._generator(device), exemplars, preferences)

@@ -4,31 +4,31 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from .._search import CellBounds
 from .._typing import Array
-from ._constraints import Room
 from ._explanation import Explanation
 from ._score import column_weight
 
-#: Searches within a room, perhaps for a class per row.
-Solver = Callable[[Room, Array | None], Explanation]
+#: Searches within some bounds, perhaps for a class per row.
+Solver = Callable[[CellBounds, Array | None], Explanation]
 
 
 def alternatives(
-    solve: Solver, room: Room, n_wanted: int, *, other_classes: bool
+    solve: Solver, bounds: CellBounds, n_wanted: int, *, other_classes: bool
 ) -> Iterator[Explanation]:
     """Search again without each leading change in turn, and for the other classes."""
-    first = latest = solve(room, None)
+    first = latest = solve(bounds, None)
     yield first
-    narrowed = room
+    narrowed = bounds
     for _ in range(n_wanted - 1):
-        is_leader = np.arange(room.free.shape[1]) == _leaders(latest)[:, None]
-        narrowed = narrowed.without(is_leader | ~latest._explained[:, None])
+        is_leader = np.arange(bounds.free.shape[1]) == _leaders(latest)[:, None]
+        narrowed = narrowed.without(is_leader | (latest.status != "explained")[:, None])
         yield (latest := solve(narrowed, None))
     if other_classes and first.proba_after is not None:
         reached = first.proba_after == first.proba_after.max(axis=1, keepdims=True)
         ranking = np.argsort(np.where(reached, 1, -np.array(first.proba_before)))
         for targets in ranking.T[:-1][: n_wanted - 1]:
-            yield solve(room, targets)
+            yield solve(bounds, targets)
 
 
 def choose(
@@ -41,7 +41,7 @@ def choose(
     """
     rows, first = np.arange(eligible.shape[1]), pool[0]
     losses = np.where(eligible, [_losses(e) for e in pool], np.inf)
-    values = np.array([e._after.values for e in pool])
+    values = np.array([e._details.after.values for e in pool])
     changed = np.array([e.changed for e in pool])
     leaders = np.array([_leaders(e) for e in pool])
     classes = np.zeros_like(eligible, dtype=int)
@@ -50,7 +50,10 @@ def choose(
     for _ in range(n_wanted):
         best = losses.argmin(axis=0), rows
         exists = np.isfinite(losses[best])
-        yield np.where(exists[:, None], values[best], first._before.values), exists
+        yield (
+            np.where(exists[:, None], values[best], first._details.before.values),
+            exists,
+        )
         is_alike = np.all(changed == changed[best], axis=2) | (leaders == leaders[best])
         losses[is_alike & (classes == classes[best])] = np.inf
 
@@ -63,6 +66,6 @@ def _leaders(explanation: Explanation) -> Array:
 def _losses(explanation: Explanation) -> Array:
     """Return one minus the score that each row would get alone."""
     before = getattr(explanation.uncertainty_before, explanation.kind)
-    remaining = 1 - explanation._drop / np.where(before > 0, before, 1)
+    remaining = 1 - explanation._details.drop / np.where(before > 0, before, 1)
     moved = np.abs(explanation.delta).sum(axis=1)
-    return np.hypot(remaining, moved * column_weight(explanation._schema))
+    return np.hypot(remaining, moved * column_weight(explanation._details.schema))

@@ -1,7 +1,7 @@
 """The result of `explain`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,27 +9,27 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from .._display import (
+    Card,
+    RowFacts,
+    plot_changes,
+    plot_pictures,
+    render_cards,
+    render_text,
+    row_card,
+)
 from .._saving import Versioned
-from .._table import Schema, wrap
+from .._table import wrap
 from .._typing import Array, State, TableLike
 from .._uncertainty import Uncertainty
-from ._cards import Card, make_card
-from ._model import Model
-from ._outcome import Snapshot
+from ._details import Details
 from ._shares import compute_shares
-from ._text import render_text
+from ._snapshot import Snapshot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MIN_SHIFT = 15.0
 _MAX_ROWS, _MAX_LINES, _MAX_PICTURES = 5, 20, 10
-_PRIVATE_PARTS: dict[str, Any] = {
-    "_schema": Schema,
-    "_model": Model,
-    "_before": Snapshot,
-    "_after": Snapshot,
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,72 +82,46 @@ class Explanation(Versioned):
     delta: Array
     delta_names: Array
     paths: list[Bunch] | None
-    _schema: Schema
-    _model: Model
-    _is_sparse: bool
-    #: Index labels, or the positions that the rows had in the explained table.
-    _rows: pd.Index
-    _before: Snapshot
-    _after: Snapshot
+    _details: Details
 
     @property
     def uncertainty_before(self) -> Uncertainty:
         """The uncertainty about the original rows."""
-        return self._before.outcome.uncertainty
+        return self._details.before.outcome.uncertainty
 
     @property
     def uncertainty_after(self) -> Uncertainty:
         """The uncertainty about the counterfactuals."""
-        return self._after.outcome.uncertainty
+        return self._details.after.outcome.uncertainty
 
     @property
     def prediction_before(self) -> Array:
         """The predictions for the original rows."""
-        return self._before.outcome.prediction
+        return self._details.before.outcome.prediction
 
     @property
     def prediction_after(self) -> Array:
         """The predictions for the counterfactuals."""
-        return self._after.outcome.prediction
+        return self._details.after.outcome.prediction
 
     @property
     def proba_before(self) -> Array | None:
         """The class probabilities of the original rows."""
-        return self._before.outcome.proba
+        return self._details.before.outcome.proba
 
     @property
     def proba_after(self) -> Array | None:
         """The class probabilities of the counterfactuals."""
-        return self._after.outcome.proba
+        return self._details.after.outcome.proba
 
     @property
     def distance(self) -> Array:
         """The mean change per column, in standard deviations."""
         return np.abs(self.delta).sum(axis=1) / self.changed.shape[1]
 
-    @property
-    def _explained(self) -> Array:
-        return self.status == "explained"
-
-    @property
-    def _drop(self) -> Array:
-        before = getattr(self.uncertainty_before, self.kind)
-        return before - getattr(self.uncertainty_after, self.kind)
-
-    @property
-    def _additive_parts(self) -> tuple[Array, Array]:
-        """The aleatoric and epistemic entropies before, or else the variances."""
-        before, power = self.uncertainty_before, 2 if self.classes is None else 1
-        return before.aleatoric**power, before.epistemic**power
-
-    @property
-    def _min_shift(self) -> float:
-        """The percentile points by which a change must move to matter."""
-        return 0.0 if self._is_sparse else _MIN_SHIFT
-
     @cached_property
     def _shares(self) -> Array:
-        return compute_shares(self)
+        return compute_shares(self._details, self.original, self.changed)
 
     def __len__(self) -> int:
         return len(self.status)
@@ -172,9 +146,7 @@ class Explanation(Versioned):
             status=self.status[rows],
             changed=self.changed[rows],
             delta=self.delta[rows],
-            _rows=self._rows[rows],
-            _before=self._before.take(rows),
-            _after=self._after.take(rows),
+            _details=self._details.take(rows),
         )
 
     def to_frame(self, *, shares: bool = True) -> pd.DataFrame:
@@ -200,19 +172,19 @@ class Explanation(Versioned):
 
         def cells(snapshot: Snapshot) -> Array:
             table = np.empty(self.changed.shape, dtype=object)
-            for j, column in enumerate(self._schema.columns):
+            for j, column in enumerate(self._details.schema.columns):
                 table[:, j] = column.cells(snapshot.values[:, j])
-            has_labels = self._schema.categorical.any()
+            has_labels = self._details.schema.categorical.any()
             return table[rows, columns].astype(object if has_labels else float)
 
         return pd.DataFrame(
             {
-                "row": self._rows[rows],
-                "feature": [self._schema.names[j] for j in columns],
-                "value": cells(self._before),
-                "new_value": cells(self._after),
-                "percentile": self._before.value_percentiles[rows, columns],
-                "new_percentile": self._after.value_percentiles[rows, columns],
+                "row": self._details.labels[rows],
+                "feature": [self._details.schema.names[j] for j in columns],
+                "value": cells(self._details.before),
+                "new_value": cells(self._details.after),
+                "percentile": self._details.before.value_percentiles[rows, columns],
+                "new_percentile": self._details.after.value_percentiles[rows, columns],
                 "share": self._shares[rows, columns] if shares else np.nan,
             }
         )
@@ -236,7 +208,7 @@ class Explanation(Versioned):
         str
             A small table per row.
         """
-        cards = self._cards(min_shift, max_rows)
+        cards = cards_of(self[:max_rows], min_shift)
         return render_text(cards, n_omitted=len(self) - len(cards))
 
     def plot(
@@ -259,36 +231,58 @@ class Explanation(Versioned):
         matplotlib.axes.Axes
             What was drawn on.
         """
-        from ..plot._changes import plot_changes, plot_pictures
-
-        if self._schema.image_shape is not None and len(self):
-            return plot_pictures(self._cards(None, _MAX_PICTURES), ax)
+        if self._details.schema.image_shape is not None and len(self):
+            return plot_pictures(cards_of(self[:_MAX_PICTURES]), ax)
         if len(self) != 1:
             raise ValueError(
                 f"plot draws one row, but this explanation has {len(self)}. Pick one, "
                 "as in explanation[0].plot()."
             )
-        return plot_changes(self._cards(min_shift, 1)[0], ax)
+        return plot_changes(cards_of(self, min_shift)[0], ax)
 
     def __repr__(self) -> str:
         return self.to_string()
 
     def _repr_html_(self) -> str:
-        from .._report import render_cards
-
-        cards = [card.cut_to(_MAX_LINES) for card in self._cards(None, _MAX_ROWS)]
+        cards = [card.cut_to(_MAX_LINES) for card in cards_of(self[:_MAX_ROWS])]
         return render_cards(cards, n_omitted=len(self) - len(cards))
 
-    def _cards(self, min_shift: float | None, max_rows: int | None) -> list[Card]:
-        min_shift = self._min_shift if min_shift is None else min_shift
-        shown = self[:max_rows]
-        return [make_card(shown, i, min_shift) for i in range(len(shown))]
-
     def _to_state(self) -> State:
-        state = {field.name: getattr(self, field.name) for field in fields(self)}
-        return state | {name: state[name].to_state() for name in _PRIVATE_PARTS}
+        public = {key: value for key, value in vars(self).items() if key[0] != "_"}
+        return public | self._details.to_state()
 
     def _from_state(self, state: State) -> State:
-        return state | {
-            k: part.from_state(state[k]) for k, part in _PRIVATE_PARTS.items()
-        }
+        public = {key: value for key, value in state.items() if key[0] != "_"}
+        return public | {"_details": Details.from_state(state)}
+
+
+def details_of(explanation: Explanation) -> Details:
+    """Return what an explanation rests on, for the rest of skclue."""
+    return explanation._details
+
+
+def cards_of(explanation: Explanation, min_shift: float | None = None) -> list[Card]:
+    """Describe each row; ``min_shift`` is as in `Explanation.to_string`."""
+    e, details = explanation, explanation._details
+    aleatoric, epistemic = details.additive_parts
+    # Pixels get no shares, which would take long.
+    shares = (
+        np.full(e.changed.shape, np.nan) if details.schema.image_shape else e._shares
+    )
+    rows = (
+        RowFacts(
+            details.labels[i],
+            e.status[i],
+            e.kind,
+            e.classes,
+            details.schema,
+            details.before.row(i),
+            details.after.row(i),
+            (aleatoric[i], epistemic[i]),
+            e.changed[i],
+            shares[i],
+        )
+        for i in range(len(e))
+    )
+    min_shift = details.min_shift if min_shift is None else min_shift
+    return [row_card(row, min_shift) for row in rows]

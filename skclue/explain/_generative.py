@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._base import fitted_schema
+from .._models import unfreeze
+from .._search import Generator
 from .._table import Schema, Table, listing
-from .._training import gradients_enabled
-from ..generative._imputer import Imputer
+from ..generative import Imputer, fitted_autoencoder
 from . import _assembly as assembly
 from ._base import Explainer
-from ._interfaces import Generator
-from ._model import unfreeze
 
 
 class GenerativeExplainer(Explainer):
@@ -41,7 +41,7 @@ class GenerativeExplainer(Explainer):
         )
         self.generator_ = assembly.fit_once(generator, table.native, None, self.memory)
 
-        theirs = unfreeze(self.generator_)._schema
+        theirs = fitted_schema(unfreeze(self.generator_))
         if (clashes := np.flatnonzero(schema.categorical != theirs.categorical)).size:
             names = listing(schema.names[j] for j in clashes)
             raise ValueError(
@@ -57,6 +57,4 @@ class GenerativeExplainer(Explainer):
         return schema.with_encoding_of(theirs)
 
     def _generator(self, device: torch.device) -> Generator:
-        # Weights made in a caller's inference mode could pass no gradient back.
-        with gradients_enabled():
-            return unfreeze(self.generator_)._network(device)
+        return fitted_autoencoder(unfreeze(self.generator_), device)

@@ -11,11 +11,10 @@ from joblib import effective_n_jobs
 from sklearn.utils import Bunch
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._search import CellBounds, Search, Trace
 from .._training import chunk_rows, gradients_enabled, progress_bar
 from .._typing import Array
-from ._cases import Cases
-from ._constraints import Room
-from ._interfaces import Search, Trace
+from ._rows import ExplainedRows
 
 # About what a generator and a trace hold for each row that a search tries.
 _ELEMENTS_PER_ROW = 1024
@@ -35,20 +34,20 @@ class Runner:
 
     def run(
         self,
-        cases: Cases,
-        room: Room,
+        given: ExplainedRows,
+        bounds: CellBounds,
         targets: Array | None,
         n_jobs: int | None,
         verbose: bool,
     ) -> tuple[Array, list[Bunch]]:
         """Return the rows' new values, and their paths if these are kept."""
-        found, paths = cases.values.copy(), list[Bunch]()
-        pending = np.flatnonzero(room.free.any(axis=1) | self.keep_paths)
+        found, paths = given.values.copy(), list[Bunch]()
+        pending = np.flatnonzero(bounds.free.any(axis=1) | self.keep_paths)
         if not len(pending):
             return found, paths
         n_workers = min(effective_n_jobs(n_jobs), len(pending))
         n_rounds = math.ceil(
-            len(pending) / (n_workers * _CHUNKS_PER_SHARD * self._chunk_size(cases))
+            len(pending) / (n_workers * _CHUNKS_PER_SHARD * self._chunk_size(given))
         )
         shards = np.array_split(pending, n_workers * n_rounds)
         # Dask sends a large argument to just one worker, and cannot recover it if that
@@ -57,8 +56,8 @@ class Runner:
             delayed(
                 partial(
                     self._run_shard,
-                    cases.take(rows),
-                    room.take(rows),
+                    given.take(rows),
+                    bounds.take(rows),
                     None if targets is None else targets[rows],
                 )
             )()
@@ -73,27 +72,36 @@ class Runner:
                 bar.update(len(rows))
         return found, paths
 
-    def _chunk_size(self, cases: Cases) -> int:
-        width = max(len(cases.schema.owners), _ELEMENTS_PER_ROW)
+    def _chunk_size(self, given: ExplainedRows) -> int:
+        width = max(len(given.schema.owners), _ELEMENTS_PER_ROW)
         return chunk_rows(self.search.n_draws * width, self.device)
 
     def _run_shard(
-        self, cases: Cases, room: Room, targets: Array | None
+        self, given: ExplainedRows, bounds: CellBounds, targets: Array | None
     ) -> tuple[Array, list[Bunch]]:
-        schema, values, parts, paths = cases.schema, cases.values, [], list[Bunch]()
+        schema, values, parts, paths = (
+            given.schema,
+            given.values,
+            [],
+            list[Bunch](),
+        )
         with gradients_enabled():
-            surface = cases.surface(room.free, self.device, self.lambda_y, targets)
-            query = room.query(schema, values, self.device)
-            for chunk in query.positions.split(self._chunk_size(cases)):
-                part, trace = self.search.run(surface, query[chunk])
+            objective = given.objective(
+                bounds.free, self.device, self.lambda_y, targets
+            )
+            batch = bounds.encode(schema, values, self.device)
+            for chunk in batch.positions.split(self._chunk_size(given)):
+                part, trace = self.search.run(objective, batch[chunk])
                 parts.append(part)
                 if self.keep_paths:
-                    paths += self._paths(trace(), cases.model.unit)
+                    paths += self._paths(trace(), given.model.unit)
         found = schema.decode_changes(
             torch.cat(parts).cpu().numpy(), values, clip=self.clips
         )
         # Decoding is not exact, but the user's limits are.
-        return np.where(found == values, values, found.clip(room.low, room.high)), paths
+        return np.where(
+            found == values, values, found.clip(bounds.low, bounds.high)
+        ), paths
 
     def _paths(self, trace: Trace, unit: float) -> Iterator[Bunch]:
         by_row = (tensor.cpu().numpy().swapaxes(0, 1) for tensor in trace)

@@ -9,15 +9,13 @@ import torch
 from torch import Tensor
 
 from .._parameters import check_real
+from .._search import GradientStep, unit_step
 from .._table import Layout, Schema, Table, as_table
 from .._training import gradients_enabled
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from .._uncertainty import KINDS
 from ._base import Explainer
-from ._cases import Cases
-from ._gradient_step import GradientStep, unit_step
-from ._model import Model
-from ._outcome import Outcome
+from ._rows import ExplainedRows
 
 _GRID = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1.0)
 _MAX_GRID_ROWS = 256
@@ -158,29 +156,29 @@ class SensitivityExplainer(Explainer):
             deviation, over the rows where the column is known. A category's slope is
             the mean deviation among those of its levels.
         """
-        cases = self._cases(*self._read_table(X))
-        schema, known = cases.schema, ~np.isnan(cases.values)
+        given = self._explained_rows(*self._read_table(X))
+        schema, known = given.schema, ~np.isnan(given.values)
         free = known & ~schema.constant
         layout = Layout(schema, self._run_device, torch.float64)
-        slopes = self._slopes(cases, free)
+        slopes = self._slopes(given, free)
         sizes = schema.sum_by_column(layout.centre(slopes).abs().cpu().numpy()) * free
         n_levels = np.array([column.width for column in schema.columns])
         means = sizes.sum(axis=0) / np.maximum(known.sum(axis=0) * n_levels, 1)
         return pd.Series(
-            means * cases.model.unit, index=schema.names, name=self.uncertainty
+            means * given.model.unit, index=schema.names, name=self.uncertainty
         )
 
     def _fit_search(self, table: Table, schema: Schema) -> Schema:
         sample = as_table(table.thin(_MAX_GRID_ROWS))
-        cases = self._cases(schema, sample, schema.read(sample))
-        self._best_steps = {k: self._best_step(replace(cases, kind=k)) for k in KINDS}
+        given = self._explained_rows(schema, sample, schema.read(sample))
+        self._best_steps = {k: self._best_step(replace(given, kind=k)) for k in KINDS}
         return schema
 
-    def _best_step(self, cases: Cases) -> float:
+    def _best_step(self, given: ExplainedRows) -> float:
         """Try the whole grid in one call of the estimator."""
-        schema, table, values = cases.schema, cases.table, cases.values
-        free = self._room(cases).free
-        slopes = self._slopes(cases, free)
+        schema, table, values = given.schema, given.table, given.values
+        free = self._cell_bounds(given).free
+        slopes = self._slopes(given, free)
         direction = unit_step(
             Layout(schema, slopes.device, slopes.dtype),
             slopes,
@@ -195,15 +193,15 @@ class SensitivityExplainer(Explainer):
             schema.decode(np.concatenate(moved), clip=self._clips),
             free[copies],
         )
-        left = getattr(Outcome.of(cases.model, trials).uncertainty, cases.kind)
+        left = getattr(given.model.predict(trials).uncertainty, given.kind)
         return _GRID[left.reshape(len(_GRID), -1).mean(axis=1).argmin()]
 
-    def _slopes(self, cases: Cases, free: Array) -> Tensor:
+    def _slopes(self, given: ExplainedRows, free: Array) -> Tensor:
         device = self._run_device
-        rows = torch.tensor(cases.schema.encode(cases.values), device=device)
+        rows = torch.tensor(given.schema.encode(given.values), device=device)
         positions = torch.arange(len(rows), device=device)
         with gradients_enabled():
-            return cases.surface(free, device).around(rows, positions)(rows)[1]
+            return given.objective(free, device).with_slopes(rows, positions)(rows)[1]
 
     def _search_settings(self) -> None:
         check_real("delta_0", self.delta_0, allow_zero=True, auto=0.0)
@@ -214,4 +212,4 @@ class SensitivityExplainer(Explainer):
     @property
     def _clips(self) -> bool:
         # A transformer may be undefined beyond the training range.
-        return bool(Model.of(self.estimator_).steps)
+        return bool(self._model.steps)

@@ -2,40 +2,36 @@
 
 import math
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._table import wrap
-from .._typing import Array
-from ._outcome import Outcome
-
-if TYPE_CHECKING:
-    from ._explanation import Explanation
+from .._typing import Array, TableLike
+from ._details import Details
 
 # Subsets of a row's changes that the model is asked about: all of them, up to 8.
 _N_SUBSETS = 256
 _MAX_CELLS = 2**21
 
 
-def compute_shares(explanation: "Explanation") -> Array:
+def compute_shares(details: Details, original: TableLike, changed: Array) -> Array:
     """Return a matrix like ``changed``; NaN for no change or no drop."""
-    e, table = explanation, wrap(explanation.original)
-    shares = np.full(e.changed.shape, np.nan)
-    counts = np.where(e._drop > 0, e.changed.sum(axis=1), 0)
+    table = wrap(original)
+    shares = np.full(changed.shape, np.nan)
+    counts = np.where(details.drop > 0, changed.sum(axis=1), 0)
     for count in np.unique(counts[counts > 0]):
         subsets, weights = shapley_design(int(count))
         group = np.flatnonzero(counts == count)
         size = max(1, _MAX_CELLS // (len(subsets) * table.n_columns))
         for rows in np.split(group, range(size, len(group), size)):
-            columns = np.nonzero(e.changed[rows])[1].reshape(len(rows), count)
+            columns = np.nonzero(changed[rows])[1].reshape(len(rows), count)
             copies = rows.repeat(len(subsets))
             made = np.zeros((len(copies), table.n_columns), dtype=bool)
-            made[e.changed[copies]] = np.tile(subsets, (len(rows), 1)).ravel()
-            trials = e._schema.write(
-                wrap(table.take(copies)), e._after.values[copies], made
+            made[changed[copies]] = np.tile(subsets, (len(rows), 1)).ravel()
+            trials = details.schema.write(
+                wrap(table.take(copies)), details.after.values[copies], made
             )
-            left = getattr(Outcome.of(e._model, trials).uncertainty, e.kind)
+            left = getattr(details.model.predict(trials).uncertainty, details.kind)
             effects = left.reshape(len(rows), -1) @ weights
             shares[rows[:, None], columns] = effects / effects.sum(1, keepdims=True)
     return shares

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from .._parameters import check_count, check_real
+from .._search import MaskSearch
 from .._table import Schema, Table
 from .._training import numpy_generator
 from .._typing import ColumnSpec, ImageShape, Seed
 from ..generative import VAEACImputer
 from ._generative import GenerativeExplainer
-from ._masking import MaskSearch
 
 
 class UFIDOExplainer(GenerativeExplainer):

@@ -10,7 +10,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 
 from .._parameters import check_count, check_flag, check_option
-from .._training import numpy_generator
+from .._training import gradients_enabled, numpy_generator
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ._autoencoder import Autoencoder
 from ._base import GenerativeEstimator
@@ -208,3 +208,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
                 values[incomplete] = schema.decode(filler(encoded))
             copies.append(schema.write(table, values, gaps & ~np.isnan(values)))
         return copies
+
+
+def fitted_autoencoder(imputer: Imputer, device: torch.device) -> Autoencoder:
+    """Rebuild an imputer's network on a device, for a search to follow."""
+    # Weights made in a caller's inference mode could pass no gradient back.
+    with gradients_enabled():
+        return imputer._network(device)

@@ -9,11 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
+from .._display import AFTER, BEFORE, new_axes
 from .._typing import Array, TableLike
-from ..explain import CLUEExplainer, Explanation
-from ..explain._model import Model
-from ..explain._outcome import Outcome
-from ._style import AFTER, BEFORE, new_axes
+from ..explain import CLUEExplainer, Explanation, details_of, model_of
 
 _N_GRID_POINTS = 45
 _MAX_DOTS = 1500
@@ -95,7 +93,7 @@ def plot_path(
     if explainer is not None:
         _draw_map(left, explainer, explanation.kind, plane, points)
     curve = np.column_stack([np.arange(len(points)), path.uncertainty])
-    end = -1 if explanation._is_sparse else path.loss.argmin()
+    end = -1 if details_of(explanation).is_sparse else path.loss.argmin()
     for axes, line in [(left, points), (right, curve)]:
         axes.plot(*line.T, ".-", color="black", linewidth=1)
         for k, label, colour in [
@@ -136,9 +134,7 @@ def _draw_map(
     low, high = points.min(axis=0) - 1, points.max(axis=0) + 1
     xs, ys = np.meshgrid(*np.linspace(low, high, _N_GRID_POINTS).T)
     codes = plane.origin + np.column_stack([xs.ravel(), ys.ravel()]) @ plane.directions
-    outcome = Outcome.of(
-        Model.of(explainer.estimator_), explainer.generator_.decode(codes)
-    )
+    outcome = model_of(explainer).predict(explainer.generator_.decode(codes))
     shades = getattr(outcome.uncertainty, kind).reshape(xs.shape)
     contours = ax.contourf(xs, ys, shades, 12, cmap="YlOrBr", alpha=0.75)
     ax.figure.colorbar(

@@ -9,12 +9,12 @@ from sklearn.base import is_classifier
 from sklearn.calibration import calibration_curve
 from sklearn.utils.validation import check_is_fitted
 
+from .._display import AFTER, GREY, new_axes, set_title, tick_label
+from .._models import NetworkModel, transform
 from .._table import as_table, read_target
 from .._training import STEPS_PER_EPOCH
 from .._typing import TableLike
 from .._wording import one_line
-from ..explain._model import Model
-from ._style import AFTER, GREY, new_axes, set_title, tick_label
 
 _MAX_BARS = 25
 _LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
@@ -79,9 +79,9 @@ def plot_calibration(
     matplotlib.axes.Axes
         What was drawn on.
     """
-    model = Model.of(estimator)
+    model = NetworkModel.of(estimator)
     network: Any = model.network
-    rows = model.transform(X)
+    rows = transform(model.steps, X)
     target = read_target(y, as_table(rows).n_rows, "plot_calibration")
     if is_classifier(network):
         proba = network.predict_proba(rows)
@@ -130,7 +130,7 @@ def plot_diagnostics(estimator: Any, *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
         What was drawn on.
     """
-    network = Model.of(estimator).network
+    network = NetworkModel.of(estimator).network
     check_is_fitted(network)
     health, ax = network.diagnostics_, new_axes(ax)
     steps = (np.arange(len(health["loss"])) + 1) * STEPS_PER_EPOCH

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from .._display import AFTER, GREY, new_axes
 from ..explain import Explanation
 from ..metrics import ground_truth_report
-from ._style import AFTER, GREY, new_axes
 
 
 def plot_trade_off(

@@ -1,41 +1,22 @@
 """What the rows of one group have in common."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from .._display import Change, Extent, GroupFacts
 from .._table import CategoricalColumn
 from .._typing import Array
-from ..explain import Explanation
+from ..explain import Explanation, details_of
 
 # A change is significant if this share of the group's rows make it.
 _MIN_SHARE_OF_ROWS = 1 / 3
 _MAX_CHANGES = 6
 _RANGE = (0.05, 0.95)
 _COMMON_SHARE = 0.05
-
-
-class Change(NamedTuple):
-    """A typical change of one column, among the rows that make one."""
-
-    column: int
-    #: The share of the group's rows that do.
-    frequency: float
-    value: Any
-    new_value: Any
-    percentile: float
-    new_percentile: float
-
-
-class Extent(NamedTuple):
-    """The bulk of a group's cells in one column: a range, or the common categories."""
-
-    low: float
-    high: float
-    categories: list[Any] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,17 +42,39 @@ class Group:
             label,
             positions,
             rows,
-            float(rows._drop.sum() / total) if total else 0.0,
-            [] if rows._schema.image_shape else _significant_changes(rows),
-            int(positions[np.lexsort([oddness, ~rows._explained])[0]]),
+            float(details_of(rows).drop.sum() / total) if total else 0.0,
+            [] if details_of(rows).schema.image_shape else _significant_changes(rows),
+            int(positions[np.lexsort([oddness, rows.status != "explained"])[0]]),
         )
 
-    def uncertainties(self) -> tuple[float, float]:
+    def facts(self, everything: Explanation) -> GroupFacts:
+        """Gather what is shown of a group of the rows in ``everything``."""
+        rows, details = self.rows, details_of(self.rows)
+        probabilities = None
+        if rows.proba_before is not None and rows.proba_after is not None:
+            probabilities = rows.proba_before.mean(0), rows.proba_after.mean(0)
+        return GroupFacts(
+            self.label,
+            rows.kind,
+            rows.classes,
+            details.schema,
+            self.share,
+            (details.before.values, details.after.values),
+            self._uncertainties(),
+            self._predictions(),
+            probabilities,
+            rows.changed.sum(axis=1).mean(),
+            self.changes,
+            [self.extent(change.column) for change in self.changes],
+            details_of(everything).labels[self.typical],
+        )
+
+    def _uncertainties(self) -> tuple[float, float]:
         """Return the means before and after."""
         before = getattr(self.rows.uncertainty_before, self.rows.kind).mean()
-        return float(before), float(before - self.rows._drop.mean())
+        return float(before), float(before - details_of(self.rows).drop.mean())
 
-    def predictions(self) -> tuple[Any, Any]:
+    def _predictions(self) -> tuple[Any, Any]:
         """Return the mean prediction, or the commonest class, before and after."""
         before, after = self.rows.prediction_before, self.rows.prediction_after
         if self.rows.classes is None:
@@ -80,7 +83,8 @@ class Group:
 
     def extent(self, j: int) -> Extent:
         """Say where the rows lie in column ``j``."""
-        column, values = self.rows._schema.columns[j], self.rows._before.values[:, j]
+        details = details_of(self.rows)
+        column, values = details.schema.columns[j], details.before.values[:, j]
         values = values[~np.isnan(values)]
         if isinstance(column, CategoricalColumn):
             shares = pd.Series(values).value_counts(normalize=True)
@@ -94,9 +98,10 @@ class Group:
 
 def _significant_changes(rows: Explanation) -> list[Change]:
     """List the changes that many rows make, the largest first; at least one."""
-    shifts = np.abs(rows._after.value_percentiles - rows._before.value_percentiles)
-    counted = rows.changed & ~(shifts < rows._min_shift)
-    lengths = rows._schema.sum_by_column(np.abs(rows.delta.mean(axis=0))[None])[0]
+    details = details_of(rows)
+    shifts = np.abs(details.after.value_percentiles - details.before.value_percentiles)
+    counted = rows.changed & ~(shifts < details.min_shift)
+    lengths = details.schema.sum_by_column(np.abs(rows.delta.mean(axis=0))[None])[0]
     order = np.lexsort([-rows.changed.sum(axis=0), -lengths])
     common = order[counted.mean(axis=0)[order] >= _MIN_SHARE_OF_ROWS][:_MAX_CHANGES]
     return [_typical_change(rows, j) for j in (common if len(common) else order[:1])]
@@ -104,7 +109,8 @@ def _significant_changes(rows: Explanation) -> list[Change]:
 
 def _typical_change(rows: Explanation, j: int) -> Change:
     """Take the medians of a number's commoner direction, or the commonest level."""
-    column, sides = rows._schema.columns[j], (rows._before, rows._after)
+    details = details_of(rows)
+    column, sides = details.schema.columns[j], (details.before, details.after)
     changed = rows.changed[:, j]
     pairs = np.column_stack([side.values[changed, j] for side in sides])
     if isinstance(column, CategoricalColumn):

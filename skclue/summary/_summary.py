@@ -7,13 +7,21 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
+from .._display import (
+    Change,
+    Extent,
+    GroupFacts,
+    group_card,
+    plot_group,
+    plot_shares,
+    render_cards,
+    render_text,
+    sentence,
+)
 from .._saving import Versioned
 from .._typing import Array, State
-from ..explain import Explanation
-from ..explain._cards import Card
-from ..explain._text import render_text
-from ._cards import group_card, sentence
-from ._groups import Change, Extent, Group
+from ..explain import Explanation, details_of
+from ._groups import Group
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,18 +79,17 @@ class Summary(Versioned):
         """
         names = ["group", "size", "share", "uncertainty_before", "uncertainty_after"]
         names += ["prediction_before", "prediction_after", "typical_row", "description"]
-        labels = self._explanation._rows
         lines = [
             (
                 g.label,
-                len(g.rows),
+                g.n_rows,
                 g.share,
-                *g.uncertainties(),
-                *g.predictions(),
-                labels[g.typical],
+                *g.uncertainties,
+                *g.predictions,
+                g.typical_label,
                 sentence(g),
             )
-            for g in self._groups
+            for g in groups_of(self)
         ]
         return pd.DataFrame(lines, columns=names)
 
@@ -102,7 +109,7 @@ class Summary(Versioned):
             a category, it is the commonest new one and the commonest that it
             replaces, with no percentiles.
         """
-        names = self._explanation._schema.names
+        names = details_of(self._explanation).schema.names
         lines = [
             (g.label, names[c.column], *c[1:]) for g in self._groups for c in g.changes
         ]
@@ -118,7 +125,7 @@ class Summary(Versioned):
             a number's 5th and 95th percentiles, ``low`` and ``high``, or the
             ``categories`` that at least 5% of the rows have.
         """
-        names = list(enumerate(self._explanation._schema.names))
+        names = list(enumerate(details_of(self._explanation).schema.names))
         lines = [
             (g.label, name, *g.extent(j)) for g in self._groups for j, name in names
         ]
@@ -140,29 +147,25 @@ class Summary(Versioned):
         matplotlib.axes.Axes
             What was drawn on.
         """
-        from ..plot._groups import plot_group, plot_shares
-
+        groups = groups_of(self)
         if len(self) == 1:
-            return plot_group(self._groups[0], self._explanation, ax)
-        return plot_shares(self._groups, ax)
+            return plot_group(
+                groups[0], details_of(self._explanation).before.values, ax
+            )
+        return plot_shares(groups, ax)
 
     def __repr__(self) -> str:
-        cards = self._cards(_MAX_GROUPS_SHOWN)
+        cards = [group_card(group) for group in groups_of(self[:_MAX_GROUPS_SHOWN])]
         return render_text(cards, len(self) - len(cards), self._heading())
 
     def _repr_html_(self) -> str:
-        from .._report import render_cards
-
-        cards = self._cards(_MAX_GROUPS_SHOWN)
+        cards = [group_card(group) for group in groups_of(self[:_MAX_GROUPS_SHOWN])]
         return render_cards(cards, len(self) - len(cards), self._heading())
 
     def _heading(self) -> str:
         return (
             f"Rows summarised: {self.n_rows:,}. With no change: {self.n_unchanged:,}."
         )
-
-    def _cards(self, most: int) -> list[Card]:
-        return [group_card(group, self._explanation) for group in self._groups[:most]]
 
     def _to_state(self) -> State:
         groups = [[group.label, group.positions] for group in self._groups]
@@ -175,6 +178,11 @@ class Summary(Versioned):
                 Group.of(label, everything, at) for label, at in state["_groups"]
             ]
         }
+
+
+def groups_of(summary: Summary) -> list[GroupFacts]:
+    """Return what is shown of each group, for the rest of skclue."""
+    return [group.facts(summary._explanation) for group in summary._groups]
 
 
 def make_summary(explanation: Explanation, labels: Array) -> Summary:

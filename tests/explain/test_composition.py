@@ -144,12 +144,12 @@ def test_finite_differences_give_the_exact_gradient(fitted, kind):
     direct = copy.copy(fitted).set_params(uncertainty=kind)
     behind = copy.copy(direct)
     behind.estimator_ = make_pipeline(FunctionTransformer(), direct.estimator_)
-    cases = [e._cases(*e._read_table(GAPPY[:30])) for e in (direct, behind)]
+    cases = [e._explained_rows(*e._read_table(GAPPY[:30])) for e in (direct, behind)]
     values = cases[0].values
     rows, free = torch.tensor(cases[0].schema.encode(values)), ~np.isnan(values)
     exact, found = (
-        case.surface(free, torch.device("cpu"))
-        .around(rows, torch.arange(30))(rows)[1]
+        case.objective(free, torch.device("cpu"))
+        .with_slopes(rows, torch.arange(30))(rows)[1]
         .numpy()
         for case in cases
     )

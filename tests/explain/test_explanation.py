@@ -10,9 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import percentileofscore
 
+from skclue._display._cards import Card, Line
+from skclue._display._text import render_text
 from skclue._wording import format_pair
-from skclue.explain._cards import Card, Line
-from skclue.explain._text import render_text
 
 from ..helpers import customers, numbers, quick_classifier, quick_explainer
 

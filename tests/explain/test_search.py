@@ -8,34 +8,34 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skclue._search._batch import SearchBatch
+from skclue._search._dense import DenseSearch
+from skclue._search._descent import Descent, LossAndGradient
+from skclue._search._objective import Evaluation
 from skclue._table import Layout, Schema, as_table
-from skclue.explain._aim import Reading
-from skclue.explain._dense import DenseSearch
-from skclue.explain._query import Query
 from skclue.explain._score import column_weight, trade_off_score
-from skclue.explain._search import Descent, Evaluation
 
 
 def bowl(curvatures, floor=0.0):
     def objective(points, active):
         curvature = torch.tensor(curvatures, dtype=torch.float64)[active, None]
         loss = floor + (curvature * points**2).sum(1) / 2
-        return Evaluation(loss, curvature * points, loss)
+        return LossAndGradient(loss, curvature * points, loss)
 
     return lambda active: partial(objective, active=active)
 
 
-def surface_of(function):
+def objective_of(function):
     def slope(rows):
         value, gradient = function(rows)
-        return Reading(value, value, torch.zeros_like(value)), gradient
+        return Evaluation(value, value, torch.zeros_like(value)), gradient
 
-    return SimpleNamespace(around=lambda rows, origins: slope)
+    return SimpleNamespace(with_slopes=lambda rows, origins: slope)
 
 
-def query(layout, rows, free):
+def batch(layout, rows, free):
     limit = torch.full_like(rows, torch.inf)
-    return Query(layout, rows, torch.arange(len(rows)), free, -limit, limit)
+    return SearchBatch(layout, rows, torch.arange(len(rows)), free, -limit, limit)
 
 
 def ones(*shape):
@@ -65,7 +65,7 @@ def test_each_row_stops_after_two_slow_steps_within_the_limits():
 def test_carrying_stopped_rows_along_changes_nothing(monkeypatch):
     objective = bowl([0.0, 0.5, 0.04, 2.0, 100.0])
     pruned = Descent().run(objective, ones(5, 1))
-    monkeypatch.setattr("skclue.explain._search._steps_per_pruning", lambda device: 10)
+    monkeypatch.setattr("skclue._search._descent._steps_per_pruning", lambda device: 10)
     carried = Descent().run(objective, ones(5, 1))
     assert_array_equal(carried.loss, pruned.loss)
     assert_array_equal(carried.uncertainty, pruned.uncertainty)
@@ -91,14 +91,14 @@ class Identity:
 
 @pytest.mark.parametrize("lambda_0", [1.0, 2.0])
 def test_dense_search_solves_a_lasso(lambda_0):
-    @surface_of
-    def surface(rows):
+    @objective_of
+    def objective(rows):
         return rows.nan_to_num().square().sum(1) / 2, rows.nan_to_num()
 
     rows = torch.tensor([[3.0, -2.0, 4.0, np.nan]], dtype=torch.float64)
     free = torch.tensor([[True, True, False, False]])
     search = DenseSearch(Identity(), lambda_0, Descent(max_steps=200, tolerance=0))
-    found, _ = search.run(surface, query(Identity.layout, rows, free))
+    found, _ = search.run(objective, batch(Identity.layout, rows, free))
     # Where the slope of x**2 / 2 meets the penalty of lambda_0 / 4 columns.
     assert_allclose(found[0, :2], [lambda_0 / 4, -lambda_0 / 4], atol=1e-4)
     assert_array_equal(found[0, 2:], [4, np.nan])
@@ -110,15 +110,15 @@ def test_dense_search_changes_a_category_when_that_pays():
     space.layout = Layout(schema, torch.device("cpu"), torch.float64)
     costs = torch.tensor([1.0, 5.0, 9.0], dtype=torch.float64)
 
-    @surface_of
-    def surface(rows):
+    @objective_of
+    def objective(rows):
         assert rows.sum(1).eq(1).all()
         assert set(rows.unique().tolist()) == {0, 1}
         return rows @ costs, costs.expand_as(rows)
 
     rows = torch.eye(3, dtype=torch.float64)
     search = DenseSearch(space, 3.0, Descent(step_size=2))
-    found, _ = search.run(surface, query(space.layout, rows, ones(3, 3).bool()))
+    found, _ = search.run(objective, batch(space.layout, rows, ones(3, 3).bool()))
     # A change moves two entries, and so costs 6: "wild" gains 8, but "rough" only 4.
     assert found.argmax(1).tolist() == [0, 1, 0]
 

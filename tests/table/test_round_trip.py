@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skclue._search._batch import SearchBatch
 from skclue._table import Layout, Schema, as_table, percentiles, reference_values
-from skclue.explain._query import Query
 
 PANDAS_COLUMNS = [
     *(
@@ -188,10 +188,10 @@ def test_any_frame_survives_encoding(X):
     assert_same(schema.write(table, values, ~np.isnan(values)), X)
 
 
-def realise(layout, outputs):
+def project(layout, outputs):
     rows = torch.zeros_like(outputs.detach()).reshape(-1, layout.width)
-    query = Query(layout, rows, None, rows == 0, rows - np.inf, rows + np.inf)
-    return query.realise(outputs).reshape(outputs.shape)
+    batch = SearchBatch(layout, rows, None, rows == 0, rows - np.inf, rows + np.inf)
+    return batch.project(outputs).reshape(outputs.shape)
 
 
 @given(frames(), st.integers(0, 10))
@@ -199,7 +199,7 @@ def test_the_search_sees_the_rows_that_the_user_gets(X, seed):
     schema = learn(X)[0]
     outputs = np.random.default_rng(seed).normal(0, 2, (5, len(schema.owners)))
     layout = Layout(schema, torch.device("cpu"), torch.float64)
-    searched = realise(layout, torch.tensor(outputs))
+    searched = project(layout, torch.tensor(outputs))
     assert_allclose(searched, schema.encode(schema.decode(outputs)), atol=1e-6)
 
 
@@ -214,9 +214,9 @@ def test_categories_pass_the_softmax_gradient_straight_through():
         return torch.cat([v[:3].softmax(0), v[3:4], v[4:].softmax(0)])
 
     jacobian = torch.autograd.functional.jacobian
-    assert_allclose(realise(layout, outputs), [1, 0, 0, 1.5**0.5, 0, 1])
+    assert_allclose(project(layout, outputs), [1, 0, 0, 1.5**0.5, 0, 1])
     assert_allclose(
-        jacobian(partial(realise, layout), outputs), jacobian(soft, outputs), atol=1e-12
+        jacobian(partial(project, layout), outputs), jacobian(soft, outputs), atol=1e-12
     )
 
 

@@ -1,0 +1,36 @@
+"""Cards, text, HTML and drawings, from plain records. Nothing here knows of models."""
+
+from ._cards import Card
+from ._draw_changes import plot_changes, plot_pictures
+from ._draw_groups import plot_group, plot_shares
+from ._group_card import Change, Extent, GroupFacts, group_card, remedy, sentence
+from ._html import render_cards, template_environment
+from ._row_card import RowFacts, RowState, row_card
+from ._style import AFTER, BEFORE, GREY, new_axes, set_title, tick_label
+from ._text import render_text
+
+__all__ = [
+    "AFTER",
+    "BEFORE",
+    "GREY",
+    "Card",
+    "Change",
+    "Extent",
+    "GroupFacts",
+    "RowFacts",
+    "RowState",
+    "group_card",
+    "new_axes",
+    "plot_changes",
+    "plot_group",
+    "plot_pictures",
+    "plot_shares",
+    "remedy",
+    "render_cards",
+    "render_text",
+    "row_card",
+    "sentence",
+    "set_title",
+    "template_environment",
+    "tick_label",
+]

@@ -1,0 +1,80 @@
+"""A card: words and figures, ready to be printed, drawn or put in a page."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+from .._typing import Array
+
+
+@dataclass(frozen=True)
+class Line:
+    """A quantity before and after. A label has no percentiles."""
+
+    label: str
+    old: str
+    new: str
+    percentiles: tuple[float, float] | None = None
+    #: Of the drop in uncertainty.
+    share: float = math.nan
+
+    @property
+    def credit(self) -> str:
+        """The share as it is shown."""
+        return "" if math.isnan(self.share) else f"{self.share:z.0%}"
+
+    @property
+    def shift(self) -> float:
+        """The move in percentile points; infinite for a label."""
+        if self.percentiles is None:
+            return math.inf
+        return abs(self.percentiles[1] - self.percentiles[0])
+
+    @property
+    def ranks(self) -> tuple[str, str]:
+        """The percentiles as they are shown."""
+        if self.percentiles is None:
+            return "", ""
+        return f"({self.percentiles[0]:.0f})", f"({self.percentiles[1]:.0f})"
+
+
+@dataclass(frozen=True)
+class Card:
+    """The explanation of a row or of a group, in words and figures."""
+
+    #: Which row or group it is.
+    subject: str
+    verdict: str
+    #: Why the model is unsure, in a sentence or two.
+    cause: str
+    outcomes: list[Line]
+    #: The most important first.
+    changes: list[Line]
+    #: What was left out, if anything.
+    note: str
+    #: For an image, a `triptych` in place of the changes.
+    picture: Array | None = None
+    share_heading: str = "share"
+
+    @property
+    def title(self) -> str:
+        return f"{self.subject}, {self.verdict}"
+
+    def cut_to(self, most: int) -> Self:
+        """Keep at most so many changes, and count the rest."""
+        if (n_cut := len(self.changes) - most) <= 0:
+            return self
+        note = f"... and {n_cut:,} more. {self.note}".strip()
+        return replace(self, changes=self.changes[:most], note=note)
+
+
+def describe_effect(old: float, new: float) -> str:
+    """Say what happens to an uncertainty."""
+    if old == 0 or math.isclose(old, new):
+        return "rises" if new > 0 == old else "stays the same"
+    return f"{'falls' if new < old else 'rises'} by {abs(new / old - 1):.0%}"
+
+
+def uncertainty_label(kind: str, classes: Array | None) -> str:
+    """Name a kind of uncertainty, with its unit."""
+    return f"{kind.capitalize()} uncertainty ({'std' if classes is None else 'nats'})"

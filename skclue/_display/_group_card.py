@@ -1,0 +1,133 @@
+"""What there is to say about a group of rows."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._table import Schema
+from .._typing import Array
+from .._wording import format_pair, in_a_list, one_line
+from ._cards import Card, Line, describe_effect, uncertainty_label
+from ._pictures import triptych
+
+_MAX_CHANGES_IN_A_SENTENCE = 3
+
+
+class Change(NamedTuple):
+    """A typical change of one column, among the rows that make one."""
+
+    column: int
+    #: The share of the group's rows that do.
+    frequency: float
+    value: Any
+    new_value: Any
+    percentile: float
+    new_percentile: float
+
+
+class Extent(NamedTuple):
+    """The bulk of a group's cells in one column: a range, or the common categories."""
+
+    low: float
+    high: float
+    categories: list[Any] | None
+
+
+@dataclass(frozen=True)
+class GroupFacts:
+    """Some rows with similar changes. Each pair is before and after."""
+
+    label: int
+    kind: str
+    classes: Array | None
+    schema: Schema
+    #: Of all the summarised rows' uncertainty, what this group's changes remove.
+    share: float
+    #: As in `Schema.read`.
+    values: tuple[Array, Array]
+    #: Means over the rows, or else their commonest class.
+    uncertainties: tuple[float, float]
+    predictions: tuple[Any, Any]
+    probabilities: tuple[Array, Array] | None
+    n_changed: float
+    changes: list[Change]
+    #: One for each change.
+    extents: list[Extent]
+    typical_label: Hashable
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.values[0])
+
+
+def group_card(group: GroupFacts) -> Card:
+    """Describe a group."""
+    size = f"{group.n_rows:,} row{'s' * (group.n_rows != 1)}"
+    names = [one_line(group.schema.names[change.column]) for change in group.changes]
+    extents = "; ".join(map(_extent, names, group.extents))
+    note = f"A typical row is {one_line(group.typical_label)}."
+    means = (np.ma.masked_invalid(v).mean(axis=0).filled(np.nan) for v in group.values)
+    return Card(
+        f"Group {group.label}",
+        f"{size}: explains {group.share:z.0%} of all the uncertainty.",
+        sentence(group),
+        list(_outcomes(group)),
+        list(map(_line, names, group.changes)),
+        f"Most have {extents}. {note}" if extents else note,
+        picture=triptych(group.schema, *means) if group.schema.image_shape else None,
+        share_heading="of rows",
+    )
+
+
+def sentence(group: GroupFacts) -> str:
+    """Say in plain words what would make the model surer about a group."""
+    effect = describe_effect(*group.uncertainties)
+    return f"{group.kind.capitalize()} uncertainty {effect} with {remedy(group)}."
+
+
+def remedy(group: GroupFacts) -> str:
+    """Name a group's main changes."""
+    phrases = []
+    for change in group.changes[:_MAX_CHANGES_IN_A_SENTENCE]:
+        name = one_line(group.schema.names[change.column])
+        if np.isnan(change.percentile):
+            old, new = one_line(change.value), one_line(change.new_value)
+            phrases.append(f"{name} {new} in place of {old}")
+        else:
+            phrases.append(
+                f"{'higher' if change.new_value > change.value else 'lower'} {name}"
+            )
+    return in_a_list(phrases) or f"{group.n_changed:.0f} pixels redrawn"
+
+
+def _outcomes(group: GroupFacts) -> Iterator[Line]:
+    classes, (old, new) = group.classes, group.predictions
+    if classes is None or group.probabilities is None:
+        yield Line("Mean prediction", *format_pair(old, new))
+    else:
+        yield Line("Commonest prediction", one_line(old), one_line(new))
+        k = 1 if len(classes) == 2 else classes.tolist().index(new)
+        chances = format_pair(*(float(side[k]) for side in group.probabilities))
+        yield Line(f"Probability of {one_line(classes[k])}", *chances)
+    label = uncertainty_label(group.kind, classes)
+    yield Line(label, *format_pair(*group.uncertainties))
+
+
+def _line(name: str, change: Change) -> Line:
+    if np.isnan(change.percentile):
+        old, new = one_line(change.value), one_line(change.new_value)
+        return Line(name, old, new, None, change.frequency)
+    ranks = change.percentile, change.new_percentile
+    return Line(
+        name, *format_pair(change.value, change.new_value), ranks, change.frequency
+    )
+
+
+def _extent(name: str, extent: Extent) -> str:
+    low, high, categories = extent
+    if categories is not None:
+        return f"{name} {in_a_list([one_line(c) for c in categories], 'or')}"
+    least, most = format_pair(low, high)
+    return f"{name} {least}" if low == high else f"{name} from {least} to {most}"

@@ -1,0 +1,170 @@
+"""Turn the user's constraints into bounds on each cell."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from .._table import (
+    CategoricalColumn,
+    Column,
+    Layout,
+    NumericColumn,
+    Schema,
+    Table,
+    listing,
+    select_columns,
+)
+from .._typing import Array
+from ._batch import SearchBatch
+
+
+@dataclass(frozen=True)
+class CellBounds:
+    """Where each cell may go, should it change; in the user's units."""
+
+    #: (rows, columns): whether it may change at all.
+    free: Array
+    low: Array
+    high: Array
+    #: (encoded entries,): false for the levels that no cell may take up.
+    allowed: Array
+
+    def take(self, rows: Array) -> Self:
+        """Keep some rows."""
+        return type(self)(
+            self.free[rows], self.low[rows], self.high[rows], self.allowed
+        )
+
+    def without(self, cells: Array) -> Self:
+        """Fix some more cells."""
+        return replace(self, free=self.free & ~cells)
+
+    def encode(
+        self, schema: Schema, values: Array, device: torch.device
+    ) -> SearchBatch:
+        """Encode the rows and their bounds for a search."""
+        rows = schema.encode(values)
+        # A category may always stay as it is.
+        free = self.free[:, schema.owners] & (self.allowed | (rows == 1))
+        is_number = ~(schema.categorical | schema.constant)[schema.owners]
+        with np.errstate(invalid="ignore"):
+            low = np.where(is_number, schema.encode(self.low), -np.inf)
+            high = np.where(is_number, schema.encode(self.high), np.inf)
+        arrays = rows, np.arange(len(rows)), free, low, high
+        return SearchBatch(
+            Layout(schema, device, torch.float64),
+            *(torch.tensor(array, device=device) for array in arrays),
+        )
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """``bounds`` and ``direction``, checked, with an entry per column."""
+
+    schema: Schema
+    low: Array
+    high: Array
+    #: +1, -1, or 0 for either way.
+    direction: Array
+    #: As in `CellBounds`.
+    allowed: Array
+
+    @classmethod
+    def parse(cls, schema: Schema, bounds: Any = None, direction: Any = None) -> Self:
+        """Read the parameters, and refuse what they cannot mean."""
+        n_columns = len(schema.columns)
+        low, high = np.full(n_columns, -np.inf), np.full(n_columns, np.inf)
+        signs, allowed = np.zeros(n_columns), np.ones(len(schema.owners), dtype=bool)
+        for j, column, setting in _by_column("bounds", bounds, schema):
+            if isinstance(column, CategoricalColumn):
+                allowed[schema.spans[j]] = _allowed_levels(column, setting)
+            else:
+                low[j], high[j] = _interval(column, setting)
+        for j, column, setting in _by_column("direction", direction, schema):
+            signs[j] = _sign(column, setting)
+        return cls(schema, low, high, signs, allowed)
+
+    def apply(self, table: Table, values: Array, movable: Array) -> CellBounds:
+        """Apply them to some rows, of which only the ``movable`` columns may change."""
+        low = np.fmax(self.low, np.where(self.direction > 0, values, -np.inf))
+        high = np.fmin(self.high, np.where(self.direction < 0, values, np.inf))
+        free = movable & ~np.isnan(values)
+        for j, column in enumerate(self.schema.columns):
+            if isinstance(column, NumericColumn):
+                # Inwards, so that no later rounding can carry a cell over a limit.
+                dtype = table.describe_dtype(j)["name"]
+                low[:, j] = _round_up(low[:, j], column.whole, dtype)
+                high[:, j] = -_round_up(-high[:, j], column.whole, dtype)
+                least, most = column.limits
+                free[:, j] &= low[:, j].clip(min=least) <= high[:, j].clip(max=most)
+        return CellBounds(free, low, high, self.allowed)
+
+
+def _by_column(
+    parameter: str, settings: Any, schema: Schema
+) -> Iterator[tuple[int, Column, Any]]:
+    if not isinstance(settings, Mapping | None):
+        raise ValueError(
+            f"{parameter} must be a dict with a column as each key; got {settings!r}."
+        )
+    for key, setting in (settings or {}).items():
+        mask = select_columns([key], schema.names, parameter, names_first=True)
+        j = int(mask.argmax())
+        yield j, schema.columns[j], setting
+
+
+def _is_list(setting: Any) -> bool:
+    return isinstance(setting, Iterable) and not isinstance(setting, str | Mapping)
+
+
+def _allowed_levels(column: CategoricalColumn, setting: Any) -> Array:
+    cells = list(setting) if _is_list(setting) else []
+    positions, unseen = column.read(np.fromiter(cells, dtype=object))
+    if unseen or not cells:
+        raise ValueError(
+            f"bounds for the categorical column {column.name!r} must be a list of some "
+            f"of {listing(column.levels, limit=50)}; got {setting!r}."
+        )
+    return np.isin(np.arange(column.width), positions)
+
+
+def _interval(column: NumericColumn, setting: Any) -> tuple[float, float]:
+    ends = list(setting) if _is_list(setting) else []
+    if len(ends) == 2 and all(isinstance(end, Real | None) for end in ends):
+        low = -math.inf if ends[0] is None else float(ends[0])
+        high = math.inf if ends[1] is None else float(ends[1])
+        if low <= high:
+            return low, high
+    raise ValueError(
+        f"bounds for the numeric column {column.name!r} must be (low, high), with low "
+        f"<= high and None for no limit; got {setting!r}."
+    )
+
+
+def _sign(column: Column, setting: Any) -> float:
+    if isinstance(column, CategoricalColumn):
+        raise ValueError(
+            f"direction lists {column.name!r}, whose categories have no order. List "
+            "the permitted ones in bounds instead."
+        )
+    if isinstance(setting, bool) or not isinstance(setting, Real) or abs(setting) != 1:
+        raise ValueError(
+            f"direction for {column.name!r} must be +1 or -1; got {setting!r}."
+        )
+    return float(setting)
+
+
+def _round_up(limits: Array, whole: bool, dtype: str) -> Array:
+    """Return the least numbers, no lower than these, that a column can hold."""
+    limits = np.ceil(limits) if whole else limits
+    for narrow in (np.float16, np.float32):
+        if dtype.lower().startswith(narrow.__name__):
+            with np.errstate(over="ignore"):
+                near = limits.astype(narrow)
+                limits = np.where(near < limits, np.nextafter(near, np.inf), near)
+    return limits

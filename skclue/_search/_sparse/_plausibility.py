@@ -1,0 +1,78 @@
+"""Tell whether a changed row still looks like data.
+
+A few cells moved on their own soon leave the data, where a network's confidence means
+nothing. There are two witnesses. The generator's energy knows the fine structure, and
+the distance to training rows holds even where the generator extrapolates badly.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from .._interfaces import Generator
+from ._exemplars import Exemplars
+from ._settings import SparseSettings
+
+
+class _Baseline(NamedTuple):
+    """How plausible the rows themselves are."""
+
+    twins: Tensor
+    remoteness: Tensor
+    energy: Tensor
+    codes: Tensor
+
+
+@dataclass(frozen=True)
+class Plausibility:
+    """Compares stand-ins with the rows that they stand for."""
+
+    generator: Generator
+    exemplars: Exemplars
+    settings: SparseSettings
+    radius: float | None
+    own: _Baseline
+
+    @classmethod
+    def of(
+        cls,
+        rows: Tensor,
+        generator: Generator,
+        exemplars: Exemplars,
+        settings: SparseSettings,
+        radius: float | None,
+    ) -> Self:
+        twins = exemplars.twins(rows)
+        remoteness = exemplars.remoteness(rows, twins)
+        own = _Baseline(
+            twins, remoteness, generator.energy(rows), generator.encode(rows)
+        )
+        return cls(generator, exemplars, settings, radius, own)
+
+    def __getitem__(self, index: Tensor) -> Self:
+        return replace(self, own=_Baseline(*(tensor[index] for tensor in self.own)))
+
+    def assess(self, candidates: Tensor) -> tuple[Tensor, Tensor]:
+        """Return a penalty, negative for a likelier row, and a mask of the admitted."""
+        remoteness = self.exemplars.remoteness(candidates, self.own.twins)
+        further = (remoteness / self.own.remoteness).log()
+        rise = self.generator.energy(candidates) - self.own.energy
+        prices = self.settings
+        # An outlier has hundreds of nats to gain, which must not outweigh all else.
+        penalty = torch.where(
+            rise > 0,
+            prices.less_likely_price * rise,
+            prices.more_likely_reward * rise.asinh(),
+        )
+        penalty += torch.where(
+            further > 0, prices.further_price * further, prices.nearer_reward * further
+        )
+
+        allowance = self.own.remoteness.maximum(self.exemplars.usual_remoteness)
+        admitted = remoteness <= self.settings.most_remote * allowance
+        if self.radius is not None:
+            moves = self.generator.encode(candidates) - self.own.codes
+            admitted &= moves.norm(dim=-1) <= self.radius
+        return penalty, admitted

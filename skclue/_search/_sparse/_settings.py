@@ -1,0 +1,84 @@
+"""All that the sparse search can be tuned by."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Preferences:
+    """What the user has chosen."""
+
+    #: ``lambda_0``, per standard deviation that any one column moves.
+    weight: float
+    max_changes: int
+    min_drop: float
+    #: How far the latent code may move, if there is a limit.
+    radius: float | None = None
+
+
+@dataclass(frozen=True)
+class SparseSettings:
+    """The search's own settings; the defaults are for tables.
+
+    Prices are in units of the row's uncertainty, which the search weighs them against.
+    """
+
+    # Where to start.
+    #: Multiples of the price of distance, each of which picks another neighbour.
+    neighbour_pulls: tuple[float, ...] = (0.5, 2.0, 8.0)
+    #: A neighbour with more than this share of the row's uncertainty comes last.
+    neighbour_ceiling: float = 0.9
+    #: The ratio of a move's L1 length to its L2 length, over the root of its columns.
+    move_spread: float = 0.6
+    #: The lengths of the first steps in latent space.
+    first_steps: tuple[float, ...] = (0.7,)
+
+    # Masking.
+    #: How many columns each stage keeps; for an image, what share of the pixels.
+    mask_sizes: tuple[float, ...] = (8, 4, 2, 1)
+    #: Where on the way to a start its slope is read. A plateau of confidence has none.
+    slope_position: float = 0.7
+
+    # Polishing.
+    n_rounds: int = 3
+    #: The lengths of the steps in latent space, under the best candidate's mask.
+    polishing_steps: tuple[float, ...] = (0.3, 0.8)
+    #: How many cells are each moved to a start's, all the way and by ``short_advance``.
+    n_advances: int = 2
+    short_advance: float = 0.45
+    #: How many cells are each moved back, until ``retreat`` of their change is left.
+    n_retreats: int = 3
+    retreat: float = 0.6
+
+    # Prices. Among those of plausibility, losses outweigh gains.
+    #: Per change. It settles near ties; pruning removes the changes that do not pay.
+    change_price: float = 0.003
+    #: Per unit by which the log of the distance to the training rows rises, or falls.
+    further_price: float = 0.5
+    nearer_reward: float = 0.2
+    #: Per nat by which the generator's energy rises, or falls.
+    less_likely_price: float = 0.13
+    more_likely_reward: float = 0.05
+
+    # Verifying.
+    #: A limit, times the row's own remoteness or the usual one, whichever is greater.
+    most_remote: float = 1.3
+    #: Of the drop, what undoing any one change must give back.
+    least_share: float = 0.05
+    #: The most changed cells in each attempt at verifying a row's best candidate.
+    attempts: tuple[float, ...] = (math.inf, 3, 2, 1, 1)
+
+
+TABLE_SETTINGS = SparseSettings()
+IMAGE_SETTINGS = SparseSettings(
+    mask_sizes=(0.25, 0.12, 0.06, 0.03),
+    # One pixel means nothing on its own.
+    n_advances=0,
+    n_retreats=0,
+    change_price=0.0,
+    attempts=(math.inf,) * 5,
+    # A blank or a thin line is the likeliest image, and would replace every other.
+    nearer_reward=0.0,
+    less_likely_price=0.03,
+    more_likely_reward=0.01,
+)

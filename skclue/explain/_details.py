@@ -1,0 +1,79 @@
+"""What an explanation rests on, beyond its public arrays."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import pandas as pd
+
+from .._models import Model, NetworkModel
+from .._table import Schema
+from .._typing import Array, State
+from ._snapshot import Snapshot
+
+_MIN_SHIFT = 15.0
+
+
+@dataclass(frozen=True, eq=False)
+class Details:
+    """The model, and the rows before and after as it sees them."""
+
+    kind: str
+    schema: Schema
+    model: Model
+    #: Whether every change matters, and a row is explained or else left alone.
+    is_sparse: bool
+    #: Index labels, or the positions that the rows had in the explained table.
+    labels: pd.Index
+    before: Snapshot
+    after: Snapshot
+
+    @property
+    def drop(self) -> Array:
+        """The fall in the explained kind of uncertainty."""
+        old, new = (side.outcome.uncertainty for side in (self.before, self.after))
+        return getattr(old, self.kind) - getattr(new, self.kind)
+
+    @property
+    def additive_parts(self) -> tuple[Array, Array]:
+        """The aleatoric and epistemic entropies before, or else the variances."""
+        outcome = self.before.outcome
+        before, power = outcome.uncertainty, 2 if outcome.proba is None else 1
+        return before.aleatoric**power, before.epistemic**power
+
+    @property
+    def min_shift(self) -> float:
+        """The percentile points by which a change must move to matter."""
+        return 0.0 if self.is_sparse else _MIN_SHIFT
+
+    def take(self, rows: Array) -> Self:
+        """Keep some rows."""
+        return replace(
+            self,
+            labels=self.labels[rows],
+            before=self.before.take(rows),
+            after=self.after.take(rows),
+        )
+
+    def to_state(self) -> State:
+        """Return entries for the explanation's state, which has the kind too."""
+        return {
+            "_schema": self.schema.to_state(),
+            "_model": self.model.to_state(),
+            "_is_sparse": self.is_sparse,
+            "_rows": self.labels,
+            "_before": self.before.to_state(),
+            "_after": self.after.to_state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Undo `to_state`."""
+        return cls(
+            state["kind"],
+            Schema.from_state(state["_schema"]),
+            NetworkModel.from_state(state["_model"]),
+            state["_is_sparse"],
+            state["_rows"],
+            Snapshot.from_state(state["_before"]),
+            Snapshot.from_state(state["_after"]),
+        )

@@ -1,0 +1,29 @@
+"""Choose the training rows that the sparse search keeps at hand."""
+
+import numpy as np
+
+from .._models import Model
+from .._table import Schema, Table, as_table
+from .._typing import State
+from .._uncertainty import KINDS
+from ..generative import Imputer
+
+_MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 1024, 2048, 2**19
+
+
+def collect_exemplars(
+    table: Table, schema: Schema, model: Model, imputer: Imputer
+) -> State:
+    """Keep some distinct training rows, completed, with the model's verdict on them."""
+    most = min(max(_MAX_CELLS // table.n_columns, _MIN_ROWS), _MAX_ROWS)
+    sample = as_table(table.thin(most))
+    filled = schema.read(as_table(imputer.transform(sample.native)))
+    encoded = schema.encode(np.where(sample.missing(), filled, schema.read(sample)))
+    # A frozen imputer has never seen some categories, and leaves them as they are.
+    rows, first = np.unique(np.nan_to_num(encoded), axis=0, return_index=True)
+    outcome = model.predict(sample.take(first))
+    return {
+        "rows": rows,
+        "locations": model.locations(outcome),
+        **{kind: getattr(outcome.uncertainty, kind) / model.unit for kind in KINDS},
+    }
