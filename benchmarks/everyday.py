@@ -5,11 +5,7 @@ The six standard tables are in ``accuracy.py``.
 """
 
 import argparse
-import os
-import pickle
-import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -19,6 +15,7 @@ import pandas as pd
 from boosters import catboost_quantiles, lightgbm_probabilities, lightgbm_quantiles
 from data import split
 from joblib import Memory, Parallel, delayed
+from release import run_at_release
 from sklearn.metrics import log_loss, mean_pinball_loss
 from stresses import STRESSES, share_noticed
 
@@ -64,18 +61,8 @@ def score_regressor(model, data):
 
 def seconds_of_release(commit, kind, data, seed):
     """Time a default fit by the code of another commit, in a process of its own."""
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(
-            ["git", "archive", commit, "skclue"], cwd=Path(__file__).parents[1]
-        )
-        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-        output = subprocess.check_output(
-            [sys.executable, "-c", TIME_A_FIT],
-            input=pickle.dumps((kind.__name__, seed, data.X_train, data.y_train)),
-            env=os.environ | {"PYTHONPATH": folder},
-            cwd=folder,
-        )
-    return float(output)
+    X, y = data.X_train, data.y_train
+    return float(run_at_release(commit, TIME_A_FIT, kind.__name__, seed, X, y))
 
 
 def run_skclue(folder, name, k, release):

@@ -41,7 +41,6 @@ class NeighbourExplainer(Explainer):
     def _fit_search(self, table, schema):
         self._rows = schema.encode(schema.read(table))
         self._uncertainty = self.estimator_.predict_uncertainty(table.native)
-        return schema
 
     def _search_settings(self):
         return None

@@ -59,7 +59,9 @@ class Setting(NamedTuple):
 
         def encode(table):
             scaled = (table[numbers.columns] - numbers.mean()) / numbers.std()
-            return pd.get_dummies(table.assign(**scaled), dtype=float).to_numpy()
+            return (
+                pd.get_dummies(table.assign(**scaled), dtype=float).fillna(0).to_numpy()
+            )
 
         others = self.held_out.drop_duplicates()
         index = NearestNeighbors(n_neighbors=N_NEIGHBOURS + 1).fit(encode(others))

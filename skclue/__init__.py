@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from . import datasets, metrics, pipeline
+from ._models import UncertaintyClassifier, UncertaintyRegressor
 from ._report import write_report
 from ._uncertainty import Uncertainty
 from .bnn import BayesianMLPClassifier, BayesianMLPRegressor
@@ -24,6 +25,8 @@ __all__ = [
     "Summary",
     "UFIDOExplainer",
     "Uncertainty",
+    "UncertaintyClassifier",
+    "UncertaintyRegressor",
     "VAEACImputer",
     "VAEImputer",
     "datasets",

@@ -9,11 +9,13 @@ from ._typing import State
 
 
 def to_format_2(cls: type, state: State) -> State:
-    """Give a network the parts that it lacks, each set to do nothing."""
+    """Give networks and explainers the parts that they lack, each set to do nothing."""
     state = dict(state)
     is_regressor = hasattr(cls, "predict_quantiles")
     if is_regressor:
         state["likelihood"] = "gaussian"
+    if hasattr(cls, "explain") and "estimator_" in state:
+        state["_external_state"] = None
     if "_samples" not in state:
         return state
 

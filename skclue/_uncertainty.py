@@ -17,6 +17,7 @@ class Uncertainty:
     In classification these are entropies in nats, and
     ``total = aleatoric + epistemic``. In regression they are standard deviations
     in the target's units, and ``total**2 = aleatoric**2 + epistemic**2``.
+    A part that a model does not know is NaN.
 
     Attributes
     ----------
@@ -26,7 +27,7 @@ class Uncertainty:
         The part that more training rows would not remove: noise, overlapping
         classes, and cells that are missing from the row.
     epistemic : ndarray of shape (n_samples,)
-        The part that comes from plausible networks disagreeing, as they do far
+        The part that comes from plausible models disagreeing, as they do far
         from the training data.
     """
 

@@ -84,6 +84,8 @@ def _cause(row: RowFacts) -> str:
     is_rare = rank["epistemic"] >= _UNFAMILIAR_PERCENTILE and epistemic > aleatoric / 3
     if rank["total"] < _USUAL_PERCENTILE and not is_rare:
         return "The model is already surer of it than of most."
+    if np.isnan(epistemic):
+        return "The model is less sure of it than of most."
     if epistemic > aleatoric:
         return "It is unlike the training data (epistemic uncertainty)."
     if is_rare:

@@ -1,19 +1,40 @@
 """One interface to a model's prediction and uncertainty, for every kind of model."""
 
-from ._interface import Model, Originals, Outcome, UncertaintyFunction
+from ._choice import ends_in_network, model_from_state, wrap_model
+from ._classifier import UncertaintyClassifier
+from ._distillation import distil
+from ._external import ExternalModel, blaming
+from ._interface import Model, Originals, Outcome, UncertaintyFunction, locations_of
 from ._network import NetworkModel
-from ._probing import probe
-from ._steps import Step, flatten, transform, unfreeze
+from ._probing import ignores, probe
+from ._regressor import UncertaintyRegressor
+from ._steps import Step, flatten, is_frozen, transform, unfreeze
+from ._task import task_of
+from ._wrapper import needs_target, warn_of_retraining
 
 __all__ = [
+    "ExternalModel",
     "Model",
     "NetworkModel",
     "Originals",
     "Outcome",
     "Step",
+    "UncertaintyClassifier",
     "UncertaintyFunction",
+    "UncertaintyRegressor",
+    "blaming",
+    "distil",
+    "ends_in_network",
     "flatten",
+    "ignores",
+    "is_frozen",
+    "locations_of",
+    "model_from_state",
+    "needs_target",
     "probe",
+    "task_of",
     "transform",
     "unfreeze",
+    "warn_of_retraining",
+    "wrap_model",
 ]

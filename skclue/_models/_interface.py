@@ -6,8 +6,7 @@ search, for encoded rows with NaN in their gaps. There uncertainty is in the mod
 axis, or the log-probabilities of the classes.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -82,51 +81,49 @@ class UncertaintyFunction(Protocol):
         """Return a cheaper and smoother approximation."""
 
 
-class Model(ABC):
+class Model(Protocol):
     """A fitted estimator whose uncertainty can be explained."""
 
-    #: The transformers that come first.
-    steps: list[Step]
+    @property
+    def steps(self) -> list[Step]:
+        """The transformers that come first."""
 
     @property
-    @abstractmethod
     def classes(self) -> Array | None:
         """The labels; None for regression."""
 
     @property
-    @abstractmethod
+    def kinds(self) -> Sequence[str]:
+        """The kinds of uncertainty that it knows."""
+
+    @property
     def centre(self) -> float:
         """The prediction whose location is 0."""
 
     @property
-    @abstractmethod
     def unit(self) -> float:
         """What an uncertainty of 1 in a search is in the user's units."""
 
-    @abstractmethod
     def predict(self, X: TableLike) -> Outcome:
         """Ask about raw rows."""
 
-    @abstractmethod
     def inputs(self, X: TableLike) -> TableLike:
         """Return what the estimator after the `steps` makes of raw rows."""
 
-    @abstractmethod
     def function(
         self, kind: str, originals: Originals, device: torch.device
     ) -> UncertaintyFunction:
         """Return one kind of uncertainty, for a search around some rows."""
 
-    @abstractmethod
     def detached(self) -> Self:
         """Return a copy that a later fit of a frozen estimator leaves alone."""
 
-    @abstractmethod
     def to_state(self) -> State:
         """Return the estimators, in built-in containers."""
 
-    def locations(self, outcome: Outcome) -> Array:
-        """Return predictions as a search takes them."""
-        if outcome.proba is not None:
-            return np.log(outcome.proba.clip(min=np.finfo(float).tiny))
-        return (outcome.prediction[:, None] - self.centre) / self.unit
+
+def locations_of(model: Model, outcome: Outcome) -> Array:
+    """Return a model's predictions as a search takes them."""
+    if outcome.proba is not None:
+        return np.log(outcome.proba.clip(min=np.finfo(float).tiny))
+    return (outcome.prediction[:, None] - model.centre) / model.unit

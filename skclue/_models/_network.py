@@ -16,7 +16,6 @@ from ..bnn import BayesianMLP, FittedNetwork, Posterior
 from ._interface import (
     FiguresAndSlopes,
     Measure,
-    Model,
     Originals,
     Outcome,
     UncertaintyFunction,
@@ -29,11 +28,13 @@ _N_COARSE_SAMPLES = {"total": 16, "aleatoric": 16, "epistemic": 48}
 
 
 @dataclass(frozen=True)
-class NetworkModel(Model):
+class NetworkModel:
     """Some transformers, and then a Bayesian network."""
 
     steps: list[Step]
     network: BayesianMLP[Any]
+
+    kinds = KINDS
 
     @classmethod
     def of(cls, estimator: Any) -> Self:

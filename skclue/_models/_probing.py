@@ -13,9 +13,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
 
-from .._table import NumericColumn, Schema, Table, as_table
+from .._table import Edit, NumericColumn, Schema, Table, as_table
 from .._typing import Array, TableLike
 from ._interface import Model
+from ._network import NetworkModel
 from ._steps import flatten
 
 _N_PROBES = 64
@@ -29,19 +30,21 @@ _OFFSET = 2**-0.5
 
 @dataclass(frozen=True)
 class Findings:
-    """How the network's inputs depend on the raw columns, given by position."""
+    """How the last step's inputs depend on the raw columns, given by position."""
 
     #: Not at all: they are dropped, or constant.
     ignored: list[int]
     #: Their numbers are codes for categories, and those in between mean nothing.
     codes: list[int]
-    #: In jumps, with no gradient to follow; each with the step responsible.
+    #: In jumps, which hide a network's gradient; each with the step responsible.
     flat: list[tuple[int, str]]
 
 
 def probe(model: Model, schema: Schema, table: Table, values: Array) -> Findings:
     """Try other values in each column of the training table, one at a time."""
     findings = Findings([], [], [])
+    if not model.steps:
+        return findings
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Encoders complain of made-up values.
         for j, column in enumerate(schema.columns):
@@ -53,9 +56,16 @@ def probe(model: Model, schema: Schema, table: Table, values: Array) -> Findings
                 findings.ignored.append(j)
             elif use == "codes":
                 findings.codes.append(j)
-            elif use == "flat":
+            elif use == "flat" and isinstance(model, NetworkModel):
                 findings.flat.append((j, column_probe.culprit()))
     return findings
+
+
+def ignores(model: Model, table: Table, j: int) -> bool:
+    """Tell whether a pipeline drops a column, of whatever content."""
+    rows = as_table(table.thin(_N_PROBES))
+    swapped = rows.edit({j: Edit(np.arange(rows.n_rows), rows.cells(j)[::-1])})
+    return not _n_different(model.inputs(rows.native), model.inputs(swapped))
 
 
 @dataclass(frozen=True)
@@ -82,7 +92,7 @@ class _ColumnProbe:
         return cls(model, schema, j, rows, distinct[ranks], distinct[beside])
 
     def use(self) -> Literal["followed", "ignored", "codes", "flat"]:
-        """Tell how the column reaches the network; see `Findings`."""
+        """Tell how the column reaches the last step; see `Findings`."""
         at_own = self._encode(self.own)
         if self.schema.categorical[self.j]:
             return "followed" if self._matters(at_own) else "ignored"

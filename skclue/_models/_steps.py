@@ -1,5 +1,6 @@
 """See an estimator as the steps that a row passes through."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,12 @@ def unfreeze(estimator: Any) -> Any:
     return estimator
 
 
+def is_frozen(estimator: Any) -> bool:
+    """Tell whether a model is used as it is: by request, or for want of a clone."""
+    can_be_refitted = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
+    return isinstance(estimator, FrozenEstimator) or not can_be_refitted
+
+
 @dataclass(frozen=True)
 class Step:
     """An estimator within a pipeline, however deeply nested."""
@@ -31,12 +38,16 @@ class Step:
 
 def flatten(estimator: Any, name: str = "", frozen: bool = False) -> Iterator[Step]:
     """Yield the steps that a row passes through, in order."""
-    frozen = frozen or isinstance(estimator, FrozenEstimator)
+    if estimator is None or isinstance(estimator, str):  # "passthrough"
+        return
+    frozen = frozen or is_frozen(estimator)
     estimator = unfreeze(estimator)
     if isinstance(estimator, Pipeline):
         for inner, step in estimator.steps:
             yield from flatten(step, f"{name}__{inner}" if name else inner, frozen)
-    elif estimator is not None and estimator != "passthrough":
+    elif hasattr(estimator, "best_estimator_"):
+        yield from flatten(estimator.best_estimator_, name, frozen)
+    elif not hasattr(estimator, "fit_resample"):  # A sampler acts only in training.
         yield Step(name, estimator, frozen)
 
 
@@ -49,3 +60,20 @@ def transform(steps: list[Step], X: TableLike) -> TableLike:
             error.add_note(f"Raised by the explained pipeline's step {step}.")
             raise
     return X
+
+
+def last_step(estimator: Any, X: TableLike) -> tuple[Any, TableLike]:
+    """Return the estimator that predicts in the end, and what it gets for ``X``."""
+    *steps, last = flatten(estimator)
+    return last.estimator, transform(steps, X)
+
+
+def detach(estimator: Any) -> Any:
+    """Return a cheap copy that a later fit of the estimator leaves alone."""
+    if isinstance(estimator, FrozenEstimator):
+        return FrozenEstimator(detach(estimator.estimator))
+    # A fit binds new attributes, except that a pipeline fits its steps in place.
+    twin = copy.copy(estimator)
+    if isinstance(twin, Pipeline):
+        twin.steps = [(name, detach(step)) for name, step in twin.steps]
+    return twin

@@ -78,7 +78,9 @@ def _contents(e: Explanation, summary: Summary) -> dict[str, Any]:
         "high": float(np.quantile(amounts, 0.9)),
         "explained": np.mean(e.status == "explained"),
         "removed": details.drop.sum() / (amounts.sum() or 1),
-        "epistemic": epistemic / (aleatoric + epistemic or 1),
+        "epistemic": None
+        if np.isnan(epistemic)
+        else epistemic / (aleatoric + epistemic or 1),
         "histogram": _histogram(amounts),
         "summary": summary,
         "causes": [(group, remedy(group), group_card(group)) for group in groups],

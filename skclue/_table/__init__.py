@@ -13,8 +13,8 @@ encoded
 """
 
 from ._columns import CategoricalColumn, Column, NumericColumn, centre_and_scale
-from ._container import Table
-from ._inference import declared_categorical
+from ._container import Edit, Table
+from ._inference import declared_categorical, without_unusable
 from ._layout import Layout
 from ._names import check_same_names, listing, select_columns
 from ._percentiles import percentiles, reference_values
@@ -27,6 +27,7 @@ __all__ = [
     "TASKS",
     "CategoricalColumn",
     "Column",
+    "Edit",
     "Layout",
     "NumericColumn",
     "Schema",
@@ -43,5 +44,6 @@ __all__ = [
     "read_target",
     "reference_values",
     "select_columns",
+    "without_unusable",
     "wrap",
 ]

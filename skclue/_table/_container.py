@@ -65,6 +65,10 @@ class Table(ABC):
         """Return a copy of the rows at these positions."""
 
     @abstractmethod
+    def emptied(self, columns: Sequence[int]) -> "Table":
+        """Return a copy in which these columns are numbers that are all missing."""
+
+    @abstractmethod
     def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> TableLike:
         """Return a copy with some cells replaced.
 

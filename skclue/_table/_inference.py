@@ -17,7 +17,7 @@ from ._columns import (
 )
 from ._container import Table
 from ._names import listing, select_columns
-from ._warnings import warn
+from ._warnings import quietly, warn
 from ._wild import describe_values, find_wild
 
 _MAX_LEVELS = 1000
@@ -60,29 +60,49 @@ def infer_columns(
     else:
         whole = select_columns(integer_features, labels, "integer_features").tolist()
 
-    columns: list[Column] = []
-    for j, name in enumerate(labels):
-        cells = table.cells(j)
-        if not declared[j] and cells.dtype.kind in "iuf":
-            columns.append(_numeric(name, cells, whole[j], are_pixels))
-            continue
-        positions, distinct = factorise(name, cells)
-        if table.has_category_dtype(j):  # Its levels may be anything, even intervals.
-            columns.append(_categorical(name, distinct))
-            continue
-        check_usable(name, distinct)
-        is_blank_text = (
-            not distinct and "str" in table.describe_dtype(j)["name"].lower()
-        )
-        if declared[j] or is_blank_text:
-            columns.append(_categorical(name, distinct))
-        elif all(map(is_number, distinct)):
-            columns.append(_numeric(name, cells, whole[j], are_pixels))
-        else:
-            _check_text(name, distinct, np.bincount(positions[positions >= 0]))
-            columns.append(_categorical(name, distinct))
+    columns = [
+        _infer_column(table, j, declared[j], whole[j], are_pixels)
+        for j in range(table.n_columns)
+    ]
     _warn_of_wild_cells(columns)
     return columns
+
+
+def without_unusable(
+    table: Table, declared: Array | None = None
+) -> tuple[Table, dict[int, Exception]]:
+    """Empty the columns that would be refused, such as identifiers, and say why."""
+    refusals: dict[int, Exception] = {}
+    for j in range(table.n_columns):
+        try:
+            with quietly():
+                _infer_column(table, j, declared is not None and declared[j])
+        except (TypeError, ValueError) as error:
+            refusals[j] = error
+    return (table.emptied(list(refusals)) if refusals else table), refusals
+
+
+def _infer_column(
+    table: Table,
+    j: int,
+    is_declared: bool,
+    whole: bool | None = None,
+    is_pixel: bool = False,
+) -> Column:
+    name, cells = table.labels[j], table.cells(j)
+    if not is_declared and cells.dtype.kind in "iuf":
+        return _numeric(name, cells, whole, is_pixel)
+    positions, distinct = factorise(name, cells)
+    if table.has_category_dtype(j):  # Its levels may be anything, even intervals.
+        return _categorical(name, distinct)
+    check_usable(name, distinct)
+    is_blank_text = not distinct and "str" in table.describe_dtype(j)["name"].lower()
+    if is_declared or is_blank_text:
+        return _categorical(name, distinct)
+    if all(map(is_number, distinct)):
+        return _numeric(name, cells, whole, is_pixel)
+    _check_text(name, distinct, np.bincount(positions[positions >= 0]))
+    return _categorical(name, distinct)
 
 
 def _warn_of_wild_cells(columns: list[Column]) -> None:

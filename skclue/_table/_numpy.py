@@ -24,6 +24,11 @@ class NumpyTable(Table):
     def take(self, rows: Array) -> Array:
         return self.native[rows]
 
+    def emptied(self, columns: Sequence[int]) -> Table:
+        array = self.native.astype(float if self.native.dtype.kind == "f" else object)
+        array[:, columns] = np.nan
+        return NumpyTable(array)
+
     def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> Array:
         dtype = self.native.dtype
         for _, cells in edits.values():

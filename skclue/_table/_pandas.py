@@ -47,6 +47,12 @@ class PandasTable(Table):
     def take(self, rows: Array) -> pd.DataFrame:
         return self.native.take(rows)
 
+    def emptied(self, columns: Sequence[int]) -> Table:
+        frame = self.native.copy()
+        for j in columns:
+            frame.isetitem(j, np.full(self.n_rows, np.nan))
+        return PandasTable(frame)
+
     def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> pd.DataFrame:
         edited = self.native.copy()
         for j, (rows, cells) in edits.items():

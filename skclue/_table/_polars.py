@@ -55,6 +55,11 @@ class PolarsTable(Table):
     def take(self, rows: Array) -> pl.DataFrame:
         return self.native[rows]
 
+    def emptied(self, columns: Sequence[int]) -> Table:
+        nothing = pl.lit(None, pl.Float64)
+        names = (self.native.columns[j] for j in columns)
+        return PolarsTable(self.native.with_columns(map(nothing.alias, names)))
+
     def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> pl.DataFrame:
         columns = []
         for j, (rows, cells) in edits.items():

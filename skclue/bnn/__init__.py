@@ -2,7 +2,9 @@
 
 from ._base import BayesianMLP
 from ._classifier import BayesianMLPClassifier
+from ._features import Features, fit_features
 from ._fitted import FittedNetwork
+from ._network import StackedMLP, count_weights, split_layers
 from ._posterior import Posterior
 from ._regressor import BayesianMLPRegressor
 
@@ -10,6 +12,11 @@ __all__ = [
     "BayesianMLP",
     "BayesianMLPClassifier",
     "BayesianMLPRegressor",
+    "Features",
     "FittedNetwork",
     "Posterior",
+    "StackedMLP",
+    "count_weights",
+    "fit_features",
+    "split_layers",
 ]

@@ -81,11 +81,11 @@ class Features:
         return ((rows[..., self.entries] - self.median) / self.knee).asinh()
 
 
-def fit_features(rows: Array, entries: Array, signal: Array) -> State:
+def fit_features(rows: Array, entries: Array, signal: Array | None = None) -> State:
     """Return the state of the `Features` of training rows, which may have gaps.
 
     ``entries`` are the positions of the numbers, and ``signal`` has a column for each
-    aspect of the target in which to look for steps.
+    aspect of the target in which to look for steps, if any are wanted.
     """
     smooth, inputs = np.empty((6, len(entries))), rows.copy()
     for k, column in enumerate(rows.T[entries]):

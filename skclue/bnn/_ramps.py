@@ -42,7 +42,7 @@ class Ramp(NamedTuple):
 
 
 def place_ramps(
-    rows: Array, entries: Array, smooth: Array, signal: Array
+    rows: Array, entries: Array, smooth: Array, signal: Array | None
 ) -> tuple[Array, Array]:
     """Return each ramp's entry, and the starts, lengths, means and heights.
 
@@ -64,6 +64,7 @@ def place_ramps(
                 for j in columns
                 for start, end in pairwise(_knots(rows[:, j], n_each))
             ]
+    if columns and signal is not None:
         some = slice(None, None, math.ceil(len(rows) / _MAX_ROWS))
         ramps += _find_steps(rows[some], columns, smooth[some], ramps, signal[some])
     figures = [

@@ -10,8 +10,18 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from .._base import TableEstimator, fitted_schema
-from .._models import Step, flatten
-from .._table import Table, declared_categorical, quietly
+from .._models import (
+    ExternalModel,
+    Model,
+    NetworkModel,
+    Step,
+    blaming,
+    ends_in_network,
+    flatten,
+    is_frozen,
+    wrap_model,
+)
+from .._table import Table, declared_categorical, quietly, without_unusable
 from .._training import numpy_generator
 from .._typing import Array, ColumnSpec, ImageShape, TableLike
 from ..generative import Imputer
@@ -49,10 +59,14 @@ def column_settings(
     return categorical, whole, shape
 
 
-def needs_target(estimator: Any) -> bool:
-    """Tell whether the network at the estimator's end has yet to be trained."""
-    steps = list(flatten(estimator))
-    return not (steps and steps[-1].is_frozen)
+def usable_part(
+    estimator: Any, table: Table, categorical: Array
+) -> tuple[Table, dict[int, Exception]]:
+    """Set aside the columns that skclue would refuse, if the model might not."""
+    if estimator is None or any(raw_steps(estimator)):
+        return table, {}
+    usable, refusals = without_unusable(table, categorical)
+    return (usable, refusals) if len(refusals) < table.n_columns else (table, {})
 
 
 def inherit(
@@ -63,6 +77,8 @@ def inherit(
     image_shape: ImageShape,
 ) -> Any:
     """Clone an estimator; what it leaves at the default, it takes from ``parent``."""
+    if is_frozen(estimator):
+        return estimator
     estimator = clone(estimator)
     seed = parent.random_state
     rng = numpy_generator(seed)
@@ -104,6 +120,24 @@ def _unfrozen_within(estimator: Any) -> list[Any]:
 def _is_auto(value: object) -> bool:
     """Compare with ``"auto"`` a parameter that may be an array."""
     return isinstance(value, str) and value == "auto"
+
+
+def fit_model(
+    estimator: Any, explainer: Any, table: Table, y: Any
+) -> tuple[Any, Model]:
+    """Fit what is to be explained; return it as the user knows it, and as a model."""
+    if ends_in_network(estimator):
+        estimator = fit_once(estimator, table.native, y, explainer.memory)
+        return estimator, NetworkModel.of(estimator)
+    wrapper = wrap_model(estimator, explainer.random_state)
+    # A cache would hand back a copy of a frozen model.
+    memory = None if is_frozen(estimator) else explainer.memory
+    with blaming(wrapper):
+        wrapper = fit_once(wrapper, table.native, y, memory)
+    estimator = wrapper.estimator_
+    if ends_in_network(estimator):  # As a search does, once it is fitted.
+        return estimator, NetworkModel.of(estimator)
+    return estimator, ExternalModel.measure(wrapper, table)
 
 
 def fit_once(estimator: Any, X: TableLike, y: Any, memory: Any) -> Any:

@@ -5,11 +5,21 @@ from dataclasses import replace
 from typing import Any, Self
 
 import torch
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin, is_classifier
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import TableEstimator
-from .._models import Model, NetworkModel, probe
+from .._models import (
+    ExternalModel,
+    Model,
+    NetworkModel,
+    distil,
+    ignores,
+    needs_target,
+    probe,
+    task_of,
+    warn_of_retraining,
+)
 from .._parameters import check_n_jobs, check_option, check_real
 from .._search import CellBounds, Constraints, Search
 from .._table import (
@@ -22,9 +32,9 @@ from .._table import (
     read_target,
     select_columns,
 )
-from .._training import resolve_device
+from .._training import numpy_generator, resolve_device
 from .._typing import Array, ColumnSpec, TableLike
-from .._uncertainty import KINDS
+from .._uncertainty import KINDS, Uncertainty
 from ..bnn import BayesianMLPClassifier, BayesianMLPRegressor
 from . import _assembly as assembly
 from ._explanation import Explanation
@@ -49,12 +59,16 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = assembly.needs_target(self.estimator)
+        tags.target_tags.required = needs_target(self.estimator)
         return tags
 
+    def _fit_generator(self, table: Table, schema: Schema) -> Schema:
+        """Fit any generative model, and return the schema in which the search works."""
+        return schema
+
     @abstractmethod
-    def _fit_search(self, table: Table, schema: Schema) -> Schema:
-        """Fit what the search needs, and return the schema in which it works."""
+    def _fit_search(self, table: Table, schema: Schema) -> None:
+        """Fit whatever else the search needs."""
 
     @abstractmethod
     def _search_settings(self) -> Any:
@@ -72,7 +86,9 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         X : array or DataFrame of shape (n_samples, n_features)
             The training rows, unscaled. Categories and missing cells are welcome.
         y : array-like of shape (n_samples,), default=None
-            The target. A frozen estimator needs none.
+            The target. A frozen estimator needs none, unless it is a regressor whose
+            uncertainty must be learnt from its errors. Then pass rows that it was not
+            trained on.
 
         Returns
         -------
@@ -85,34 +101,59 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             declared, whole, shape = assembly.column_settings(
                 self, self._parts(), table
             )
-            schema = Schema.infer(table, declared, whole, shape)
-            self._check_settings(schema)
+            usable, refusals = assembly.usable_part(self.estimator, table, declared)
+            schema = Schema.infer(usable, declared, whole, shape)
+            is_fixed = self._check_settings(schema)
 
             estimator = self._choose_estimator(y, table.n_rows)
             estimator = assembly.inherit(estimator, self, table, declared, shape)
-            self.estimator_ = assembly.fit_once(estimator, table.native, y, self.memory)
-            model = self._model
-            self._ignored: list[int] = []
-            self._flat: list[tuple[int, str]] = []
+            self.estimator_, model = assembly.fit_model(estimator, self, table, y)
+            self._check_kind(model)
             with quietly():
-                if model.steps:
-                    findings = probe(model, schema, table, schema.read(table))
-                    self._ignored, self._flat = findings.ignored, findings.flat
-                    if findings.codes:
-                        declared[findings.codes] = True
-                        schema = Schema.infer(table, declared, whole, shape)
+                findings = probe(model, schema, table, schema.read(table))
+                self._ignored, self._flat = findings.ignored, findings.flat
+                for j, refusal in refusals.items():
+                    if not (is_fixed[j] or ignores(model, table, j)):
+                        refusal.add_note("Or list it in immutable, to leave it alone.")
+                        raise refusal
+                if findings.codes:
+                    declared[findings.codes] = True
+                    schema = Schema.infer(usable, declared, whole, shape)
                 self._movable_columns(schema)
                 self._references = training_references(
                     model.predict(table.thin(_MAX_ROWS_RANKED)),
                     schema.read(table),
                     schema.categorical,
                 )
-                self._keep_schema(schema)
-                self._keep_schema(self._fit_search(table, schema))
+                self._keep_schema(schema := self._fit_generator(usable, schema))
+                self._keep_model(model, schema, table)
+                self._fit_search(table, schema)
         return self
 
+    def predict_uncertainty(self, X: TableLike) -> Uncertainty:
+        """Say how unsure the explained model is about each row, and of which kind.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        Uncertainty
+            Entropies in nats for a classifier; standard deviations in the target's
+            units for a regressor. A part that the model does not know is NaN.
+        """
+        _, table, _ = self._read_table(X)
+        return self._model.predict(table.native).uncertainty
+
     def explain(
-        self, X: TableLike, *, target_class: Any = None, keep_paths: bool = False
+        self,
+        X: TableLike,
+        *,
+        top: float | None = None,
+        target_class: Any = None,
+        keep_paths: bool = False,
     ) -> Explanation:
         """Find, for each row, a nearby one about which the model is more certain.
 
@@ -120,6 +161,9 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         ----------
         X : array or DataFrame of shape (n_samples, n_features)
             The rows to explain. Missing cells stay missing.
+        top : int or float, default=None
+            A number of rows, or a fraction of them in (0, 1]. Only the most uncertain
+            are then explained, and in that order. They keep their labels.
         target_class : label, default=None
             The class that a classifier must predict for the counterfactuals. A row is
             explained only if it both reaches that class and becomes more certain.
@@ -132,6 +176,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             The counterfactuals, with the model's verdict before and after.
         """
         given = self._explained_rows(*self._read_table(X))
+        given = given if top is None else given.most_uncertain(top)
         bounds, targets = (
             self._cell_bounds(given),
             given.find_class(target_class),
@@ -201,7 +246,26 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
 
     @property
     def _model(self) -> Model:
-        return NetworkModel.of(self.estimator_)
+        if self._external_state is None:
+            return NetworkModel.of(self.estimator_)
+        return ExternalModel(**self._external_state)
+
+    def _keep_model(self, model: Model, schema: Schema, table: Table) -> None:
+        """Give a model that has no slopes a surrogate, and store the two."""
+        self._external_state = None
+        if isinstance(model, ExternalModel):
+            rng, device = numpy_generator(self.random_state), self._run_device
+            surrogate = distil(model, schema, table, rng, device, verbose=self.verbose)
+            self._external_state = replace(model, surrogate=surrogate).to_state()
+
+    def _check_kind(self, model: Model) -> None:
+        if self.uncertainty not in model.kinds:
+            task = "Regressor" if model.classes is None else "Classifier"
+            raise ValueError(
+                f"uncertainty={self.uncertainty!r}, but this model knows only its "
+                f"total. To split that, explain Uncertainty{task}(model, "
+                "n_refits=10), and fit on the model's training rows and their y."
+            )
 
     def _parts(self) -> list[Any]:
         """Return the estimators given as parameters, or None for a default one."""
@@ -210,7 +274,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
     def _choose_estimator(self, y: Any, n_rows: int) -> Any:
         check_option("task", self.task, TASKS)
         task = self.task
-        if assembly.needs_target(self.estimator):
+        if needs_target(self.estimator):
             target = read_target(y, n_rows, type(self).__name__)
             if self.estimator is None:
                 task = infer_task(target) if task == "auto" else task
@@ -218,12 +282,13 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                 return (
                     BayesianMLPRegressor() if is_regression else BayesianMLPClassifier()
                 )
-        network = NetworkModel.of(self.estimator).network
-        if task == ("regression" if is_classifier(network) else "classification"):
+        own = task_of(self.estimator)
+        if task not in {"auto", own}:
             raise ValueError(
-                f"task={task!r} contradicts the estimator, a {type(network).__name__}. "
-                "Leave task='auto'."
+                f"task={task!r} contradicts the estimator, which is for {own}. Leave "
+                "task='auto'."
             )
+        warn_of_retraining(self.estimator)
         return self.estimator
 
     def _check_settings(self, schema: Schema) -> Array:
@@ -258,10 +323,18 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
     ) -> ExplainedRows:
         self._check_settings(schema)
         model, references = self._model, self._references
+        self._check_kind(model)
         before = Snapshot.of(model.predict(table.native), values, references)
         names = self.get_feature_names_out()
         return ExplainedRows(
-            model, self.uncertainty, schema, table, before, references, names
+            model,
+            self.uncertainty,
+            schema,
+            table,
+            table.index,
+            before,
+            references,
+            names,
         )
 
     def _cell_bounds(self, given: ExplainedRows) -> CellBounds:

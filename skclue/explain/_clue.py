@@ -41,9 +41,11 @@ class CLUEExplainer(GenerativeExplainer):
 
     Parameters
     ----------
-    estimator : Bayesian MLP or Pipeline that ends in one, default=None
-        The model to explain, in the raw columns. It is cloned and fitted, unless
-        wrapped in ``FrozenEstimator``. None picks a Bayesian MLP by `task`.
+    estimator : classifier or regressor, default=None
+        The model to explain, in the raw columns: a Bayesian MLP, any model that
+        `UncertaintyClassifier` or `UncertaintyRegressor` takes, or a pipeline. It is
+        cloned and fitted, unless wrapped in ``FrozenEstimator``. None picks a Bayesian
+        MLP by `task`.
     generator : VAEImputer or VAEACImputer, default=None
         The generative model, cloned or frozen likewise. None is a ``VAEImputer``:
         for the dense method, the published one, with unit variance and 4 latents, or
@@ -101,8 +103,8 @@ class CLUEExplainer(GenerativeExplainer):
     verbose : bool, default=False
         Whether to show progress bars.
     random_state : int, RandomState, Generator or None, default=None
-        The seed of the models that have none of their own. The search itself
-        draws nothing.
+        The seed of the models that have none of their own, and of any surrogate. The
+        search itself draws nothing.
 
     Attributes
     ----------
@@ -267,11 +269,9 @@ class CLUEExplainer(GenerativeExplainer):
             latent_dim=4 if schema.image_shape is None else 10, decoder_variance="unit"
         )
 
-    def _fit_search(self, table: Table, schema: Schema) -> Schema:
-        schema = super()._fit_search(table, schema)
+    def _fit_search(self, table: Table, schema: Schema) -> None:
         model, imputer = self._model, unfreeze(self.generator_)
         self._exemplars = collect_exemplars(table, schema, model, imputer)
-        return schema
 
     def _constraints(self, schema: Schema) -> Constraints:
         return Constraints.parse(schema, self.bounds, self.direction)

@@ -5,7 +5,7 @@ from typing import Self
 
 import pandas as pd
 
-from .._models import Model, NetworkModel
+from .._models import Model, model_from_state
 from .._table import Schema
 from .._typing import Array, State
 from ._snapshot import Snapshot
@@ -71,7 +71,7 @@ class Details:
         return cls(
             state["kind"],
             Schema.from_state(state["_schema"]),
-            NetworkModel.from_state(state["_model"]),
+            model_from_state(state["_model"]),
             state["_is_sparse"],
             state["_rows"],
             Snapshot.from_state(state["_before"]),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._models import Model
+from .._models import Model, locations_of
 from .._table import Schema, Table, as_table
 from .._typing import State
 from .._uncertainty import KINDS
@@ -24,6 +24,6 @@ def collect_exemplars(
     outcome = model.predict(sample.take(first))
     return {
         "rows": rows,
-        "locations": model.locations(outcome),
+        "locations": locations_of(model, outcome),
         **{kind: getattr(outcome.uncertainty, kind) / model.unit for kind in KINDS},
     }

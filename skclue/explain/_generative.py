@@ -32,7 +32,7 @@ class GenerativeExplainer(Explainer):
             )
         return [self.generator, self.estimator]
 
-    def _fit_search(self, table: Table, schema: Schema) -> Schema:
+    def _fit_generator(self, table: Table, schema: Schema) -> Schema:
         generator = self.generator
         if generator is None:
             generator = self._default_generator(schema)

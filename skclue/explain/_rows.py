@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 
-from .._models import Model, Originals
+from .._models import Model, Originals, locations_of
 from .._search import Goal, Objective
 from .._table import Schema, Table, as_table, listing, quietly
 from .._typing import Array, State
@@ -24,6 +26,8 @@ class ExplainedRows:
     kind: str
     schema: Schema
     table: Table
+    #: Index labels, or positions in the table that the user gave.
+    labels: pd.Index
     before: Snapshot
     references: State
     delta_names: Array
@@ -39,8 +43,24 @@ class ExplainedRows:
     def take(self, rows: Array) -> Self:
         """Keep some rows."""
         return replace(
-            self, table=as_table(self.table.take(rows)), before=self.before.take(rows)
+            self,
+            table=as_table(self.table.take(rows)),
+            labels=self.labels[rows],
+            before=self.before.take(rows),
         )
+
+    def most_uncertain(self, top: Any) -> Self:
+        """Keep a number or a fraction of the rows, the most uncertain first."""
+        is_number = isinstance(top, Real) and not isinstance(top, bool)
+        if not (is_number and top > 0 and (top <= 1 or isinstance(top, Integral))):
+            raise ValueError(
+                "top must be a number of rows, such as 10, or a fraction of them in "
+                f"(0, 1], such as 0.2; got {top!r}."
+            )
+        if not isinstance(top, Integral):
+            top = max(1, round(top * self.table.n_rows))
+        amounts = getattr(self.before.outcome.uncertainty, self.kind)
+        return self.take(np.argsort(-amounts, kind="stable")[:top])
 
     def find_class(self, label: Any) -> Array | None:
         """Return, once for each row, the position of the user's ``target_class``."""
@@ -73,7 +93,7 @@ class ExplainedRows:
         tensor = partial(torch.tensor, device=device)
         goal = Goal(
             tensor(uncertainty),
-            tensor(model.locations(outcome)),
+            tensor(locations_of(model, outcome)),
             tensor(uncertainty.clip(min=max(typical, np.finfo(float).eps))),
             lambda_y,
             None if targets is None else tensor(targets),
@@ -104,8 +124,8 @@ class ExplainedRows:
         )
         moved = changed.any(axis=1)
         explained = moved & (new < old) & (new <= (1 - min_drop) * old)
-        if targets is not None and outcome.proba is not None:
-            explained &= outcome.proba.argmax(axis=1) == targets
+        if targets is not None and self.classes is not None:
+            explained &= outcome.prediction == self.classes[targets]
         if sparse and np.any(moved & ~explained):
             found = np.where(explained[:, None], found, values)
             return self.conclude(found, min_drop, targets, sparse=sparse)
@@ -124,7 +144,7 @@ class ExplainedRows:
                 schema,
                 self.model.detached(),
                 sparse,
-                self.table.index,
+                self.labels,
                 self.before,
                 Snapshot.of(outcome, found, self.references),
             ),

@@ -13,7 +13,6 @@ from .._search import GradientStep, unit_step
 from .._table import Layout, Schema, Table, as_table
 from .._training import gradients_enabled
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
-from .._uncertainty import KINDS
 from ._base import Explainer
 from ._rows import ExplainedRows
 
@@ -30,9 +29,11 @@ class SensitivityExplainer(Explainer):
 
     Parameters
     ----------
-    estimator : Bayesian MLP or Pipeline that ends in one, default=None
-        The model to explain, in the raw columns. It is cloned and fitted, unless
-        wrapped in ``FrozenEstimator``. None picks a Bayesian MLP by `task`.
+    estimator : classifier or regressor, default=None
+        The model to explain, in the raw columns: a Bayesian MLP, any model that
+        `UncertaintyClassifier` or `UncertaintyRegressor` takes, or a pipeline. It is
+        cloned and fitted, unless wrapped in ``FrozenEstimator``. None picks a Bayesian
+        MLP by `task`.
     delta_0 : float or "auto", default="auto"
         The mean step per column, in standard deviations. ``"auto"`` is the one, of
         twelve from 0.01 to 1, that leaves the training rows least uncertain.
@@ -80,8 +81,8 @@ class SensitivityExplainer(Explainer):
 
     Notes
     -----
-    New numbers may leave the training range, unless the estimator has transformers,
-    which could be undefined there.
+    New numbers may leave the training range, if the estimator is a bare Bayesian MLP.
+    Any other could be undefined there.
 
     References
     ----------
@@ -168,11 +169,12 @@ class SensitivityExplainer(Explainer):
             means * given.model.unit, index=schema.names, name=self.uncertainty
         )
 
-    def _fit_search(self, table: Table, schema: Schema) -> Schema:
+    def _fit_search(self, table: Table, schema: Schema) -> None:
         sample = as_table(table.thin(_MAX_GRID_ROWS))
         given = self._explained_rows(schema, sample, schema.read(sample))
-        self._best_steps = {k: self._best_step(replace(given, kind=k)) for k in KINDS}
-        return schema
+        self._best_steps = {
+            k: self._best_step(replace(given, kind=k)) for k in given.model.kinds
+        }
 
     def _best_step(self, given: ExplainedRows) -> float:
         """Try the whole grid in one call of the estimator."""
@@ -211,5 +213,5 @@ class SensitivityExplainer(Explainer):
 
     @property
     def _clips(self) -> bool:
-        # A transformer may be undefined beyond the training range.
-        return bool(self._model.steps)
+        # Other people's code may be undefined beyond the training range.
+        return bool(self._model.steps) or self._external_state is not None

@@ -23,9 +23,11 @@ class UFIDOExplainer(GenerativeExplainer):
 
     Parameters
     ----------
-    estimator : Bayesian MLP or Pipeline that ends in one, default=None
-        The model to explain, in the raw columns. It is cloned and fitted, unless
-        wrapped in ``FrozenEstimator``. None picks a Bayesian MLP by `task`.
+    estimator : classifier or regressor, default=None
+        The model to explain, in the raw columns: a Bayesian MLP, any model that
+        `UncertaintyClassifier` or `UncertaintyRegressor` takes, or a pipeline. It is
+        cloned and fitted, unless wrapped in ``FrozenEstimator``. None picks a Bayesian
+        MLP by `task`.
     generator : VAEACImputer or VAEImputer, default=None
         What fills in, cloned or frozen likewise. None is a ``VAEACImputer``.
     lambda_0 : float, default=0.5
@@ -143,9 +145,8 @@ class UFIDOExplainer(GenerativeExplainer):
     def _default_generator(self, schema: Schema) -> VAEACImputer:
         return VAEACImputer()
 
-    def _fit_search(self, table: Table, schema: Schema) -> Schema:
+    def _fit_search(self, table: Table, schema: Schema) -> None:
         self._seed = int(numpy_generator(self.random_state).integers(2**63))
-        return super()._fit_search(table, schema)
 
     def _search_settings(self) -> tuple[float, float, int, int]:
         return (

@@ -90,22 +90,34 @@ class SparseSearch:
         self, rough: CandidateScorer, exact: CandidateScorer, pool: ScoredCandidates
     ) -> Tensor:
         """Return each row's best candidate that survives on the exact objective."""
-        batch = exact.batch
-        found, ranks = batch.rows.clone(), pool.rank
-        n_changes = (batch.sizes(pool.candidates) > 0).sum(-1)
-        pending = torch.arange(len(batch), device=found.device)
-        for most in exact.settings.attempts:
+        found, is_found = self._try_in_turn([rough, exact], pool)
+        if len(left := (~is_found).nonzero()[:, 0]):
+            # The coarse objective misleads on these rows, so rank theirs without it.
+            scorer, candidates = exact[left], pool.candidates[:, left]
+            pool = scorer(candidates, scorer.evaluate(candidates))
+            found[left] = self._try_in_turn([scorer], pool)[0]
+        return found
+
+    def _try_in_turn(
+        self, scorers: list[CandidateScorer], pool: ScoredCandidates
+    ) -> tuple[Tensor, Tensor]:
+        """Prune ever simpler candidates by each scorer, until the last accepts one."""
+        last = scorers[-1]
+        found, ranks = last.batch.rows.clone(), pool.rank
+        n_changes = (last.batch.sizes(pool.candidates) > 0).sum(-1)
+        is_found = torch.zeros_like(last.start, dtype=torch.bool)
+        for most in last.settings.attempts:
+            if not len(pending := (~is_found).nonzero()[:, 0]):
+                break
             choice = ranks.masked_fill(n_changes > most, torch.inf).argmin(0)[pending]
             ranks[choice, pending] = torch.inf
-            # Most of what does not pay shows on the coarse objective, at far less cost.
-            screened, _ = prune(rough[pending], pool.candidates[choice, pending])
-            scorer = exact[pending]
-            pruned, evaluation = prune(scorer, screened)
-            accepted = scorer(pruned, evaluation).accepted
+            pruned = pool.candidates[choice, pending]
+            # Most of what does not pay shows on a coarse objective, at far less cost.
+            for scorer in scorers:
+                pruned, evaluation = prune(scorer[pending], pruned)
+            is_found[pending] = accepted = last[pending](pruned, evaluation).accepted
             found[pending[accepted]] = pruned[accepted]
-            if not len(pending := pending[~accepted]):
-                break
-        return found
+        return found, is_found
 
     def _trace(self, scorer: CandidateScorer, path: list[Tensor]) -> Trace:
         steps = torch.stack(path)

@@ -1,0 +1,34 @@
+"""Choose how an estimator is explained: by its own slopes, or through a wrapper."""
+
+from typing import Any
+
+from .._typing import Seed, State
+from ..bnn import BayesianMLP
+from ._classifier import UncertaintyClassifier
+from ._external import ExternalModel
+from ._interface import Model
+from ._network import NetworkModel
+from ._regressor import UncertaintyRegressor
+from ._steps import flatten
+from ._task import task_of
+from ._wrapper import Wrapper
+
+
+def ends_in_network(estimator: Any) -> bool:
+    """Tell whether it is one of skclue's networks that predicts."""
+    steps = list(flatten(estimator))
+    return bool(steps) and isinstance(steps[-1].estimator, BayesianMLP)
+
+
+def wrap_model(estimator: Any, random_state: Seed) -> Wrapper:
+    """Return the unfitted wrapper for a model's task."""
+    is_regression = task_of(estimator) == "regression"
+    kind = UncertaintyRegressor if is_regression else UncertaintyClassifier
+    return kind(estimator, random_state=random_state)
+
+
+def model_from_state(state: State) -> Model:
+    """Undo `Model.to_state`."""
+    if "network" in state:
+        return NetworkModel.from_state(state)
+    return ExternalModel(**state)

@@ -1,0 +1,131 @@
+"""Any classifier, with its uncertainty."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+
+from .._typing import Array, TableLike
+from ._sources import Parts, entropy
+from ._task import task_of
+from ._wrapper import Wrapper, ask
+
+# How far from 1 probabilities may add up, as they do in half precision.
+_SLACK = 0.01
+
+
+class UncertaintyClassifier(ClassifierMixin, Wrapper):
+    """Give any classifier a `predict_uncertainty`. Its predictions stay its own.
+
+    The total is the entropy of its probabilities. Forests, bagging, soft voting and
+    CatBoost with ``posterior_sampling`` have members, whose disagreement is the
+    epistemic part. A model with a ``predict_uncertainty`` of its own keeps that. For
+    any other, the parts are NaN unless `n_refits` is set.
+
+    Parameters
+    ----------
+    estimator : classifier
+        A model with ``predict_proba``, or a pipeline or search that ends in one. It is
+        cloned and fitted, unless wrapped in ``FrozenEstimator``.
+    n_refits : int, default=0
+        The number of copies to fit to bootstrap resamples of the rows. Their
+        disagreement is then the epistemic part. About 10 will do.
+    n_jobs : int, default=None
+        The number of joblib workers among which `fit` shares its copies of the model.
+    random_state : int, RandomState, Generator or None, default=None
+        The seed of the resamples. The model keeps its own.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted model.
+    refits_ : list of estimators
+        Its copies.
+    classes_ : ndarray of shape (n_classes,)
+        The model's labels, or else the positions of its probabilities.
+    n_features_in_ : int
+        The model's own, if it has one.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Likewise.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from skclue import UncertaintyClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> logistic = LogisticRegression(max_iter=500)
+    >>> model = UncertaintyClassifier(logistic, n_refits=10, random_state=0).fit(X, y)
+    >>> typical, borderline = model.predict_uncertainty(X[[0, 70]]).aleatoric
+    >>> bool(borderline > 3 * typical)
+    True
+    """
+
+    _power = 1
+
+    def predict(self, X: TableLike) -> Array:
+        """Return the model's own predictions.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
+        self._check_columns(X)
+        return np.ravel(ask(self.estimator_, "predict", X))
+
+    def predict_proba(self, X: TableLike) -> Array:
+        """Return the model's own class probabilities.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Probabilities, in the order of `classes_`.
+        """
+        self._check_columns(X)
+        return ask(self.estimator_, "predict_proba", X)
+
+    def _check_kind(self) -> None:
+        if task_of(self.estimator) != "classification":
+            raise TypeError(f"{self._name} is a regressor. Use UncertaintyRegressor.")
+
+    def _learn(self, X: TableLike, y: Any, rng: np.random.Generator) -> None:
+        classes = getattr(self.estimator_, "classes_", None)
+        if classes is None:
+            classes = np.arange(self.predict_proba(X).shape[-1])
+        self.classes_ = np.asarray(classes)
+
+    def _location(self, model: Any, X: TableLike) -> Array:
+        proba = ask(model, "predict_proba", X)
+        classes = getattr(model, "classes_", self.classes_)
+        # NaN passes, and gets a message of its own.
+        if proba.shape[1:] != (len(classes),) or np.any(
+            (proba.min(axis=1) < 0) | (abs(proba.sum(axis=1) - 1) > _SLACK)
+        ):
+            raise ValueError(
+                f"{self._name}'s predict_proba must give each row a probability for "
+                f"each of its {len(classes)} classes, and these must add up to 1; got "
+                f"{proba[0]} for the first. A network may lack its softmax."
+            )
+        if len(classes) == len(self.classes_):
+            return proba
+        # A copy of a frozen model has seen only the classes among the given rows.
+        frame = pd.DataFrame(proba, columns=classes)
+        return frame.reindex(columns=self.classes_, fill_value=0).to_numpy()
+
+    def _total(self, X: TableLike, location: Array, parts: Parts) -> Array:
+        return entropy(location)
+
+    def _strata(self, y: Any) -> Any:
+        return y

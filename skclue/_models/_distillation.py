@@ -1,0 +1,182 @@
+"""Train a `Surrogate` on a model's answers about rows like a search's."""
+
+import math
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from sklearn.metrics import r2_score
+from torch import Tensor, nn
+
+from .._table import Schema, Table
+from .._training import (
+    STEPS_PER_EPOCH,
+    Learner,
+    endless_batches,
+    progress_bar,
+    training,
+)
+from .._typing import Array, State
+from .._uncertainty import KINDS
+from ..bnn import StackedMLP, count_weights, fit_features, split_layers
+from ._interface import Model, Originals, locations_of
+from ._sources import entropy
+from ._surrogate import Surrogate
+
+
+@dataclass(frozen=True)
+class DistillationSettings:
+    """How a surrogate is trained."""
+
+    #: The examples: so many for each training row, within limits on rows and cells.
+    examples_per_row: int = 20
+    max_examples: int = 40_000
+    max_cells: int = 2**23
+    #: An example is a training row with up to this share of its cells from another.
+    max_swapped: float = 0.4
+    hidden_widths: tuple[int, ...] = (64, 64)
+    #: The number of steps grows with the examples, up to this.
+    max_steps: int = 1500
+    batch_size: int = 256
+    learning_rate: float = 0.01
+    weight_decay: float = 0.01
+    #: Of a kind's mean, what is added before the logarithm is taken.
+    floor: float = 0.1
+    #: Examples that training leaves out, and the R² on them below which it warns.
+    held_out_share: float = 0.1
+    least_r2: float = 0.25
+
+
+SETTINGS = DistillationSettings()
+
+
+def distil(
+    model: Model,
+    schema: Schema,
+    table: Table,
+    rng: np.random.Generator,
+    device: torch.device,
+    *,
+    verbose: bool,
+) -> State:
+    """Return the state of a surrogate, and warn if it is too poor to be of use."""
+    rows, uncertainty, locations = _ask_about_examples(model, schema, table, rng)
+    is_classifier = model.classes is not None
+    targets = np.exp(locations) if is_classifier else locations
+    floor = np.maximum(SETTINGS.floor * uncertainty.mean(axis=0), np.finfo(float).eps)
+    levels = np.log(uncertainty + floor)
+    centre, scale = levels.mean(axis=0), levels.std(axis=0).clip(min=1e-9)
+    levels = (levels - centre) / scale
+
+    real = schema.encode(schema.read(table))
+    entries = np.array([span.start for span in schema.spans])[~schema.constant]
+    state = {
+        "features": fit_features(real, schema.measurements),
+        "gappy": entries[np.isnan(real[:, entries]).any(axis=0)],
+        "scaling": np.array([floor, centre, scale]),
+        "total_is_entropy": is_classifier
+        and bool(np.allclose(entropy(targets), uncertainty[:, 0], atol=1e-5)),
+        "widths": [],
+        "weights": np.zeros(0),
+    }
+    n_held_out = math.ceil(SETTINGS.held_out_share * len(rows))
+    encoded = torch.tensor(rows, device=device)
+    inputs = Surrogate(state, device).inputs(encoded[n_held_out:]).float()
+    answers = [inputs.new_tensor(array[n_held_out:]) for array in (levels, targets)]
+    widths = [inputs.shape[1], *SETTINGS.hidden_widths, len(KINDS) + targets.shape[1]]
+    weights = _train(widths, [inputs, *answers], rng, verbose=verbose)
+    state |= {"widths": widths, "weights": weights}
+
+    imitated, _ = Surrogate(state, device).predict(encoded[:n_held_out], "total")
+    _warn_if_poor(uncertainty[:n_held_out, 0], imitated.cpu().numpy())
+    return state
+
+
+def _ask_about_examples(
+    model: Model, schema: Schema, table: Table, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Return encoded examples, their uncertainty (0 if unknown) and their locations."""
+    values = schema.read(table)
+    n_examples = min(
+        SETTINGS.examples_per_row * table.n_rows,
+        SETTINGS.max_examples,
+        SETTINGS.max_cells // len(schema.owners),
+    )
+    origins, donors = rng.integers(table.n_rows, size=(2, n_examples))
+    # Half take the donor's cells as they are, and half go part of the way to them.
+    way = rng.uniform(0, 2, (n_examples, 1)).clip(max=1)
+    own, given = (schema.encode(values[at]) for at in (origins, donors))
+    mixed = schema.decode(own + way * (given - own))
+    rates = rng.uniform(0, SETTINGS.max_swapped, (n_examples, 1))
+    is_swapped = (rng.random(mixed.shape) < rates) & ~np.isnan(mixed)
+    mixed = np.where(is_swapped, mixed, values[origins])
+
+    free = ~np.isnan(values) & ~schema.constant
+    outcome = model.predict(
+        Originals(schema, table, values, free).write(mixed, origins, exact=False)
+    )
+    uncertainty = np.nan_to_num(outcome.figures()[:, : len(KINDS)]) / model.unit
+    return schema.encode(mixed), uncertainty, locations_of(model, outcome)
+
+
+class _Imitation(Learner):
+    """Adam on the levels' squared error, and on the locations' own loss."""
+
+    def __init__(self, widths: list[int], weights: Tensor, n_steps: int) -> None:
+        super().__init__()
+        self.widths, self.weights = widths, nn.Parameter(weights)
+        self.optimiser = torch.optim.AdamW(
+            [self.weights], SETTINGS.learning_rate, weight_decay=SETTINGS.weight_decay
+        )
+        self._schedule = torch.optim.lr_scheduler.CosineAnnealingLR(
+            self.optimiser, n_steps
+        )
+
+    def forward(self, inputs: Tensor, levels: Tensor, targets: Tensor) -> Tensor:
+        outputs = StackedMLP(self.widths, self.weights)(inputs)[0]
+        own_levels, locations = outputs.tensor_split([len(KINDS)], dim=1)
+        loss = nn.functional.mse_loss(own_levels, levels)
+        if targets.shape[1] == 1:
+            return loss + nn.functional.mse_loss(locations, targets)
+        return loss + 10 * nn.functional.cross_entropy(locations, targets)
+
+    def after_step(self) -> None:
+        self._schedule.step()
+
+
+def _train(
+    widths: list[int], tensors: list[Tensor], rng: np.random.Generator, *, verbose: bool
+) -> Array:
+    weights = tensors[0].new_tensor(rng.standard_normal((1, count_weights(widths))))
+    for weight, bias in split_layers(weights, widths):
+        weight /= math.sqrt(2 * weight.shape[1])
+        bias.zero_()
+    n_steps = min(SETTINGS.max_steps, len(tensors[0]) // 8 + 1)
+    learner = _Imitation(widths, weights, n_steps)
+    batches = endless_batches(tensors, SETTINGS.batch_size, rng)
+    with (
+        training(learner, tensors, batches, n_steps) as run_epoch,
+        progress_bar(n_steps, "Imitating the model", "step", verbose=verbose) as bar,
+    ):
+        for n_done in range(0, n_steps, STEPS_PER_EPOCH):
+            bar.update(len(run_epoch(n_done)))
+    return learner.weights.detach().cpu().numpy()
+
+
+def _warn_if_poor(true: Array, imitated: Array) -> None:
+    if np.allclose(true, true[0], rtol=1e-6, atol=1e-12):
+        problem = "The model is equally unsure of every row"
+    elif (r2 := r2_score(true, imitated)) < SETTINGS.least_r2:
+        problem = (
+            "The model's uncertainty is too erratic for the smooth surrogate that "
+            f"guides the search (R² {max(r2, 0):.2f})"
+        )
+    else:
+        return
+    warnings.warn(
+        f"{problem}, so few rows will be explained, or only by chance. A smoother "
+        "model, or more rows in fit, may help.",
+        UserWarning,
+        stacklevel=5,
+    )

@@ -1,0 +1,143 @@
+"""Any regressor, with its uncertainty."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.utils import indexable, resample
+
+from .._table import read_target
+from .._typing import Array, TableLike
+from ._sources import Parts, ResidualModel, predicts_variance_too, read_parts
+from ._steps import flatten
+from ._task import task_of
+from ._wrapper import Wrapper, ask, needs_target
+
+_N_FOLDS = 5
+
+
+class UncertaintyRegressor(RegressorMixin, Wrapper):
+    """Give any regressor a `predict_uncertainty`. Its predictions stay its own.
+
+    A model that predicts a distribution is taken at its word: a Gaussian process,
+    ``BayesianRidge``, NGBoost, CatBoost with ``RMSEWithUncertainty``, a forest, or
+    one with a ``predict_uncertainty`` of its own. For any other, the total is learnt
+    from its errors on rows that it was not trained on, and the parts are NaN unless it
+    has members or `n_refits` is set.
+
+    Parameters
+    ----------
+    estimator : regressor
+        The model, or a pipeline, search or ``TransformedTargetRegressor`` around it.
+        It is cloned and fitted, unless wrapped in ``FrozenEstimator``. If its errors
+        are needed, a clone is also cross-validated, in five folds. A frozen model's
+        are those on the rows given to `fit`, which it must not have been trained on.
+    n_refits : int, default=0
+        The number of copies to fit to bootstrap resamples of the rows. Their
+        disagreement is then the epistemic part. About 10 will do.
+    n_jobs : int, default=None
+        The number of joblib workers among which `fit` shares its copies of the model.
+    random_state : int, RandomState, Generator or None, default=None
+        The seed of the resamples and the folds. The model keeps its own.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted model.
+    refits_ : list of estimators
+        Its copies.
+    n_features_in_ : int
+        The model's own, if it has one.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Likewise.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> from skclue import UncertaintyRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 1, size=(1000, 1))
+    >>> y = rng.normal(loc=3 * X[:, 0], scale=0.05 + X[:, 0])
+    >>> model = UncertaintyRegressor(Ridge(), random_state=0).fit(X, y)
+    >>> quiet, noisy = model.predict_uncertainty([[0.1], [0.9]]).total
+    >>> bool(noisy > 3 * quiet)
+    True
+    """
+
+    _power = 2
+
+    def predict(self, X: TableLike) -> Array:
+        """Return the model's own predictions.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predictions. Of CatBoost's mean and variance, the mean.
+        """
+        self._check_columns(X)
+        return self._location(self.estimator_, X)
+
+    def _check_kind(self) -> None:
+        if task_of(self.estimator) != "regression":
+            raise TypeError(f"{self._name} is a classifier. Use UncertaintyClassifier.")
+
+    def _learn(self, X: TableLike, y: Any, rng: np.random.Generator) -> None:
+        self._residuals_state = None
+        some = _some_rows(X)
+        self.predict(some)
+        if read_parts(self.estimator_, some).total is not None:
+            return
+        if y is None:
+            raise ValueError(
+                f"{self._name} does not say how unsure it is, so that must be learnt "
+                "from its errors. Call fit(X, y) with held-out rows, which it was not "
+                "trained on: its training rows would understate them."
+            )
+        seed = int(rng.integers(2**31))
+        predicted = self._held_out_predictions(X, y, seed)
+        self._check_finite("prediction", predicted)
+        targets = read_target(
+            np.ravel(y), len(predicted), type(self).__name__
+        ).numbers()
+        residuals = ResidualModel.fit(X, predicted, targets, seed)
+        self._residuals_state = residuals.to_state()
+
+    def _held_out_predictions(self, X: TableLike, y: Any, seed: int) -> Array:
+        if not needs_target(self.estimator):
+            return self.predict(X)
+        # A search has chosen its settings, and need not choose them again in each fold.
+        model = getattr(self.estimator_, "best_estimator_", self.estimator_)
+        n_folds = max(2, min(_N_FOLDS, len(np.asarray(y))))
+        folds = KFold(n_folds, shuffle=True, random_state=seed)
+        return np.ravel(cross_val_predict(model, X, y, cv=folds, n_jobs=self.n_jobs))
+
+    def _location(self, model: Any, X: TableLike) -> Array:
+        predicted = ask(model, "predict", X)
+        if predicted.ndim == 1:
+            return predicted
+        *_, last = flatten(model)
+        if predicted.shape[1:] == (1,) or predicts_variance_too(last.estimator):
+            return predicted[:, 0]
+        raise ValueError(
+            f"{self._name} predicts {predicted[0].size} numbers for each row, but only "
+            "models of one target can be used."
+        )
+
+    def _total(self, X: TableLike, location: Array, parts: Parts) -> Array:
+        assert self._residuals_state is not None
+        usual = ResidualModel.from_state(self._residuals_state).predict(X, location)
+        # Far from the data, members can differ by more than any error seen so far.
+        return usual if parts.epistemic is None else np.maximum(usual, parts.epistemic)
+
+
+def _some_rows(X: TableLike) -> TableLike:
+    """Return a copy of a few rows, on which to see what a model offers."""
+    (rows,) = indexable(X)
+    return resample(rows, n_samples=2, random_state=0)

@@ -1,0 +1,50 @@
+"""Boosted models that predict more than a mean: NGBoost's and CatBoost's."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..._typing import Array, TableLike
+from ._parts import Parts, disagreement
+
+_N_VIRTUAL_MEMBERS = 10
+
+
+def read_ngboost(model: Any, X: TableLike) -> Parts | None:
+    """Read a regressor's predicted distribution."""
+    if not hasattr(model, "pred_dist") or hasattr(model, "predict_proba"):
+        return None
+    return Parts(np.asarray(model.pred_dist(X).std(), dtype=float))
+
+
+def read_catboost(model: Any, X: TableLike) -> Parts | None:
+    """Read ``RMSEWithUncertainty``, and the members of ``posterior_sampling``."""
+    if not hasattr(model, "virtual_ensembles_predict"):
+        return None
+    settings, epistemic = model.get_all_params(), None
+    # Without it, the members differ only in how far training had got.
+    if (
+        settings.get("posterior_sampling")
+        and model.tree_count_ > 2 * _N_VIRTUAL_MEMBERS
+    ):
+        epistemic = disagreement(_virtual_members(model, X))
+    if not predicts_variance_too(model):
+        return Parts(epistemic=epistemic)
+    noise = np.sqrt(model.predict(X)[:, 1])
+    return Parts(noise if epistemic is None else np.hypot(noise, epistemic), epistemic)
+
+
+def predicts_variance_too(model: Any) -> bool:
+    """Tell whether a model's ``predict`` gives each row a mean and a variance."""
+    settings = model.get_all_params() if hasattr(model, "get_all_params") else {}
+    return settings.get("loss_function") == "RMSEWithUncertainty"
+
+
+def _virtual_members(model: Any, X: TableLike) -> Array:
+    raw = model.virtual_ensembles_predict(X, "VirtEnsembles", 0, _N_VIRTUAL_MEMBERS)
+    raw = raw.swapaxes(0, 1)
+    if not hasattr(model, "predict_proba"):
+        return raw[..., 0]
+    is_binary = raw.shape[-1] == 1
+    return special.softmax(np.dstack([0 * raw, raw]) if is_binary else raw, axis=-1)

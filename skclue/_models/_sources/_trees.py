@@ -1,0 +1,42 @@
+"""Read a decision tree, at its leaves and above them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.tree import BaseDecisionTree
+
+from ..._typing import Array, TableLike
+
+# A node is settled if it has the root of the tree's number of rows, within these.
+_FEWEST_ROWS, _MOST_ROWS = 5, 50
+
+
+def is_tree(model: Any) -> bool:
+    """Tell whether a model is one of scikit-learn's trees."""
+    return isinstance(model, BaseDecisionTree)
+
+
+def splits_by_variance(model: Any) -> bool:
+    """Tell whether a model is a tree whose impurities are the targets' variances."""
+    return is_tree(model) and model.criterion in {"squared_error", "friedman_mse"}
+
+
+def leaf_moments(tree: Any, X: TableLike) -> tuple[Array, Array]:
+    """Return the mean and the variance of the targets in each row's leaf."""
+    leaves = tree.apply(X)
+    return tree.tree_.value[leaves, 0, 0], tree.tree_.impurity[leaves].clip(min=0)
+
+
+def settled_values(tree: Any, X: TableLike) -> Array:
+    """Predict from the last node on each row's way that holds many training rows.
+
+    Below it a tree follows single labels. Trees differ there because the labels are
+    noisy, which more data would not mend, so that must not pass for ignorance.
+    """
+    sizes = tree.tree_.n_node_samples
+    least = min(np.clip(math.sqrt(sizes[0]), _FEWEST_ROWS, _MOST_ROWS), sizes[0])
+    # Each row's nodes come in order from the root, and so with ever fewer rows.
+    paths = tree.decision_path(X)
+    n_settled = np.add.reduceat(sizes[paths.indices] >= least, paths.indptr[:-1])
+    return tree.tree_.value[paths.indices[paths.indptr[:-1] + n_settled - 1], 0]

@@ -1,0 +1,259 @@
+"""What the two wrappers of other people's models share."""
+
+import copy
+import re
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, get_tags, resample
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+
+from .._parameters import check_count, check_n_jobs
+from .._saving import Versioned
+from .._table import check_same_names
+from .._training import numpy_generator
+from .._typing import Array, Seed, TableLike
+from .._uncertainty import Uncertainty
+from ._sources import Parts, disagreement, read_parts
+from ._steps import flatten, is_frozen, unfreeze
+
+
+class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
+    """Gives a model a `predict_uncertainty`, and leaves its predictions alone."""
+
+    #: The power in which the parts of the uncertainty add up.
+    _power: int
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        n_refits: int = 0,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_refits = n_refits
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = needs_target(self)
+        if hasattr(unfreeze(self.estimator), "__sklearn_tags__"):
+            tags.input_tags = copy.copy(get_tags(self.estimator).input_tags)
+        return tags
+
+    @abstractmethod
+    def _check_kind(self) -> None:
+        """Raise unless the estimator is a model for this wrapper's task."""
+
+    @abstractmethod
+    def _learn(self, X: TableLike, y: Any, rng: np.random.Generator) -> None:
+        """Learn what else is needed, once `estimator_` is fitted."""
+
+    @abstractmethod
+    def _location(self, model: Any, X: TableLike) -> Array:
+        """Return a model's means, or its probabilities of `classes_`."""
+
+    @abstractmethod
+    def _total(self, X: TableLike, location: Array, parts: Parts) -> Array:
+        """Return the total uncertainty of a model that does not state it."""
+
+    def _strata(self, y: Any) -> Any:
+        """Return what every resample must keep in proportion."""
+        return None
+
+    def fit(self, X: TableLike, y: Any = None) -> Self:
+        """Fit a copy of the model, unless it is frozen, and what its uncertainty needs.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows, as the model takes them.
+        y : array-like of shape (n_samples,), default=None
+            The target. A frozen model needs none, unless it is to be refitted or is a
+            regressor whose uncertainty must be learnt from its errors.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._check_kind()
+        check_n_jobs(self.n_jobs)
+        if self.n_refits != 0 and check_count("n_refits", self.n_refits) < 2:
+            raise ValueError("n_refits must be 0, or else 2 or more, which can differ.")
+        if y is None and needs_target(self):
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is "
+                "None."
+            )
+        rng = numpy_generator(self.random_state)
+        warn_of_retraining(self.estimator)
+        self.estimator_ = self.estimator
+        if not is_frozen(self.estimator):
+            self.estimator_ = _fit_clone(self.estimator, X, y)
+        elif _can_tell_if_fitted(self.estimator):
+            check_is_fitted(unfreeze(self.estimator))
+        self._check_columns(X)
+        self._learn(X, y, rng)
+        self.refits_ = self._refit(X, y, rng)
+        return self
+
+    def predict_uncertainty(self, X: TableLike) -> Uncertainty:
+        """Say how unsure the model is about each row and, if known, of which kind.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        Uncertainty
+            Entropies in nats for a classifier; standard deviations in the target's
+            units for a regressor. A part that is not known is NaN.
+        """
+        return self._predict_with_uncertainty(X)[1]
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that the model takes."""
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """Their names, if the model knows them."""
+        return self.estimator_.feature_names_in_
+
+    def _predict_with_uncertainty(self, X: TableLike) -> tuple[Array, Uncertainty]:
+        self._check_columns(X)
+        location = self._location(self.estimator_, X).astype(float)
+        self._check_finite("prediction", location)
+        parts = read_parts(self.estimator_, copy.deepcopy(X))
+        total = self._total(X, location, parts) if parts.total is None else parts.total
+        if total.shape != location.shape[:1]:
+            raise ValueError(
+                f"{self._name}'s uncertainty has the shape {total.shape}, but must "
+                f"have one number for each of the {len(location):,} rows."
+            )
+        self._check_finite("uncertainty", total)
+        if self.refits_:
+            members = np.array([self._location(m, X) for m in self.refits_], float)
+            parts = Parts(epistemic=disagreement(members))
+
+        def rest(part: Array | None) -> Array:
+            part = np.full_like(total, np.nan) if part is None else part
+            left = total**self._power - part**self._power
+            return left.clip(min=0) ** (1 / self._power)
+
+        _, epistemic, aleatoric = parts
+        epistemic = (
+            rest(aleatoric) if epistemic is None else np.minimum(epistemic, total)
+        )
+        aleatoric = rest(epistemic) if aleatoric is None else aleatoric
+        return location, Uncertainty(total, aleatoric, epistemic)
+
+    def _refit(self, X: TableLike, y: Any, rng: np.random.Generator) -> list[Any]:
+        if not self.n_refits:
+            return []
+        template = unfreeze(self.estimator_)
+        # A search has chosen its settings, and copies of a row would mislead another.
+        template = getattr(template, "best_estimator_", template)
+        if not needs_target(template):
+            raise ValueError(
+                f"n_refits={self.n_refits}, but this {self._name} cannot be trained "
+                "again: it lacks fit or get_params, or its last step is frozen."
+            )
+        samples = (
+            resample(X, y, stratify=self._strata(y), random_state=seed)
+            for seed in rng.integers(2**31, size=self.n_refits)
+        )
+        jobs = (delayed(_fit_clone)(template, *sample) for sample in samples)
+        return Parallel(self.n_jobs)(jobs)
+
+    @property
+    def _name(self) -> str:
+        return type(unfreeze(self.estimator)).__name__
+
+    def _check_columns(self, X: TableLike) -> None:
+        """Raise if the columns are not the model's, which LightGBM would not notice."""
+        check_is_fitted(self)
+        first, *others = flatten(self.estimator_)
+        names = (
+            getattr(first.estimator, "feature_names_in_", []),
+            getattr(X, "columns", []),
+        )
+        # It also writes spaces as underscores, and makes up names for an array.
+        own, given = ([re.sub(r"\s", "_", str(n)) for n in side] for side in names)
+        if not others and own != given and set(own) & set(given):
+            spellings = dict(zip(given, names[1], strict=True))
+            check_same_names([spellings.get(name, name) for name in own], [*names[1]])
+
+    def _check_finite(self, what: str, values: Array) -> None:
+        is_finite = np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
+        if not is_finite.all():
+            raise ValueError(
+                f"{self._name}'s {what} is NaN or infinite for {np.sum(~is_finite):,} "
+                f"of {len(values):,} rows, first at position {is_finite.argmin()}."
+            )
+
+
+def ask(model: Any, method: str, X: TableLike) -> Array:
+    """Call a model on a copy of the rows, since a transformer may work in place."""
+    return np.asarray(getattr(model, method)(copy.deepcopy(X)))
+
+
+def needs_target(estimator: Any) -> bool:
+    """Tell whether the model at the estimator's end has yet to be trained."""
+    steps = list(flatten(estimator))
+    if not steps or steps[-1].is_frozen:
+        return not steps
+    last = steps[-1].estimator
+    if isinstance(last, Wrapper):
+        return last.n_refits != 0 or needs_target(last.estimator)
+    return True
+
+
+def warn_of_retraining(estimator: Any) -> None:
+    """Warn if a model that is about to be cloned has been fitted already."""
+    if fitted := next(_fitted_within(estimator), None):
+        warnings.warn(
+            f"This {fitted} is already fitted, but fit trains a new copy of it. To use "
+            "it as it is, wrap it in sklearn.frozen.FrozenEstimator.",
+            UserWarning,
+            stacklevel=3,
+        )
+
+
+def _fitted_within(estimator: Any) -> Iterator[str]:
+    for step in [*flatten(estimator)][-1:]:
+        if step.is_frozen or not _can_tell_if_fitted(step.estimator):
+            return
+        if isinstance(step.estimator, Wrapper):
+            yield from _fitted_within(step.estimator.estimator)
+        try:
+            check_is_fitted(step.estimator)
+        except NotFittedError:
+            return
+        if needs_target(step.estimator):
+            yield type(step.estimator).__name__
+
+
+def _can_tell_if_fitted(estimator: Any) -> bool:
+    return all(
+        hasattr(unfreeze(estimator), name) for name in ("fit", "__sklearn_tags__")
+    )
+
+
+def _fit_clone(estimator: Any, X: TableLike, y: Any) -> Any:
+    model = clone(estimator)
+    model.fit(copy.deepcopy(X), copy.deepcopy(y))
+    return model
