@@ -4,12 +4,14 @@ import inspect
 
 import pytest
 from sklearn.base import BaseEstimator
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skclue
-from skclue import CLUESummariser
+from skclue import CLUESummariser, UncertaintyClassifier, UncertaintyRegressor
 from skclue.pipeline import Pipeline, make_pipeline
 
 from .helpers import (
@@ -29,6 +31,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 ESTIMATORS = [
     CLUESummariser(),
+    UncertaintyClassifier(LogisticRegression()),
+    UncertaintyRegressor(Ridge()),
     quick_regressor(n_steps=200),
     quick_classifier(),
     quick_truth(n_steps=5),
@@ -41,7 +45,13 @@ ESTIMATORS = [
 ]
 
 
-@parametrize_with_checks(ESTIMATORS)
+@parametrize_with_checks(
+    [
+        *ESTIMATORS,
+        UncertaintyClassifier(RandomForestClassifier(5, random_state=0), n_refits=2),
+        UncertaintyRegressor(RandomForestRegressor(5, random_state=0), n_refits=2),
+    ]
+)
 def test_estimator(estimator, check):
     check(estimator)
 
@@ -62,7 +72,7 @@ def test_column_names(estimator):
     estimator_checks.check_dataframe_column_names_consistency("", estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS[4:], ids=lambda e: type(e).__name__)
+@pytest.mark.parametrize("estimator", ESTIMATORS[6:], ids=lambda e: type(e).__name__)
 @pytest.mark.parametrize(
     "check",
     [

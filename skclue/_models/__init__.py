@@ -8,7 +8,7 @@ from ._interface import Model, Originals, Outcome, UncertaintyFunction, location
 from ._network import NetworkModel
 from ._probing import ignores, probe
 from ._regressor import UncertaintyRegressor
-from ._steps import Step, flatten, is_frozen, transform, unfreeze
+from ._steps import Step, flatten, fresh_copy, is_frozen, transform, unfreeze
 from ._task import task_of
 from ._wrapper import needs_target, warn_of_retraining
 
@@ -26,6 +26,7 @@ __all__ = [
     "distil",
     "ends_in_network",
     "flatten",
+    "fresh_copy",
     "ignores",
     "is_frozen",
     "locations_of",

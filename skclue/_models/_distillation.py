@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from .._table import Schema, Table
 from .._training import (
     STEPS_PER_EPOCH,
+    Batch,
     Learner,
     endless_batches,
     progress_bar,
@@ -19,8 +20,9 @@ from .._training import (
 )
 from .._typing import Array, State
 from .._uncertainty import KINDS
-from ..bnn import StackedMLP, count_weights, fit_features, split_layers
-from ._interface import Model, Originals, locations_of
+from ..bnn import Backpropagation, count_weights, fit_features, split_layers
+from ._external import ExternalModel
+from ._interface import Originals, locations_of
 from ._sources import entropy
 from ._surrogate import Surrogate
 
@@ -41,6 +43,8 @@ class DistillationSettings:
     batch_size: int = 256
     learning_rate: float = 0.01
     weight_decay: float = 0.01
+    #: How much the classes' cross-entropy counts, beside the levels' squared error.
+    class_weight: float = 15.0
     #: Of a kind's mean, what is added before the logarithm is taken.
     floor: float = 0.1
     #: Examples that training leaves out, and the R² on them below which it warns.
@@ -52,7 +56,7 @@ SETTINGS = DistillationSettings()
 
 
 def distil(
-    model: Model,
+    model: ExternalModel,
     schema: Schema,
     table: Table,
     rng: np.random.Generator,
@@ -83,9 +87,9 @@ def distil(
     n_held_out = math.ceil(SETTINGS.held_out_share * len(rows))
     encoded = torch.tensor(rows, device=device)
     inputs = Surrogate(state, device).inputs(encoded[n_held_out:]).float()
-    answers = [inputs.new_tensor(array[n_held_out:]) for array in (levels, targets)]
-    widths = [inputs.shape[1], *SETTINGS.hidden_widths, len(KINDS) + targets.shape[1]]
-    weights = _train(widths, [inputs, *answers], rng, verbose=verbose)
+    answers = inputs.new_tensor(np.column_stack([levels, targets])[n_held_out:])
+    widths = [inputs.shape[1], *SETTINGS.hidden_widths, answers.shape[1]]
+    weights = _train(widths, [inputs, answers], rng, verbose=verbose)
     state |= {"widths": widths, "weights": weights}
 
     imitated, _ = Surrogate(state, device).predict(encoded[:n_held_out], "total")
@@ -94,7 +98,7 @@ def distil(
 
 
 def _ask_about_examples(
-    model: Model, schema: Schema, table: Table, rng: np.random.Generator
+    model: ExternalModel, schema: Schema, table: Table, rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
     """Return encoded examples, their uncertainty (0 if unknown) and their locations."""
     values = schema.read(table)
@@ -113,7 +117,7 @@ def _ask_about_examples(
     mixed = np.where(is_swapped, mixed, values[origins])
 
     free = ~np.isnan(values) & ~schema.constant
-    outcome = model.predict(
+    outcome = model.predict_without_labels(
         Originals(schema, table, values, free).write(mixed, origins, exact=False)
     )
     uncertainty = np.nan_to_num(outcome.figures()[:, : len(KINDS)]) / model.unit
@@ -123,26 +127,29 @@ def _ask_about_examples(
 class _Imitation(Learner):
     """Adam on the levels' squared error, and on the locations' own loss."""
 
-    def __init__(self, widths: list[int], weights: Tensor, n_steps: int) -> None:
+    def __init__(self, widths: list[int], weights: Tensor) -> None:
         super().__init__()
-        self.widths, self.weights = widths, nn.Parameter(weights)
+        self.weights = nn.Parameter(weights)
+        self._network = Backpropagation(widths, self.weights)
+        self.weights.grad = self._network.gradient
         self.optimiser = torch.optim.AdamW(
-            [self.weights], SETTINGS.learning_rate, weight_decay=SETTINGS.weight_decay
-        )
-        self._schedule = torch.optim.lr_scheduler.CosineAnnealingLR(
-            self.optimiser, n_steps
+            [self.weights], weight_decay=SETTINGS.weight_decay, fused=True
         )
 
-    def forward(self, inputs: Tensor, levels: Tensor, targets: Tensor) -> Tensor:
-        outputs = StackedMLP(self.widths, self.weights)(inputs)[0]
-        own_levels, locations = outputs.tensor_split([len(KINDS)], dim=1)
-        loss = nn.functional.mse_loss(own_levels, levels)
-        if targets.shape[1] == 1:
-            return loss + nn.functional.mse_loss(locations, targets)
-        return loss + 10 * nn.functional.cross_entropy(locations, targets)
-
-    def after_step(self) -> None:
-        self._schedule.step()
+    def backpropagate(self, batch: Batch) -> Tensor:
+        inputs, targets = batch
+        outputs = self._network.forward(inputs[None])
+        is_classifier = targets.shape[1] > len(KINDS) + 1
+        if is_classifier:
+            logits = outputs.mT[:, len(KINDS) :]
+            logits.copy_(logits.softmax(1))
+        # For probabilities too, the error is the slope: that of the cross-entropy.
+        slope = outputs - targets
+        loss = slope.square().mean()
+        if is_classifier:
+            slope[..., len(KINDS) :] *= SETTINGS.class_weight
+        self._network.backward(slope / len(inputs))
+        return loss
 
 
 def _train(
@@ -153,13 +160,15 @@ def _train(
         weight /= math.sqrt(2 * weight.shape[1])
         bias.zero_()
     n_steps = min(SETTINGS.max_steps, len(tensors[0]) // 8 + 1)
-    learner = _Imitation(widths, weights, n_steps)
+    learner = _Imitation(widths, weights)
     batches = endless_batches(tensors, SETTINGS.batch_size, rng)
     with (
         training(learner, tensors, batches, n_steps) as run_epoch,
         progress_bar(n_steps, "Imitating the model", "step", verbose=verbose) as bar,
     ):
         for n_done in range(0, n_steps, STEPS_PER_EPOCH):
+            rate = SETTINGS.learning_rate * (1 - n_done / n_steps) ** 2
+            learner.optimiser.param_groups[0]["lr"] = rate
             bar.update(len(run_epoch(n_done)))
     return learner.weights.detach().cpu().numpy()
 

@@ -1,18 +1,20 @@
 """Any regressor, with its uncertainty."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.utils import indexable, resample
+from sklearn.model_selection import KFold
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.parallel import Parallel, delayed
 
 from .._table import read_target
 from .._typing import Array, TableLike
 from ._sources import Parts, ResidualModel, predicts_variance_too, read_parts
 from ._steps import flatten
 from ._task import task_of
-from ._wrapper import Wrapper, ask, needs_target
+from ._wrapper import Wrapper, ask, fit_copy, needs_target
 
 _N_FOLDS = 5
 
@@ -90,7 +92,8 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
 
     def _learn(self, X: TableLike, y: Any, rng: np.random.Generator) -> None:
         self._residuals_state = None
-        some = _some_rows(X)
+        X, y = indexable(X, y)
+        some = _safe_indexing(X, [0, 0])
         self.predict(some)
         if read_parts(self.estimator_, some).total is not None:
             return
@@ -104,19 +107,30 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         predicted = self._held_out_predictions(X, y, seed)
         self._check_finite("prediction", predicted)
         targets = read_target(
-            np.ravel(y), len(predicted), type(self).__name__
+            np.asarray(y).ravel(), len(predicted), type(self).__name__
         ).numbers()
+        if np.ptp(targets) and np.allclose(predicted, targets, rtol=1e-9, atol=0):
+            warnings.warn(
+                f"{self._name} predicts these rows exactly, so it will seem sure of "
+                "every row. If it was trained on them, pass held-out rows instead.",
+                UserWarning,
+                stacklevel=3,
+            )
         residuals = ResidualModel.fit(X, predicted, targets, seed)
         self._residuals_state = residuals.to_state()
 
     def _held_out_predictions(self, X: TableLike, y: Any, seed: int) -> Array:
         if not needs_target(self.estimator):
             return self.predict(X)
-        # A search has chosen its settings, and need not choose them again in each fold.
-        model = getattr(self.estimator_, "best_estimator_", self.estimator_)
-        n_folds = max(2, min(_N_FOLDS, len(np.asarray(y))))
-        folds = KFold(n_folds, shuffle=True, random_state=seed)
-        return np.ravel(cross_val_predict(model, X, y, cv=folds, n_jobs=self.n_jobs))
+        folds = list(KFold(_N_FOLDS, shuffle=True, random_state=seed).split(X))
+        models = Parallel(self.n_jobs)(
+            delayed(fit_copy)(self._template, *(_safe_indexing(a, at) for a in (X, y)))
+            for at, _ in folds
+        )
+        predicted = np.empty(len(y))
+        for model, (_, at) in zip(models, folds, strict=True):
+            predicted[at] = self._location(model, _safe_indexing(X, at))
+        return predicted
 
     def _location(self, model: Any, X: TableLike) -> Array:
         predicted = ask(model, "predict", X)
@@ -135,9 +149,3 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         usual = ResidualModel.from_state(self._residuals_state).predict(X, location)
         # Far from the data, members can differ by more than any error seen so far.
         return usual if parts.epistemic is None else np.maximum(usual, parts.epistemic)
-
-
-def _some_rows(X: TableLike) -> TableLike:
-    """Return a copy of a few rows, on which to see what a model offers."""
-    (rows,) = indexable(X)
-    return resample(rows, n_samples=2, random_state=0)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
@@ -77,3 +78,14 @@ def detach(estimator: Any) -> Any:
     if isinstance(twin, Pipeline):
         twin.steps = [(name, detach(step)) for name, step in twin.steps]
     return twin
+
+
+def fresh_copy(item: Any) -> Any:
+    """`clone`, also what it refuses for copying its parameters, as CatBoost does."""
+    try:
+        return clone(item, safe=False)
+    except RuntimeError:
+        if isinstance(item, list | tuple):
+            return type(item)(map(fresh_copy, item))
+        params = item.get_params(deep=False)
+        return type(item)(**{name: fresh_copy(params[name]) for name in params})

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, get_tags, resample
+from sklearn.utils import Tags, get_tags, indexable, resample
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,7 +21,7 @@ from .._training import numpy_generator
 from .._typing import Array, Seed, TableLike
 from .._uncertainty import Uncertainty
 from ._sources import Parts, disagreement, read_parts
-from ._steps import flatten, is_frozen, unfreeze
+from ._steps import flatten, fresh_copy, is_frozen, unfreeze
 
 
 class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
@@ -99,7 +99,7 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         warn_of_retraining(self.estimator)
         self.estimator_ = self.estimator
         if not is_frozen(self.estimator):
-            self.estimator_ = _fit_clone(self.estimator, X, y)
+            self.estimator_ = fit_copy(self.estimator, X, y)
         elif _can_tell_if_fitted(self.estimator):
             check_is_fitted(unfreeze(self.estimator))
         self._check_columns(X)
@@ -164,20 +164,25 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
     def _refit(self, X: TableLike, y: Any, rng: np.random.Generator) -> list[Any]:
         if not self.n_refits:
             return []
-        template = unfreeze(self.estimator_)
-        # A search has chosen its settings, and copies of a row would mislead another.
-        template = getattr(template, "best_estimator_", template)
+        template = self._template
         if not needs_target(template):
             raise ValueError(
                 f"n_refits={self.n_refits}, but this {self._name} cannot be trained "
                 "again: it lacks fit or get_params, or its last step is frozen."
             )
+        X, y = indexable(X, y)
         samples = (
             resample(X, y, stratify=self._strata(y), random_state=seed)
             for seed in rng.integers(2**31, size=self.n_refits)
         )
-        jobs = (delayed(_fit_clone)(template, *sample) for sample in samples)
+        jobs = (delayed(fit_copy)(template, *sample) for sample in samples)
         return Parallel(self.n_jobs)(jobs)
+
+    @property
+    def _template(self) -> Any:
+        """What to fit copies of. A search need not choose its settings again."""
+        model = unfreeze(self.estimator_)
+        return getattr(model, "best_estimator_", model)
 
     @property
     def _name(self) -> str:
@@ -235,16 +240,22 @@ def warn_of_retraining(estimator: Any) -> None:
 
 def _fitted_within(estimator: Any) -> Iterator[str]:
     for step in [*flatten(estimator)][-1:]:
-        if step.is_frozen or not _can_tell_if_fitted(step.estimator):
-            return
-        if isinstance(step.estimator, Wrapper):
-            yield from _fitted_within(step.estimator.estimator)
-        try:
-            check_is_fitted(step.estimator)
-        except NotFittedError:
-            return
-        if needs_target(step.estimator):
-            yield type(step.estimator).__name__
+        model = step.estimator
+        if isinstance(model, Wrapper) and not step.is_frozen:
+            yield from _fitted_within(model.estimator)
+        if not step.is_frozen and needs_target(model) and _is_fitted(model):
+            yield type(model).__name__
+
+
+def _is_fitted(model: Any) -> bool:
+    # A Gaussian process passes scikit-learn's check even before its fit.
+    if not _can_tell_if_fitted(model) or not get_tags(model).requires_fit:
+        return any(name.endswith("_") for name in vars(model))
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
 
 
 def _can_tell_if_fitted(estimator: Any) -> bool:
@@ -253,7 +264,8 @@ def _can_tell_if_fitted(estimator: Any) -> bool:
     )
 
 
-def _fit_clone(estimator: Any, X: TableLike, y: Any) -> Any:
-    model = clone(estimator)
+def fit_copy(estimator: Any, X: TableLike, y: Any) -> Any:
+    """Fit a clone, on copies of the data."""
+    model = fresh_copy(estimator)
     model.fit(copy.deepcopy(X), copy.deepcopy(y))
     return model

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted, check_memory
 
@@ -18,6 +18,7 @@ from .._models import (
     blaming,
     ends_in_network,
     flatten,
+    fresh_copy,
     is_frozen,
     wrap_model,
 )
@@ -79,7 +80,7 @@ def inherit(
     """Clone an estimator; what it leaves at the default, it takes from ``parent``."""
     if is_frozen(estimator):
         return estimator
-    estimator = clone(estimator)
+    estimator = fresh_copy(estimator)
     seed = parent.random_state
     rng = numpy_generator(seed)
     if isinstance(seed, np.random.RandomState | np.random.Generator):
