@@ -10,8 +10,9 @@ from torch import Tensor
 
 # In multiples of the noise: how far the main bump reaches.
 _REACH = 8.0
-# A milder correction than the second is within the error of measuring it.
-_SHARPEST, _MILDEST = 0.3, 0.9
+# A milder correction than the second only reflects that training rows are fitted better
+# than new ones, whose intervals would be too narrow.
+_SHARPEST, _MILDEST = 0.3, 0.75
 # `sharpen` spares the edges of the bump, so its middle must narrow a little more.
 _OVERSHOOT = 1.3
 _MIN_MAIN_WEIGHT = 0.7
