@@ -1,8 +1,7 @@
 """A baseline for the benchmarks alone, after NICE (Brughmans, Leyman and Martens).
 
 It copies cells from the nearest confident training row, the best one first, for as long
-as that lowers the sparse search's objective: the share of the uncertainty that remains,
-plus the price of distance.
+as that lowers the share of the uncertainty that remains, plus a price on distance.
 """
 
 import numpy as np

@@ -42,7 +42,7 @@ class NeighbourExplainer(Explainer):
         self._rows = schema.encode(schema.read(table))
         self._uncertainty = self.estimator_.predict_uncertainty(table.native)
 
-    def _search_settings(self):
+    def _search_settings(self, schema):
         return None
 
     def _make_search(self, schema, device):

@@ -1,29 +1,29 @@
-"""Fit a Bayesian network on a raw table, and read why it is unsure about a row."""
+"""Read why a boosted model is unsure about some tumours."""
 
-import numpy as np
 from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
 
-from skclue import BayesianMLPClassifier, CLUEExplainer, CLUESummariser, write_report
+from skclue import CLUEExplainer, CLUESummariser, write_report
 
 tumours = load_breast_cancer(as_frame=True)
 X = tumours.data.filter(like="mean ")
 y = tumours.target_names[tumours.target]
 X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+model = HistGradientBoostingClassifier(max_iter=50).fit(X_train, y_train)
 
-explainer = CLUEExplainer(BayesianMLPClassifier(), verbose=True, random_state=0)
-explainer.fit(X_train, y_train)
-explanation = explainer.explain(X_test)
+explainer = CLUEExplainer(FrozenEstimator(model), verbose=True, random_state=0)
+explanation = explainer.fit(X_train).explain(X_test, top=0.2)
 
-order = np.argsort(-explanation.uncertainty_before.total)
-unsure, sure = np.split(order, [len(order) // 5])
-right = explanation.prediction_before == y_test
-print(f"\nAccuracy on the most uncertain fifth of new rows: {right[unsure].mean():.0%}")
-print(f"Accuracy on the rest: {right[sure].mean():.0%}\n")
+is_unsure = X_test.index.isin(explanation.original.index)
+right = model.predict(X_test) == y_test
+print(f"\nAccuracy on the most uncertain fifth: {right[is_unsure].mean():.0%}")
+print(f"Accuracy on the rest: {right[~is_unsure].mean():.0%}\n")
 print("What would make the model sure about the three most uncertain rows?\n")
-print(explanation[unsure[:3]])
+print(explanation[:3])
 
 summary = CLUESummariser(random_state=0).fit(explanation).summarise(explanation)
-print(f"\nAnd what is the main cause, over all rows?\n\n{summary[0]}")
+print(f"\nAnd what is the main cause, over that fifth?\n\n{summary[0]}")
 write_report("report.html", explanation, summary)
 print("\nThere is more in report.html.")

@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from .helpers import customers, quick_explainer, with_params
+from .helpers import DENSE, customers, quick_explainer, with_params
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
@@ -44,12 +44,12 @@ def data_dir():
 
 
 @pytest.fixture(scope="session")
-def fitted():
+def sparse():
     """An explainer of `customers`. It is shared: change only a copy."""
     return quick_explainer(n_steps=600).fit(*customers(400))
 
 
 @pytest.fixture(scope="session")
-def sparse(fitted):
-    """The same, with the default search."""
-    return with_params(fitted, method="sparse", lambda_0="auto")
+def dense(sparse):
+    """The same, with the published search."""
+    return with_params(sparse, **DENSE)

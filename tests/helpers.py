@@ -26,6 +26,7 @@ QUICK = {
     "random_state": 0,
 }
 QUICK_GENERATOR = {"n_steps": 30, "width": 16, "random_state": 0}
+DENSE = {"method": "dense", "lambda_0": 0.5, "step_size": 0.5}
 
 
 def quick_regressor(**params):
@@ -64,17 +65,16 @@ def quick_ufido(estimator=None, generator=None, *, n_steps=60, **params):
 
 
 def quick_explainer(estimator=None, generator=None, *, n_steps=60, **params):
+    """CLUE with the search that users get."""
     return CLUEExplainer(
         quick_regressor(n_steps=n_steps) if estimator is None else estimator,
         quick_imputer(n_steps=n_steps // 2) if generator is None else generator,
-        **{"method": "dense", "lambda_0": 0.5, "step_size": 0.5, "random_state": 0}
-        | params,
+        **{"random_state": 0} | params,
     )
 
 
-def quick_sparse(estimator=None, generator=None, **params):
-    settings = {"method": "sparse", "lambda_0": "auto"} | params
-    return quick_explainer(estimator, generator, **settings)
+def quick_dense(estimator=None, generator=None, **params):
+    return quick_explainer(estimator, generator, **DENSE | params)
 
 
 def with_params(explainer, **params):

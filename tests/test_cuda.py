@@ -21,11 +21,11 @@ from .helpers import (
     INFERENCE_METHODS,
     customers,
     quick_classifier,
+    quick_dense,
     quick_explainer,
     quick_imputer,
     quick_regressor,
     quick_sensitivity,
-    quick_sparse,
     quick_truth,
     quick_ufido,
     quick_vaeac,
@@ -81,13 +81,13 @@ def test_steps_do_not_wait_for_the_gpu(inference):
 def test_same_seed_gives_the_same_result_and_spares_the_global_generator():
     X, y = incomplete_customers()
     state = torch.cuda.get_rng_state()
-    first, second = (quick_explainer(device="cuda").fit(X, y) for _ in range(2))
+    first, second = (quick_dense(device="cuda").fit(X, y) for _ in range(2))
     assert_array_equal(first.transform(X), second.transform(X))
     assert torch.equal(state, torch.cuda.get_rng_state())
 
 
 @pytest.mark.parametrize(
-    "make", [quick_sparse, quick_explainer, quick_ufido, quick_sensitivity]
+    "make", [quick_explainer, quick_dense, quick_ufido, quick_sensitivity]
 )
 @pytest.mark.parametrize("in_pipeline", [False, True])
 def test_both_devices_explain_alike(in_pipeline, make):
@@ -133,7 +133,7 @@ def test_both_devices_hold_the_same_ground_truth():
 
 def test_a_model_from_the_gpu_works_where_there_is_none(tmp_path):
     X, y = incomplete_customers()
-    explainer = quick_explainer(device="cuda").fit(X, y)
+    explainer = quick_dense(device="cuda").fit(X, y)
     (tmp_path / "in").write_bytes(pickle.dumps((explainer, X)))
     program = (
         "import pickle, sys, numpy, torch; assert not torch.cuda.is_available();"

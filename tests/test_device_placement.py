@@ -32,10 +32,10 @@ from skclue.generative._vaeac import VAEAC
 from .helpers import (
     customers,
     quick_classifier,
+    quick_dense,
     quick_explainer,
     quick_regressor,
     quick_sensitivity,
-    quick_sparse,
     quick_ufido,
 )
 
@@ -105,7 +105,7 @@ def test_autoencoder_steps(network_class, learns_variance):
 @pytest.mark.parametrize("make", [quick_regressor, quick_classifier])
 def test_prediction_and_search_steps(make, monkeypatch):
     X, y = customers()
-    explainer = quick_explainer(make()).fit(X, y > 6)
+    explainer = quick_dense(make()).fit(X, y > 6)
     posterior, vae = (
         explainer.estimator_._posterior(META),
         explainer.generator_._network(META),
@@ -135,7 +135,7 @@ def test_prediction_and_search_steps(make, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "make", [quick_sparse, quick_explainer, quick_sensitivity, quick_ufido]
+    "make", [quick_explainer, quick_dense, quick_sensitivity, quick_ufido]
 )
 def test_no_tensor_is_left_to_the_default_device(make):
     X, y = customers()

@@ -13,11 +13,11 @@ from .helpers import (
     customers,
     numbers,
     quick_classifier,
+    quick_dense,
     quick_explainer,
     quick_imputer,
     quick_regressor,
     quick_sensitivity,
-    quick_sparse,
     quick_truth,
     quick_ufido,
     quick_vaeac,
@@ -29,8 +29,8 @@ MAKERS = [
     quick_imputer,
     quick_vaeac,
     quick_truth,
+    quick_dense,
     quick_explainer,
-    quick_sparse,
     quick_sensitivity,
     quick_ufido,
 ]
@@ -167,7 +167,7 @@ BAD_PARAMETERS = {
     quick_truth: {"task": "ranking", "latent_dim": 0.5},
     quick_sensitivity: {"delta_0": -1, "immutable": ["agee"]},
     quick_ufido: {"lambda_0": "auto", "step_size": 0, "max_steps": 0, "n_draws": 0},
-    quick_explainer: {
+    quick_dense: {
         "method": "magic",
         "lambda_0": -1,
         "immutable": ["agee"],

@@ -17,10 +17,10 @@ from skclue.metrics import ground_truth_score
 from .helpers import (
     customers,
     quick_classifier,
+    quick_dense,
     quick_explainer,
     quick_imputer,
     quick_sensitivity,
-    quick_sparse,
     quick_truth,
     quick_ufido,
     quick_vaeac,
@@ -34,7 +34,7 @@ SHAPE = {"image_shape": (8, 8)}
 @pytest.fixture(scope="module")
 def explainer():
     parts = quick_classifier(n_steps=600), quick_imputer(n_steps=300, width=48)
-    return quick_sparse(*parts, **SHAPE).fit(X[:1400], Y[:1400])
+    return quick_explainer(*parts, **SHAPE).fit(X[:1400], Y[:1400])
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,7 @@ def test_every_stroke_pays_for_itself(explainer, unsure):
     assert_allclose(explainer.transform(unsure[3:4]), e.delta[3:4], atol=1e-9)
 
 
-@pytest.mark.parametrize("make", [quick_explainer, quick_ufido, quick_sensitivity])
+@pytest.mark.parametrize("make", [quick_dense, quick_ufido, quick_sensitivity])
 def test_the_published_methods_take_the_shape_from_the_estimator(
     make, explainer, unsure
 ):
@@ -104,7 +104,7 @@ def test_the_published_methods_take_the_shape_from_the_estimator(
 
 def test_the_dense_generator_has_ten_latents(explainer, monkeypatch):
     monkeypatch.setattr("skclue.generative._base._MAX_STEPS", 5)
-    dense = quick_explainer(FrozenEstimator(explainer.estimator_)).set_params(
+    dense = quick_dense(FrozenEstimator(explainer.estimator_)).set_params(
         generator=None
     )
     assert dense.fit(X[:40]).generator_.latent_dim_ == 10
@@ -150,7 +150,7 @@ def test_plots_and_pages_show_pictures(explainer, unsure, tmp_path):
 def test_colour_images():
     colour = np.stack([X[:300], X[:300] / 2, 16 - X[:300]], axis=2).reshape(300, -1)
     e = (
-        quick_sparse(quick_classifier(), image_shape=(8, 8, 3))
+        quick_explainer(quick_classifier(), image_shape=(8, 8, 3))
         .fit(colour, Y[:300])
         .explain(colour[:3])
     )
@@ -177,6 +177,6 @@ def test_text_and_a_generator_of_tables_are_refused():
     with pytest.raises(ValueError, match="'plan' is categorical"):
         quick_imputer(image_shape=(1, 5)).fit(customers()[0])
     with pytest.raises(ValueError, match="generator has image_shape=None"):
-        quick_sparse(
+        quick_explainer(
             quick_classifier(), FrozenEstimator(quick_imputer().fit(X)), **SHAPE
         ).fit(X, Y)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from distributed import Client, LocalCluster
+from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
@@ -22,9 +23,9 @@ from .helpers import (
     customers,
     new_customers,
     quick_classifier,
+    quick_dense,
     quick_explainer,
     quick_sensitivity,
-    quick_sparse,
     quick_ufido,
     with_params,
 )
@@ -42,7 +43,7 @@ def behind(explainer, function, **arguments):
 
 
 @pytest.mark.parametrize(
-    "make", [quick_sparse, quick_explainer, quick_ufido, quick_sensitivity]
+    "make", [quick_explainer, quick_dense, quick_ufido, quick_sensitivity]
 )
 def test_n_jobs_does_not_change_the_result(make):
     explainer = make(quick_classifier()).fit(X, Y > 6)
@@ -115,6 +116,18 @@ def test_on_a_cluster(sparse, tmp_path, worker_dies):
     assert marker.exists() == worker_dies
     assert_allclose(found.delta, expected.delta, atol=1e-9)
     assert_array_equal(found.status, expected.status)
+
+
+@pytest.mark.usefixtures("client")
+def test_another_model_on_a_cluster():
+    model = LGBMClassifier(n_estimators=20, n_jobs=1, verbose=-1)
+    explainer = quick_explainer(model).fit(X.drop(columns="plan"), Y > 6)
+    rows = NEW.drop(columns="plan")
+    expected = explainer.transform(rows)
+    with joblib.parallel_config(backend="dask"):
+        found = explainer.transform(rows)
+    assert expected.any()
+    assert_allclose(found, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("worker_dies", [False, True])

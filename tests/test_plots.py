@@ -25,7 +25,7 @@ from .helpers import (
     hostile_customers,
     numbers,
     quick_classifier,
-    quick_explainer,
+    quick_dense,
     quick_sensitivity,
     with_params,
 )
@@ -62,8 +62,8 @@ def texts(ax):
 
 
 @pytest.mark.parametrize("method", ["sparse", "dense"])
-def test_path(fitted, method):
-    explainer = with_params(fitted, method=method)
+def test_path(dense, method):
+    explainer = with_params(dense, method=method)
     e = explainer.explain(X[X["debt"] > 1.1][:1], keep_paths=True)
     left, right = plot_path(e, explainer)
     assert_allclose(right.lines[0].get_ydata(), e.paths[0].uncertainty)
@@ -81,22 +81,22 @@ def test_path(fitted, method):
         plot_path(explainer.explain(X[:1]))
 
 
-def test_uncertainty_map(fitted):
-    ax = plot_uncertainty_map(fitted, X)
+def test_uncertainty_map(dense):
+    ax = plot_uncertainty_map(dense, X)
     contours, dots = ax.collections
-    expected = PCA(2).fit_transform(fitted.generator_.encode(X))
+    expected = PCA(2).fit_transform(dense.generator_.encode(X))
     assert_allclose(np.abs(dots.get_offsets()), np.abs(expected), atol=1e-6)
     assert (
         contours.zmin
-        < np.median(fitted.estimator_.predict_uncertainty(X).total)
+        < np.median(dense.estimator_.predict_uncertainty(X).total)
         < contours.zmax
     )
 
 
-def test_calibration_of_intervals(fitted):
+def test_calibration_of_intervals(dense):
     new, y = customers(300, seed=2)
-    low, high = fitted.estimator_.predict_interval(new, 0.9).T
-    curve = dict(plot_calibration(fitted.estimator_, new, y).lines[1].get_xydata())
+    low, high = dense.estimator_.predict_interval(new, 0.9).T
+    curve = dict(plot_calibration(dense.estimator_, new, y).lines[1].get_xydata())
     assert curve[0.9] == y.between(low, high).mean()
 
 
@@ -111,10 +111,10 @@ def test_calibration_of_a_classifier_in_a_pipeline():
     )
 
 
-def test_diagnostics(fitted):
-    lines = plot_diagnostics(fitted.estimator_).lines
+def test_diagnostics(dense):
+    lines = plot_diagnostics(dense.estimator_).lines
     assert_allclose(
-        [line.get_ydata() for line in lines], fitted.estimator_.diagnostics_["loss"].T
+        [line.get_ydata() for line in lines], dense.estimator_.diagnostics_["loss"].T
     )
     assert lines[0].get_xdata()[-1] == 600
 
@@ -129,7 +129,7 @@ def test_sensitivity():
 
 def test_groups_and_rows_keep_the_users_text_as_text():
     table, y = hostile_customers()
-    e = quick_explainer(quick_classifier()).fit(table, y).explain(table)
+    e = quick_dense(quick_classifier()).fit(table, y).explain(table)
     summary = CLUESummariser(random_state=0).fit(e).summarise(e)
     bars = summary.plot()
     assert_allclose(

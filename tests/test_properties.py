@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from .helpers import (
     KINDS,
     quick_classifier,
+    quick_dense,
     quick_explainer,
     quick_regressor,
     quick_sensitivity,
-    quick_sparse,
     quick_ufido,
 )
 
@@ -52,11 +52,22 @@ def problems(draw):
 
 
 @pytest.mark.parametrize(
-    "make", [quick_sparse, quick_explainer, quick_ufido, quick_sensitivity]
+    "make", [quick_explainer, quick_dense, quick_ufido, quick_sensitivity]
 )
-@settings(max_examples=12)
-@given(problems(), st.sampled_from(KINDS))
-def test_the_three_invariants(make, problem, kind):
+def test_the_three_invariants(make):
+    moved = []
+
+    @settings(max_examples=12)
+    @given(problems(), st.sampled_from(KINDS))
+    def check(problem, kind):
+        moved.append(check_invariants(make, problem, kind))
+
+    check()
+    # They all hold of a search that changes nothing.
+    assert np.mean(moved) > 0.4
+
+
+def check_invariants(make, problem, kind):
     X, y, network, frame = problem
     explainer = make(network, n_steps=10, uncertainty=kind, min_drop=0).fit(frame(X), y)
     e = explainer.explain(frame(X))
@@ -72,15 +83,27 @@ def test_the_three_invariants(make, problem, kind):
     assert_array_equal(new.isna(), X.isna())
     assert not e.changed[X.isna()].any()
     assert not e.changed[:, X.columns.str.startswith("constant")].any()
+    return e.changed.any()
 
 
-@settings(max_examples=20)
-@given(problems(), st.integers(1, 2), st.sampled_from([-1, 1]), st.booleans())
-def test_constraints(problem, max_changes, sign, is_sparse):
+@pytest.mark.parametrize("is_sparse", [True, False])
+def test_constraints(is_sparse):
+    moved = []
+
+    @settings(max_examples=12)
+    @given(problems(), st.integers(1, 2), st.sampled_from([-1, 1]))
+    def check(problem, max_changes, sign):
+        moved.append(check_constraints(problem, max_changes, sign, is_sparse))
+
+    check()
+    assert np.mean(moved) > 0.4
+
+
+def check_constraints(problem, max_changes, sign, is_sparse):
     X, y, network, _ = problem
     numbers = [name for name in X.select_dtypes("number") if X[name].notna().any()]
     bounds = {name: tuple(X[name].quantile([0.3, 0.8])) for name in numbers[:2]}
-    explainer = quick_explainer(
+    explainer = quick_dense(
         network,
         n_steps=10,
         lambda_0=0,
@@ -102,3 +125,4 @@ def test_constraints(problem, max_changes, sign, is_sparse):
             )
         if change.feature in numbers[1:]:
             assert sign * (change.new_value - change.value) > 0
+    return e.changed.any()

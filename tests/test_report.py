@@ -15,7 +15,7 @@ from .helpers import (
     customers,
     hostile_customers,
     quick_classifier,
-    quick_sparse,
+    quick_explainer,
     with_params,
 )
 
@@ -26,7 +26,9 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 @pytest.fixture(scope="module")
 def hostile():
     table, y = hostile_customers()
-    return quick_sparse(quick_classifier(n_steps=300)).fit(table, y).explain(table[:60])
+    return (
+        quick_explainer(quick_classifier(n_steps=300)).fit(table, y).explain(table[:60])
+    )
 
 
 def text_of(path):
@@ -52,8 +54,8 @@ def test_the_page_has_the_explanations_figures(sparse, tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_the_size_does_not_grow_with_the_rows(fitted, tmp_path):
-    e = fitted.explain(X)
+def test_the_size_does_not_grow_with_the_rows(dense, tmp_path):
+    e = dense.explain(X)
     write_report(tmp_path / "report.html", e[np.arange(30_000) % 400])
     assert "30,000 rows examined" in text_of(tmp_path / "report.html")
     assert (tmp_path / "report.html").stat().st_size < 100_000

@@ -16,11 +16,11 @@ from skclue.pipeline import Pipeline, make_pipeline
 
 from .helpers import (
     quick_classifier,
+    quick_dense,
     quick_explainer,
     quick_imputer,
     quick_regressor,
     quick_sensitivity,
-    quick_sparse,
     quick_truth,
     quick_ufido,
     quick_vaeac,
@@ -40,8 +40,8 @@ ESTIMATORS = [
     quick_vaeac(n_steps=10),
     quick_sensitivity(n_steps=20),
     quick_ufido(n_steps=20),
-    quick_explainer(n_steps=20, max_steps=6),
-    quick_sparse(n_steps=20),
+    quick_dense(n_steps=20, max_steps=6),
+    quick_explainer(n_steps=20),
 ]
 
 

@@ -17,9 +17,9 @@ from .helpers import (
     customers,
     new_customers,
     quick_classifier,
+    quick_explainer,
     quick_imputer,
     quick_regressor,
-    quick_sparse,
     with_params,
 )
 
@@ -131,7 +131,7 @@ def test_a_change_of_category_is_named():
     )
     y = (table["x"] > 0) ^ ((table["site"] != "calm") & (rng.random(300) < 0.5))
     e = (
-        quick_sparse(quick_classifier(n_steps=600))
+        quick_explainer(quick_classifier(n_steps=600))
         .fit(table, y)
         .explain(table[table["site"] != "calm"])
     )
@@ -146,13 +146,13 @@ def test_a_change_of_category_is_named():
     assert "<rough>" not in summary._repr_html_()
 
 
-def test_a_summary_of_nothing_and_a_long_one(sparse, fitted):
+def test_a_summary_of_nothing_and_a_long_one(sparse, dense):
     empty = summarise(with_params(sparse, immutable=list(X)).explain(X[:9]))
     assert str(empty) == "Rows summarised: 9. With no change: 9."
     assert empty.to_frame().empty
     assert "feature" in empty.changes()
     many = summarise(
-        fitted.explain(new_customers(100)),
+        dense.explain(new_customers(100)),
         max_similarity=1,
         min_share=0,
         method="kmeans",

@@ -2,30 +2,31 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from skclue._training._net import Trainer
 
 from .helpers import (
     customers,
     quick_classifier,
+    quick_dense,
     quick_explainer,
     quick_imputer,
     quick_sensitivity,
-    quick_sparse,
     quick_truth,
     quick_ufido,
     quick_vaeac,
 )
 
 X, Y = customers(60)
-EXPLAINERS = [quick_sparse, quick_explainer, quick_ufido, quick_sensitivity]
+EXPLAINERS = [quick_explainer, quick_dense, quick_ufido, quick_sensitivity]
 ALL = [*EXPLAINERS, quick_truth, quick_imputer, quick_vaeac]
 
 
 @pytest.mark.parametrize("make", EXPLAINERS)
 def test_explanations_scale_with_the_target(make):
     plain = make().fit(X, Y).explain(X[:8])
+    assert plain.changed.any()
     for scale, shift in [(1e9, 0), (1e-9, 0), (1, 1e9)]:
         e = make().fit(X, scale * Y + shift).explain(X[:8])
         assert_allclose(
@@ -38,10 +39,15 @@ def test_explanations_scale_with_the_target(make):
 @pytest.mark.parametrize("make", EXPLAINERS)
 @pytest.mark.parametrize("labels", [["b", "a", "rare"], [70, -3, 5]])
 def test_labels_come_back_as_given(make, labels):
-    y = np.array([*labels[:2] * 29, labels[0], labels[2]])
-    e = make(quick_classifier()).fit(X, y).explain(X[:1], target_class=labels[2])
+    y = np.array(labels)[np.digitize(X["debt"], [0.7, 1.1])]
+    explainer = make(quick_classifier(n_steps=300)).fit(X, y)
+    e = explainer.explain(X, target_class=labels[2])
     assert e.classes.tolist() == sorted(labels)
-    assert e.prediction_after[0] in labels
+    assert np.mean(e.prediction_before == y) > 0.8
+    assert_array_equal(
+        e.prediction_after, explainer.estimator_.predict(e.counterfactuals)
+    )
+    assert set(e.prediction_after[e.status == "explained"]) == {labels[2]}
 
 
 @pytest.mark.parametrize("make", [*EXPLAINERS, quick_truth])

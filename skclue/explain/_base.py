@@ -71,7 +71,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         """Fit whatever else the search needs."""
 
     @abstractmethod
-    def _search_settings(self) -> Any:
+    def _search_settings(self, schema: Schema) -> Any:
         """Check the settings of the search, and return them."""
 
     @abstractmethod
@@ -296,7 +296,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         check_option("uncertainty", self.uncertainty, KINDS)
         check_real("min_drop", self.min_drop, below=1, allow_zero=True)
         check_n_jobs(self.n_jobs)
-        self._search_settings()
+        self._search_settings(schema)
         self._constraints(schema)
         return select_columns(
             self.immutable, schema.names, "immutable", names_first=True

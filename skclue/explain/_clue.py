@@ -28,7 +28,9 @@ from ._explanation import Explanation
 from ._generative import GenerativeExplainer
 from ._score import column_weight
 
-_DEFAULT_LAMBDAS = {"sparse": 0.6, "dense": 5.0}
+_DEFAULT_LAMBDAS = {"sparse": 0.2, "dense": 5.0}
+# Pixels have no price per change, so distance must hold them back alone.
+_LAMBDA_FOR_STROKES = 0.6
 
 
 class CLUEExplainer(GenerativeExplainer):
@@ -56,8 +58,9 @@ class CLUEExplainer(GenerativeExplainer):
         which moves every column.
     lambda_0 : float or "auto", default="auto"
         The price of distance. The sparse method weighs it against the fraction of
-        the uncertainty that remains, and ``"auto"`` is 0.6. The dense method weighs it
-        against nats or standard deviations of the target, and ``"auto"`` is 5.
+        the uncertainty that remains, and ``"auto"`` is 0.2, or 0.6 for images. The
+        dense method weighs it against nats or standard deviations of the target, and
+        ``"auto"`` is 5.
     lambda_y : float, default=0.0
         The price, as a multiple of the row's uncertainty, of moving a regressor's
         prediction by a standard deviation of the target, or of a probability of 1
@@ -276,7 +279,7 @@ class CLUEExplainer(GenerativeExplainer):
     def _constraints(self, schema: Schema) -> Constraints:
         return Constraints.parse(schema, self.bounds, self.direction)
 
-    def _search_settings(self) -> tuple[float, Descent]:
+    def _search_settings(self, schema: Schema) -> tuple[float, Descent]:
         check_option("method", self.method, _DEFAULT_LAMBDAS)
         check_real("lambda_y", self.lambda_y, allow_zero=True)
         if self.max_changes is not None:
@@ -287,6 +290,8 @@ class CLUEExplainer(GenerativeExplainer):
                     "column that is not immutable."
                 )
         usual = _DEFAULT_LAMBDAS[self.method]
+        if self._is_sparse and schema.image_shape is not None:
+            usual = _LAMBDA_FOR_STROKES
         lambda_0 = check_real("lambda_0", self.lambda_0, allow_zero=True, auto=usual)
         return lambda_0, Descent(
             check_real("step_size", self.step_size),
@@ -296,7 +301,7 @@ class CLUEExplainer(GenerativeExplainer):
     def _make_search(
         self, schema: Schema, device: torch.device, radius: float | None = None
     ) -> Search:
-        lambda_0, descent = self._search_settings()
+        lambda_0, descent = self._search_settings(schema)
         if not self._is_sparse:
             return DenseSearch(self._generator(device), lambda_0, descent, radius)
         preferences = Preferences(

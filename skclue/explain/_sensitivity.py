@@ -205,7 +205,7 @@ class SensitivityExplainer(Explainer):
         with gradients_enabled():
             return given.objective(free, device).with_slopes(rows, positions)(rows)[1]
 
-    def _search_settings(self) -> None:
+    def _search_settings(self, schema: Schema) -> None:
         check_real("delta_0", self.delta_0, allow_zero=True, auto=0.0)
 
     def _make_search(self, schema: Schema, device: torch.device) -> GradientStep:

@@ -148,7 +148,7 @@ class UFIDOExplainer(GenerativeExplainer):
     def _fit_search(self, table: Table, schema: Schema) -> None:
         self._seed = int(numpy_generator(self.random_state).integers(2**63))
 
-    def _search_settings(self) -> tuple[float, float, int, int]:
+    def _search_settings(self, schema: Schema) -> tuple[float, float, int, int]:
         return (
             check_real("lambda_0", self.lambda_0, allow_zero=True),
             check_real("step_size", self.step_size),
@@ -157,7 +157,7 @@ class UFIDOExplainer(GenerativeExplainer):
         )
 
     def _make_search(self, schema: Schema, device: torch.device) -> MaskSearch:
-        lambda_0, step_size, *shape = self._search_settings()
+        lambda_0, step_size, *shape = self._search_settings(schema)
         rng = np.random.default_rng(self._seed)
         noise = rng.logistic(size=(*shape, len(schema.columns)))
         return MaskSearch(

@@ -39,15 +39,18 @@ class BlowUp(Callback):
 @pytest.mark.parametrize("inference", INFERENCE_METHODS)
 def test_diagnostics_of_a_sound_fit(inference):
     model = quick_gaussian(
-        inference=inference, n_steps=450, n_chains=3, n_posterior_samples=60
+        inference=inference, n_steps=1450, n_chains=3, n_posterior_samples=60
     )
-    diagnostics = model.fit(X, Y).diagnostics_
-    assert diagnostics["loss"].shape == (5, 3)
-    assert np.all(diagnostics["loss"][-1] < 1.05)  # Knowing nothing scores 1.42.
+    diagnostics = model.fit(*numbers(600)).diagnostics_
+    assert diagnostics["loss"].shape == (15, 3)
+    # Knowing nothing scores 1.42.
+    assert np.all(diagnostics["loss"][-1] < 0.97)
     assert_array_equal(diagnostics["recoveries"], [0, 0, 0])
     assert_array_equal(diagnostics["clamped_share"], [0, 0, 0])
-    assert 0.9 < diagnostics["r_hat"] < 2.5
-    assert 3 < diagnostics["ess"] < 120
+    # A sampler's draws follow each other; the others' are independent.
+    is_sampler = inference in ("sghmc", "psgld")
+    assert 0.95 < diagnostics["r_hat"] < (1.75 if is_sampler else 1.15)
+    assert (4.5 if is_sampler else 25) < diagnostics["ess"] < 90
 
 
 def test_longer_chains_mix_better():

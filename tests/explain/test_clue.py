@@ -15,7 +15,7 @@ from ..helpers import (
     new_customers,
     numbers,
     quick_classifier,
-    quick_explainer,
+    quick_dense,
     quick_imputer,
     quick_regressor,
     with_params,
@@ -76,8 +76,8 @@ def test_counterfactuals_stay_in_their_own_cluster():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_search_lowers_the_kind_that_it_is_asked_to(fitted, kind):
-    explainer = with_params(fitted, uncertainty=kind, lambda_0=0, step_size=3)
+def test_the_search_lowers_the_kind_that_it_is_asked_to(dense, kind):
+    explainer = with_params(dense, uncertainty=kind, lambda_0=0, step_size=3)
     explanation = explainer.explain(X, keep_paths=True)
     after = getattr(explanation.uncertainty_after, kind)
     assert explanation.kind == kind
@@ -88,9 +88,7 @@ def test_the_search_lowers_the_kind_that_it_is_asked_to(fitted, kind):
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas])
 def test_results_are_the_estimators_own_on_the_returned_rows(frame):
     table, new = (frame(t.astype({"debt": "float32"})) for t in (X, NEW))
-    explainer = quick_explainer(quick_classifier()).fit(
-        table, pd.qcut(Y, 3, list("abc"))
-    )
+    explainer = quick_dense(quick_classifier()).fit(table, pd.qcut(Y, 3, list("abc")))
     explanation, model = explainer.explain(new), explainer.estimator_
     assert type(explanation.counterfactuals) is type(new)
     assert list(explanation.counterfactuals.dtypes) == list(new.dtypes)
@@ -109,17 +107,17 @@ def test_results_are_the_estimators_own_on_the_returned_rows(frame):
             )
 
 
-def test_a_row_does_not_depend_on_the_others(fitted):
+def test_a_row_does_not_depend_on_the_others(dense):
     table = pd.concat([NEW] * 20)  # More than one chunk.
-    together = fitted.transform(table)
+    together = dense.transform(table)
     order = np.random.default_rng(0).permutation(len(table))
-    assert_allclose(fitted.transform(table.iloc[order]), together[order], atol=1e-9)
+    assert_allclose(dense.transform(table.iloc[order]), together[order], atol=1e-9)
     for i in [0, 3, 7]:
-        assert_allclose(fitted.transform(table.iloc[[i]])[0], together[i], atol=1e-9)
+        assert_allclose(dense.transform(table.iloc[[i]])[0], together[i], atol=1e-9)
 
 
-def test_missing_cells_stay_missing_and_new_cells_are_valid(fitted):
-    explanation = fitted.explain(NEW)
+def test_missing_cells_stay_missing_and_new_cells_are_valid(dense):
+    explanation = dense.explain(NEW)
     result = explanation.counterfactuals
     assert_array_equal(result.isna(), NEW.isna())
     assert_array_equal(explanation.changed, (result != NEW) & NEW.notna())
@@ -130,15 +128,15 @@ def test_missing_cells_stay_missing_and_new_cells_are_valid(fitted):
 
 def test_whole_numbers_stored_as_floats_stay_whole_unless_rounding_is_off():
     table, y = numbers()
-    rounded = quick_explainer().fit(table, y).explain(table)
+    rounded = quick_dense().fit(table, y).explain(table)
     assert rounded.changed[:, 2].any()
     assert not np.any(rounded.counterfactuals[:, 2] % 1)
-    exact = quick_explainer(integer_features=None).fit(X, Y).explain(X)
+    exact = quick_dense(integer_features=None).fit(X, Y).explain(X)
     assert np.any(exact.counterfactuals["age"] % 1)
 
 
-def test_delta_is_in_standard_deviations_with_categories_one_hot(fitted):
-    explanation = fitted.explain(X)
+def test_delta_is_in_standard_deviations_with_categories_one_hot(dense):
+    explanation = dense.explain(X)
 
     def encode(table):
         measured = table[["income", "debt", "age"]]
@@ -157,14 +155,14 @@ def test_delta_is_in_standard_deviations_with_categories_one_hot(fitted):
         explanation.uncertainty_after.total,
     )
     distance = np.average(explanation.distance, weights=before)
-    assert fitted.score(X) == pytest.approx(
+    assert dense.score(X) == pytest.approx(
         1 - np.hypot(after.mean() / before.mean(), distance)
     )
 
 
 @pytest.mark.parametrize("min_drop", [0, 0.05, 0.3])
-def test_status_follows_min_drop(fitted, min_drop):
-    explanation = with_params(fitted, min_drop=min_drop).explain(X)
+def test_status_follows_min_drop(dense, min_drop):
+    explanation = with_params(dense, min_drop=min_drop).explain(X)
     drop = (
         1 - explanation.uncertainty_after.total / explanation.uncertainty_before.total
     )
@@ -172,11 +170,11 @@ def test_status_follows_min_drop(fitted, min_drop):
     assert_array_equal(explanation.status == "explained", drop > min_drop)
 
 
-def test_immutable_columns_never_change(fitted):
-    changed = with_params(fitted, immutable=["age", "plan"]).explain(X).changed
+def test_immutable_columns_never_change(dense):
+    changed = with_params(dense, immutable=["age", "plan"]).explain(X).changed
     assert changed.any(axis=0)[:4].tolist() == [True, True, False, False]
 
-    frozen = with_params(fitted, immutable=list(X), min_drop=0)
+    frozen = with_params(dense, immutable=list(X), min_drop=0)
     explanation = frozen.explain(NEW)
     pd.testing.assert_frame_equal(explanation.counterfactuals, NEW)
     assert set(explanation.status) == {"no_improvement"}
@@ -185,7 +183,7 @@ def test_immutable_columns_never_change(fitted):
 
 def test_immutable_takes_integer_names_before_positions():
     table = pd.DataFrame(numbers()[0], columns=[2, 0, 1])
-    changed = quick_explainer(immutable=[0]).fit(table, Y[:120]).explain(table).changed
+    changed = quick_dense(immutable=[0]).fit(table, Y[:120]).explain(table).changed
     assert changed.any(axis=0).tolist() == [True, False, True]
 
 
@@ -197,16 +195,16 @@ def test_immutable_takes_integer_names_before_positions():
         ({"uncertainty": "all"}, "'total', 'aleatoric', 'epistemic'"),
     ],
 )
-def test_explain_checks_settings_made_after_the_fit(fitted, params, message):
+def test_explain_checks_settings_made_after_the_fit(dense, params, message):
     with pytest.raises(ValueError, match=message):
-        with_params(fitted, **params).explain(NEW)
+        with_params(dense, **params).explain(NEW)
 
 
-def test_paths_run_from_the_rows_code_through_its_counterfactual(fitted):
-    assert fitted.explain(NEW).paths is None
-    explanation = fitted.explain(NEW, keep_paths=True)
+def test_paths_run_from_the_rows_code_through_its_counterfactual(dense):
+    assert dense.explain(NEW).paths is None
+    explanation = dense.explain(NEW, keep_paths=True)
     assert len({len(path.loss) for path in explanation.paths}) > 1
-    for row, code in zip(explanation, fitted.generator_.encode(NEW), strict=True):
+    for row, code in zip(explanation, dense.generator_.encode(NEW), strict=True):
         (path,) = row.paths
         assert 6 <= len(path.latent) <= 31
         assert_allclose(path.latent[0], code)
@@ -266,7 +264,7 @@ def test_unsuitable_parts_are_refused(params, message):
 def test_a_column_declared_categorical_anywhere_counts_everywhere(declared_on):
     table = X.assign(region=np.resize([10, 20, 70], 400))
     parts = {"estimator": quick_regressor(), "generator": quick_imputer()}
-    parts["explainer"] = explainer = quick_explainer(**parts)
+    parts["explainer"] = explainer = quick_dense(**parts)
     parts["frozen"] = parts["estimator"]
     parts[declared_on].set_params(categorical_features=["region"])
     if declared_on == "frozen":
@@ -283,9 +281,7 @@ def test_a_column_declared_categorical_anywhere_counts_everywhere(declared_on):
 
 def test_parts_inherit_only_what_they_leave_at_the_default():
     model, generator = quick_regressor(random_state=None), quick_imputer(random_state=5)
-    explainer = quick_explainer(model, generator, device="cpu", random_state=3).fit(
-        X, Y
-    )
+    explainer = quick_dense(model, generator, device="cpu", random_state=3).fit(X, Y)
     assert (explainer.estimator_.random_state, explainer.estimator_.device) == (
         3,
         "cpu",
@@ -295,20 +291,20 @@ def test_parts_inherit_only_what_they_leave_at_the_default():
 
 
 def test_rounding_set_on_the_estimator_counts():
-    explainer = quick_explainer(quick_regressor(integer_features=["income"])).fit(X, Y)
+    explainer = quick_dense(quick_regressor(integer_features=["income"])).fit(X, Y)
     assert not np.any(explainer.explain(X).counterfactuals["income"] % 1)
 
 
-def test_frozen_parts_are_used_as_they_are_and_need_no_target(fitted):
-    parts = FrozenEstimator(fitted.estimator_), FrozenEstimator(fitted.generator_)
-    explainer = quick_explainer(*parts).fit(X[X["plan"] == "Pro"])
-    assert explainer.estimator_.estimator is fitted.estimator_
-    assert_allclose(explainer.transform(NEW), fitted.transform(NEW))
+def test_frozen_parts_are_used_as_they_are_and_need_no_target(dense):
+    parts = FrozenEstimator(dense.estimator_), FrozenEstimator(dense.generator_)
+    explainer = quick_dense(*parts).fit(X[X["plan"] == "Pro"])
+    assert explainer.estimator_.estimator is dense.estimator_
+    assert_allclose(explainer.transform(NEW), dense.transform(NEW))
 
 
-def test_a_frozen_generator_must_know_the_categories(fitted):
-    explainer = quick_explainer(
-        generator=FrozenEstimator(fitted.generator_), categorical_features=["age"]
+def test_a_frozen_generator_must_know_the_categories(dense):
+    explainer = quick_dense(
+        generator=FrozenEstimator(dense.generator_), categorical_features=["age"]
     )
     with pytest.raises(ValueError, match="frozen generator reads 'age' as numbers"):
         explainer.fit(X, Y)

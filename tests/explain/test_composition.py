@@ -35,6 +35,7 @@ from skclue.pipeline import make_pipeline
 from ..helpers import (
     customers,
     numbers,
+    quick_dense,
     quick_explainer,
     quick_imputer,
     quick_regressor,
@@ -126,7 +127,7 @@ def test_a_pipeline_is_explained_in_the_raw_columns(name):
         pytest.importorskip("sklearn", minversion="1.8")
     table, steps = PIPELINES[name]
     model = make_pipeline(*steps, quick_regressor(n_steps=400))
-    explainer = quick_explainer(model, quick_imputer(n_steps=100), lambda_0=0.1)
+    explainer = quick_dense(model, quick_imputer(n_steps=100), lambda_0=0.1)
     explanation = explainer.fit(table, Y).explain(table[:60], keep_paths=True)
     result, after = explanation.counterfactuals, explanation.uncertainty_after.total
 
@@ -140,8 +141,8 @@ def test_a_pipeline_is_explained_in_the_raw_columns(name):
 
 
 @pytest.mark.parametrize("kind", ["total", "epistemic"])
-def test_finite_differences_give_the_exact_gradient(fitted, kind):
-    direct = copy.copy(fitted).set_params(uncertainty=kind)
+def test_finite_differences_give_the_exact_gradient(dense, kind):
+    direct = copy.copy(dense).set_params(uncertainty=kind)
     behind = copy.copy(direct)
     behind.estimator_ = make_pipeline(FunctionTransformer(), direct.estimator_)
     cases = [e._explained_rows(*e._read_table(GAPPY[:30])) for e in (direct, behind)]
@@ -162,13 +163,13 @@ def test_finite_differences_give_the_exact_gradient(fitted, kind):
     )
 
 
-def test_a_frozen_network_may_have_seen_other_rows(fitted):
+def test_a_frozen_network_may_have_seen_other_rows(dense):
     rows = X[X["plan"] != "Pro"][:100]
-    explainer = quick_explainer(FrozenEstimator(fitted.estimator_)).fit(rows)
+    explainer = quick_dense(FrozenEstimator(dense.estimator_)).fit(rows)
     explanation = explainer.explain(rows, keep_paths=True)
     assert_allclose(
         [path.uncertainty[path.loss.argmin()] for path in explanation.paths],
-        fitted.estimator_.predict_uncertainty(explanation.counterfactuals).total,
+        dense.estimator_.predict_uncertainty(explanation.counterfactuals).total,
     )
 
 
@@ -308,9 +309,9 @@ def count_fits(monkeypatch):
     return fits
 
 
-def test_grid_search_trains_nothing_when_the_parts_are_frozen(fitted, monkeypatch):
+def test_grid_search_trains_nothing_when_the_parts_are_frozen(dense, monkeypatch):
     fits = count_fits(monkeypatch)
-    parts = FrozenEstimator(fitted.estimator_), FrozenEstimator(fitted.generator_)
+    parts = FrozenEstimator(dense.estimator_), FrozenEstimator(dense.generator_)
     serial, parallel = (
         GridSearchCV(quick_explainer(*parts), GRID, cv=2, n_jobs=n_jobs).fit(X)
         for n_jobs in (1, 2)
@@ -325,9 +326,7 @@ def test_grid_search_trains_nothing_when_the_parts_are_frozen(fitted, monkeypatc
 def test_grid_search_trains_once_per_fold_with_memory(seed, tmp_path, monkeypatch):
     fits = count_fits(monkeypatch)
     model = make_pipeline(one_hot(), quick_regressor(random_state=None))
-    explainer = quick_explainer(
-        model, memory=str(tmp_path), random_state=seed, max_steps=2
-    )
+    explainer = quick_explainer(model, memory=str(tmp_path), random_state=seed)
     GridSearchCV(explainer, GRID, cv=2, refit=False, error_score="raise").fit(X, Y)
     assert sorted(fits) == ["BayesianMLPRegressor"] * 2 + ["VAEImputer"] * 2
 

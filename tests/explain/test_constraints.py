@@ -11,9 +11,9 @@ from ..helpers import (
     customers,
     new_customers,
     quick_classifier,
+    quick_dense,
     quick_explainer,
     quick_sensitivity,
-    quick_sparse,
     quick_ufido,
     with_params,
 )
@@ -41,22 +41,31 @@ BOUNDS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=40)
 @pytest.mark.parametrize("method", ["sparse", "dense"])
-@given(
-    immutable=st.lists(st.sampled_from(list(X)), max_size=2),
-    bounds=BOUNDS,
-    direction=st.dictionaries(st.sampled_from(NUMBERS), st.sampled_from([-1, 1])),
-    max_changes=st.integers(1, 3),
-    dtype=st.sampled_from(["float64", "float32", "Float32"]),
-)
-def test_constraints_always_hold(
-    fitted, method, immutable, bounds, direction, max_changes, dtype
-):
+def test_constraints_always_hold(dense, method):
+    explained = []
+
+    @settings(max_examples=40)
+    @given(
+        immutable=st.lists(st.sampled_from(list(X)), max_size=2),
+        bounds=BOUNDS,
+        direction=st.dictionaries(st.sampled_from(NUMBERS), st.sampled_from([-1, 1])),
+        max_changes=st.integers(1, 3),
+        dtype=st.sampled_from(["float64", "float32", "Float32"]),
+    )
+    def check(**limits):
+        explained.append(check_constraints(dense, method, **limits))
+
+    check()
+    # They all hold of a search that changes nothing.
+    assert np.mean(explained) > 0.4
+
+
+def check_constraints(dense, method, immutable, bounds, direction, max_changes, dtype):
     rows = NEW.astype({"income": dtype, "debt": dtype})
     limit = max_changes if method == "sparse" else None
     explainer = with_params(
-        fitted,
+        dense,
         method=method,
         lambda_0=0.02,
         min_drop=0,
@@ -83,13 +92,14 @@ def test_constraints_always_hold(
             )
         else:
             assert set(cells) <= set(allowed)
+    return np.mean(e.status == "explained")
 
 
 @pytest.mark.parametrize("method", ["sparse", "dense"])
-def test_the_search_makes_use_of_the_room_that_it_has(fitted, method):
+def test_the_search_makes_use_of_the_room_that_it_has(dense, method):
     rows = X[X["debt"] > 1.1]
     bounds = {"debt": (0.9, None), "income": (None, 45_000)}
-    e = with_params(fitted, method=method, lambda_0=0.02, bounds=bounds).explain(rows)
+    e = with_params(dense, method=method, lambda_0=0.02, bounds=bounds).explain(rows)
     assert np.mean(e.status == "explained") > 0.7
     assert e.counterfactuals["debt"].min() == pytest.approx(0.9, abs=1e-12)
 
@@ -113,15 +123,15 @@ def test_the_search_makes_use_of_the_room_that_it_has(fitted, method):
 )
 def test_bad_constraints_are_refused_by_fit_and_by_explain(sparse, params, message):
     with pytest.raises(ValueError, match=message):
-        quick_sparse(**params).fit(X, Y)
+        quick_explainer(**params).fit(X, Y)
     with pytest.raises(ValueError, match=message):
         with_params(sparse, **params).explain(NEW)
 
 
 @pytest.mark.parametrize("method", ["sparse", "dense"])
-def test_lambda_y_keeps_a_mean_in_place(fitted, method):
+def test_lambda_y_keeps_a_mean_in_place(dense, method):
     found = (
-        with_params(fitted, method=method, lambda_0=0.05, lambda_y=v).explain(X[:80])
+        with_params(dense, method=method, lambda_0=0.05, lambda_y=v).explain(X[:80])
         for v in (0, 5)
     )
     loose, tight = (
@@ -132,7 +142,7 @@ def test_lambda_y_keeps_a_mean_in_place(fitted, method):
 
 @pytest.fixture(scope="module")
 def classifier():
-    return quick_sparse(quick_classifier(n_steps=600), n_steps=600).fit(X, BANDS)
+    return quick_explainer(quick_classifier(n_steps=600), n_steps=600).fit(X, BANDS)
 
 
 def test_lambda_y_keeps_a_class_in_place(classifier):
@@ -140,6 +150,7 @@ def test_lambda_y_keeps_a_class_in_place(classifier):
     loose, tight = (np.mean(e.prediction_after != e.prediction_before) for e in found)
     assert loose > 0.15
     assert tight < 0.03
+    assert with_params(classifier, lambda_y=20).transform(X[:80]).any(1).mean() > 0.5
 
 
 @pytest.mark.parametrize("label", ["low", "high"])
@@ -156,7 +167,7 @@ def test_target_class_is_reached_with_more_certainty(classifier, label):
 
 @pytest.mark.parametrize(
     ("make", "params"),
-    [(quick_explainer, {}), (quick_ufido, {}), (quick_sensitivity, {"delta_0": 0.5})],
+    [(quick_dense, {}), (quick_ufido, {}), (quick_sensitivity, {"delta_0": 0.5})],
 )
 def test_the_published_methods_follow_a_target_class(make, params):
     explainer = make(quick_classifier(n_steps=300), n_steps=300, **params).fit(X, BANDS)

@@ -8,7 +8,7 @@ from ..helpers import (
     customers,
     new_customers,
     quick_classifier,
-    quick_sparse,
+    quick_explainer,
     with_params,
 )
 
@@ -16,8 +16,8 @@ NEW = new_customers()
 
 
 @pytest.mark.parametrize("method", ["sparse", "dense"])
-def test_alternatives_differ_and_come_best_first(fitted, method):
-    explainer = with_params(fitted, method=method, immutable=["owner"])
+def test_alternatives_differ_and_come_best_first(dense, method):
+    explainer = with_params(dense, method=method, immutable=["owner"])
     found = explainer.explain_diverse(NEW, 6)
     assert len(found) == 6
     assert np.sum(found[1].status == "explained") > 5
@@ -42,16 +42,18 @@ def test_alternatives_differ_and_come_best_first(fitted, method):
 def test_a_row_on_the_boundary_is_offered_both_classes():
     rng = np.random.default_rng(0)
     table = rng.normal(size=(300, 1))
-    explainer = quick_sparse(quick_classifier(n_steps=400)).fit(table, table[:, 0] > 0)
+    explainer = quick_explainer(quick_classifier(n_steps=400)).fit(
+        table, table[:, 0] > 0
+    )
     first, second, third = explainer.explain_diverse(np.array([[0.0]]))
     assert {first.prediction_after[0], second.prediction_after[0]} == {False, True}
     assert [e.status[0] for e in (second, third)] == ["explained", "no_alternative"]
 
 
 @pytest.mark.parametrize("method", ["sparse", "dense"])
-def test_radius_limits_the_move_in_latent_space(fitted, method):
+def test_radius_limits_the_move_in_latent_space(dense, method):
     explainer, rows = (
-        with_params(fitted, method=method, lambda_0=0.05),
+        with_params(dense, method=method, lambda_0=0.05),
         customers(60)[0],
     )
 

@@ -14,15 +14,15 @@ from skclue._display._cards import Card, Line
 from skclue._display._text import render_text
 from skclue._wording import format_pair
 
-from ..helpers import customers, numbers, quick_classifier, quick_explainer
+from ..helpers import customers, numbers, quick_classifier, quick_dense
 
 X, Y = customers(400)
 NEW = customers(12, seed=1)[0].set_axis(list("abcdefghijkl"))
 
 
 @pytest.fixture(scope="module")
-def explanation(fitted):
-    return fitted.explain(NEW, keep_paths=True)
+def explanation(dense):
+    return dense.explain(NEW, keep_paths=True)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_to_frame_lists_each_change_with_training_percentiles(explanation):
 
 def test_rows_of_an_array_keep_their_positions():
     table, y = numbers()
-    part = quick_explainer().fit(table, y).explain(table)[7]
+    part = quick_dense().fit(table, y).explain(table)[7]
     assert set(part.to_frame()["row"]) == {7}
     assert set(part.to_frame()["feature"]) <= {"x0", "x1", "x2"}
 
@@ -103,9 +103,9 @@ def test_printing_shows_large_changes_and_counts_the_rest(explanation, min_shift
     assert str(explanation) == explanation.to_string(min_shift=15)
 
 
-def test_printing_ranks_the_prediction_and_the_uncertainty(fitted, explanation):
+def test_printing_ranks_the_prediction_and_the_uncertainty(dense, explanation):
     row = explanation[0]
-    means, stds = fitted.estimator_.predict(X, return_std=True)
+    means, stds = dense.estimator_.predict(X, return_std=True)
     for label, training, values in [
         ("Prediction", means, [row.prediction_before, row.prediction_after]),
         (
@@ -124,7 +124,7 @@ def test_printing_ranks_the_prediction_and_the_uncertainty(fitted, explanation):
 @pytest.mark.parametrize("labels", [["no", "yes"], ["low", "mid", "top"]])
 def test_printing_names_the_classes(labels):
     y = pd.qcut(Y, len(labels), labels)
-    row = quick_explainer(quick_classifier()).fit(X, y).explain(NEW)[0]
+    row = quick_dense(quick_classifier()).fit(X, y).explain(NEW)[0]
     shown = "yes" if len(labels) == 2 else row.prediction_before[0]
     printed = re.search(rf"Probability of {shown} +([\d.]+)", str(row))[1]
     assert float(printed) == pytest.approx(
@@ -176,7 +176,7 @@ def test_numbers_get_the_digits_that_tell_them_apart(old, new, expected):
 def test_users_text_stays_text():
     names = {"income": "<script>x</script>", "debt": r"$\bad^$", "age": "a\nb\x1b"}
     table = X.rename(columns=names).set_axis(["<b>$^$"] * len(X))
-    explanation = quick_explainer(n_steps=200, lambda_0=0).fit(table, Y).explain(table)
+    explanation = quick_dense(n_steps=200, lambda_0=0).fit(table, Y).explain(table)
     row = explanation[int(np.abs(explanation.delta[:, 0]).argmax())]
     html = row._repr_html_()
     assert "&lt;script&gt;" in html
@@ -200,9 +200,9 @@ def test_plot_draws_an_arrow_for_each_changed_number(explanation):
     plt.close(figure)
 
 
-def test_it_is_independent_of_the_callers_table_and_pickles(fitted):
+def test_it_is_independent_of_the_callers_table_and_pickles(dense):
     table = NEW.copy()
-    explanation = fitted.explain(table)
+    explanation = dense.explain(table)
     table.iloc[0, 0] = -1.0
     pd.testing.assert_frame_equal(explanation.original, NEW)
     assert str(pickle.loads(pickle.dumps(explanation))) == str(explanation)

@@ -12,8 +12,8 @@ from ..helpers import (
     customers,
     new_customers,
     quick_classifier,
+    quick_explainer,
     quick_regressor,
-    quick_sparse,
 )
 
 NEW = new_customers()
@@ -33,8 +33,8 @@ def test_a_game_of_pairs_is_exact_even_when_sampled(n_players):
     assert_allclose(worths @ weights, (pairs.sum(0) + pairs.sum(1)) / 2, atol=1e-9)
 
 
-def test_shares_are_the_mean_effect_over_all_orders(fitted):
-    e = fitted.explain(NEW)
+def test_shares_are_the_mean_effect_over_all_orders(dense):
+    e = dense.explain(NEW)
     e = e[(e.status == "explained") & (e.changed.sum(axis=1) > 2)][0]
     frame = e.to_frame().set_index("feature")
     effects = dict.fromkeys(frame.index, 0.0)
@@ -43,15 +43,15 @@ def test_shares_are_the_mean_effect_over_all_orders(fitted):
         row, left = e.original, e.uncertainty_before.total[0]
         for name in order:
             row = row.assign(**{name: e.counterfactuals[name]})
-            now = fitted.estimator_.predict_uncertainty(row).total[0]
+            now = dense.estimator_.predict_uncertainty(row).total[0]
             effects[name], left = effects[name] + (left - now) / len(orders), now
     drop = e.uncertainty_before.total[0] - e.uncertainty_after.total[0]
     assert len(frame) > 1
     assert_allclose(frame["share"], np.array(list(effects.values())) / drop)
 
 
-def test_shares_add_up_to_one_or_are_missing(fitted):
-    e = fitted.explain(NEW)
+def test_shares_add_up_to_one_or_are_missing(dense):
+    e = dense.explain(NEW)
     totals = e.to_frame().groupby("row")["share"].sum(min_count=1)
     fell = (e.uncertainty_after.total < e.uncertainty_before.total)[totals.index]
     assert 0 < fell.sum() < len(fell)
@@ -62,7 +62,7 @@ def test_shares_add_up_to_one_or_are_missing(fitted):
 def test_shares_outlive_a_refit_of_a_frozen_model_and_a_pickle():
     X, y = customers()
     model = quick_regressor().fit(X, y)
-    explainer = quick_sparse(FrozenEstimator(model), lambda_0=0, min_drop=0).fit(X)
+    explainer = quick_explainer(FrozenEstimator(model), lambda_0=0, min_drop=0).fit(X)
     expected, e = explainer.explain(X).to_frame()["share"], explainer.explain(X)
     model.fit(X, X["age"])
     assert (expected < 1).any()
@@ -92,7 +92,7 @@ def test_a_row_on_a_class_boundary_is_not_called_unfamiliar():
     rng = np.random.default_rng(0)
     table = rng.normal(size=(300, 1))
     y = table[:, 0] + rng.normal(0, 0.3, 300) > 0
-    explainer = quick_sparse(quick_classifier(n_steps=400)).fit(table, y)
+    explainer = quick_explainer(quick_classifier(n_steps=400)).fit(table, y)
     assert "unlike" not in explainer.explain(
         table[np.abs(table[:, 0]) < 0.4]
     ).to_string(max_rows=None)

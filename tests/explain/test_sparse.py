@@ -17,9 +17,9 @@ from ..helpers import (
     KINDS,
     customers,
     new_customers,
+    quick_explainer,
     quick_imputer,
     quick_regressor,
-    quick_sparse,
     with_params,
 )
 
@@ -56,7 +56,7 @@ def test_it_does_not_leave_the_data_to_please_the_network():
     model = make_pipeline(
         make_column_transformer(("passthrough", [0])), quick_regressor(n_steps=600)
     )
-    explainer = quick_sparse(model, n_steps=600, min_drop=0.3, lambda_0=0)
+    explainer = quick_explainer(model, n_steps=600, min_drop=0.3, lambda_0=0)
     explainer.fit(table, rng.normal(0, np.exp(first)))
     rows = table[np.abs(first) < 0.5][:20]
     off_the_data = explainer.estimator_.predict_uncertainty(rows - [2, 0]).total
@@ -113,7 +113,7 @@ def test_cells_beyond_the_training_range_stay_exactly_or_come_within_it(sparse):
 def test_a_drop_that_a_narrow_dtype_undoes_is_no_explanation():
     rng = np.random.default_rng(0)
     table = 2048 + rng.uniform(-0.4, 0.9, (200, 1))
-    explainer = quick_sparse(n_steps=400).fit(
+    explainer = quick_explainer(n_steps=400).fit(
         table, rng.normal(0, np.exp(3 * (table[:, 0] - 2048)))
     )
     assert explainer.explain(np.array([[2048.0]])).changed.all()
@@ -135,7 +135,9 @@ def test_lambda_0_trades_distance_for_uncertainty(sparse, kind):
 
 
 def test_the_scale_of_the_target_does_not_matter():
-    plain, scaled = (quick_sparse().fit(X, y).transform(NEW) for y in (Y, 2.0**20 * Y))
+    plain, scaled = (
+        quick_explainer().fit(X, y).transform(NEW) for y in (Y, 2.0**20 * Y)
+    )
     assert plain.any()
     assert_allclose(scaled, plain, atol=1e-6)
 
@@ -143,6 +145,7 @@ def test_the_scale_of_the_target_does_not_matter():
 def test_a_row_does_not_depend_on_the_others(sparse):
     table = pd.concat([NEW] * 4)  # More than one chunk.
     together = sparse.transform(table)
+    assert together[[0, 3, 7]].any(axis=1).sum() > 1
     order = np.random.default_rng(0).permutation(len(table))
     assert_allclose(sparse.transform(table.iloc[order]), together[order], atol=1e-9)
     for i in [0, 3, 7]:
@@ -151,6 +154,7 @@ def test_a_row_does_not_depend_on_the_others(sparse):
 
 def test_paths_run_from_the_row_to_its_counterfactual(sparse):
     e = sparse.explain(NEW, keep_paths=True)
+    assert np.mean(e.status == "explained") > 0.7
     for k, rows, u in [
         (0, NEW, e.uncertainty_before),
         (-1, e.counterfactuals, e.uncertainty_after),
@@ -169,7 +173,7 @@ def test_it_works_through_a_pipeline_and_on_polars():
         remainder=PowerTransformer(),
     )
     table = pl.from_pandas(X)
-    explainer = quick_sparse(make_pipeline(encoder, quick_regressor(n_steps=600)))
+    explainer = quick_explainer(make_pipeline(encoder, quick_regressor(n_steps=600)))
     e = explainer.fit(table, Y).explain(table.filter(pl.col("debt") > 1.1)[:15])
     assert e.counterfactuals.schema == table.schema
     assert np.mean(e.status == "explained") > 0.7
@@ -191,13 +195,15 @@ def test_it_works_through_a_pipeline_and_on_polars():
     ids=["categories", "one column", "idle columns", "two distinct rows", "gaps"],
 )
 def test_odd_tables(table):
-    e = quick_sparse(min_drop=0).fit(table, Y).explain(table[:30])
+    e = quick_explainer(min_drop=0).fit(table, Y).explain(table[:30])
     assert_array_equal(e.counterfactuals.isna(), table[:30].isna())
     assert_array_equal(e.status == "explained", e.changed.any(axis=1))
     assert np.isfinite(e.delta).all()
+    assert e.changed.any()
 
 
-def test_the_method_can_be_switched_after_the_fit(fitted, sparse):
-    parts = FrozenEstimator(fitted.estimator_), FrozenEstimator(fitted.generator_)
+def test_the_method_can_be_switched_after_the_fit(dense, sparse):
+    parts = FrozenEstimator(dense.estimator_), FrozenEstimator(dense.generator_)
     refitted = CLUEExplainer(*parts).fit(X)
+    assert refitted.transform(NEW).any()
     assert_array_equal(sparse.transform(NEW), refitted.transform(NEW))

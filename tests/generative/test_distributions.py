@@ -51,9 +51,10 @@ def test_the_density_of_a_row_with_gaps_is_the_marginal(model):
 
 
 def test_samples_have_the_right_moments(model):
-    rows = (model.sample(5000, random_state=0) - MEAN) / SCALE
-    assert_allclose(rows.mean(axis=0), 0, atol=0.12)
-    assert_allclose(np.cov(rows.T), np.cov((X / SCALE).T), atol=0.17)
+    rows = model.sample(20_000, random_state=0)
+    assert_allclose((rows.mean(axis=0) - X.mean(axis=0)) / SCALE, 0, atol=0.07)
+    assert_allclose(rows.std(axis=0), X.std(axis=0), rtol=0.05)
+    assert_allclose(np.corrcoef(rows.T), np.corrcoef(X.T), atol=0.06)
 
 
 def test_imputations_follow_the_joint_conditional(model):

@@ -26,9 +26,10 @@ from skclue._table import as_table
 from ..helpers import (
     customers,
     quick_classifier,
+    quick_dense,
+    quick_explainer,
     quick_imputer,
     quick_sensitivity,
-    quick_sparse,
     quick_ufido,
     with_params,
 )
@@ -44,7 +45,7 @@ LABELS = np.where(Y > 6, "high", "low")
 
 
 def explainer_of(model, **params):
-    return quick_sparse(model, quick_imputer(n_steps=100), **params)
+    return quick_explainer(model, quick_imputer(n_steps=100), **params)
 
 
 @cache
@@ -147,7 +148,7 @@ def test_an_answer_does_not_depend_on_its_batch(boosted):
 
 @pytest.mark.parametrize(
     ("make", "params"),
-    [(quick_sensitivity, {}), (quick_ufido, {}), (quick_sparse, {"method": "dense"})],
+    [(quick_sensitivity, {}), (quick_ufido, {}), (quick_dense, {})],
 )
 def test_the_published_methods_follow_the_surrogate(logistic, make, params):
     explainer = make(FrozenEstimator(logistic), n_steps=300, **params).fit(X)

@@ -28,7 +28,7 @@ CATBOOST = {"iterations": 50, "verbose": False, "allow_writing_files": False}
 
 
 def noisy_line(n_rows, seed=0):
-    """The noise has a standard deviation of 0.2, or 1 where the second column is high."""
+    """The noise is 0.2, or 1 where the second column is positive."""
     rng = np.random.default_rng(seed)
     X = rng.uniform(-1, 1, (n_rows, 2))
     return X, rng.normal(X[:, 0], np.where(X[:, 1] > 0, 1, 0.2))

@@ -10,8 +10,20 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from skclue import CLUESummariser, Explanation, Summary
+from skclue import (
+    CLUESummariser,
+    Explanation,
+    Summary,
+    UncertaintyClassifier,
+    UncertaintyRegressor,
+)
 from skclue._saving import current_format
 
 from .. import helpers
@@ -34,10 +46,10 @@ def make_specimens():
         helpers.quick_classifier(**SMALL),
     )
     specimens = {
-        "sparse": helpers.quick_sparse(regressor, vae, bounds={"age": (25, None)}).fit(
-            X, y
-        ),
-        "dense": helpers.quick_explainer(classifier, vae).fit(X, labels),
+        "sparse": helpers.quick_explainer(
+            regressor, vae, bounds={"age": (25, None)}
+        ).fit(X, y),
+        "dense": helpers.quick_dense(classifier, vae).fit(X, labels),
         "ufido": helpers.quick_ufido(regressor, vaeac).fit(X, y),
         "sensitivity": helpers.quick_sensitivity(regressor).fit(X, y),
         "truth": helpers.quick_truth(width=4).fit(X, labels),
@@ -55,6 +67,19 @@ def make_specimens():
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*slips or codes")
             specimens[name] = model.fit(X.replace({"age": {X["age"][0]: -999}}), target)
+    numbers = make_column_transformer((StandardScaler(), ["debt", "age"]))
+    linear = make_pipeline(numbers, SimpleImputer(), LogisticRegression())
+    ridge = make_pipeline(numbers, SimpleImputer(), Ridge())
+    specimens |= {
+        "any classifier": UncertaintyClassifier(linear, n_refits=2, random_state=0).fit(
+            X, labels
+        ),
+        "any regressor": UncertaintyRegressor(ridge).fit(X, y),
+        "any explainer": helpers.quick_explainer(linear, clone(vae)).fit(X, labels),
+    }
+    specimens["any explanation"] = specimens["any explainer"].explain(
+        rows(), keep_paths=True
+    )
     explanation = specimens["dense"].explain(rows(), keep_paths=True)
     summariser = CLUESummariser(random_state=0).fit(explanation)
     return specimens | {
@@ -73,6 +98,8 @@ def behaviour(item):
         parts = [item.to_frame().select_dtypes("number"), item.changes()["frequency"]]
     elif isinstance(item, CLUESummariser):
         parts = [item.predict(np.eye(8)), item.labels_]
+    elif hasattr(item, "refits_"):
+        parts = [item.predict_uncertainty(rows()).to_frame()]
     else:
         names = ["predict_samples", "predict_proba", "encode", "score_samples"]
         names += ["transform"] * hasattr(item, "explain")

@@ -5,6 +5,7 @@ import pickle
 import pickletools
 import subprocess
 import sys
+from itertools import product
 
 import joblib
 import pandas as pd
@@ -44,7 +45,9 @@ def read_file(version):
         gzip.decompress((FOLDER / f"format_{version}.pickle.gz").read_bytes())
     )
     if pd.__version__.startswith("2."):  # It cannot read the frames of pandas 3.
-        del saved["explanation"], saved["summary"]
+        saved = {
+            k: v for k, v in saved.items() if not k.endswith(("explanation", "summary"))
+        }
     return saved
 
 
@@ -70,6 +73,8 @@ def assert_holds(loaded, stored):
     elif isinstance(stored, list | tuple):
         for pair in zip(loaded, stored, strict=True):
             assert_holds(*pair)
+    elif isinstance(stored, BaseEstimator):
+        assert_holds(vars(loaded), vars(stored))
     elif isinstance(stored, pd.DataFrame):
         pd.testing.assert_frame_equal(loaded, stored)
     else:
@@ -89,16 +94,21 @@ def test_files_of_every_format_predict_as_they_did(version):
         item = pickle.loads(data)
         if name in NETWORK_WITHIN:  # Searches may improve, so theirs is not pinned.
             item, expected = item.estimator_, saved[NETWORK_WITHIN[name]][1]
-        assert_allclose(behaviour(item), expected, 1e-6, 1e-9, err_msg=name)
+        if name == "any explainer":
+            found = item.predict_uncertainty(rows()).total
+            assert_allclose(found, saved["any classifier"][1][::3], 1e-6)
+        else:
+            assert_allclose(behaviour(item), expected, 1e-6, 1e-9, err_msg=name)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize("name", NETWORK_WITHIN)
+@pytest.mark.parametrize(
+    ("version", "name"), [*product(VERSIONS, NETWORK_WITHIN), (2, "any explainer")]
+)
 def test_explainers_of_every_format_still_explain(version, name):
     explainer = pickle.loads(read_file(version)[name][0]).set_params(min_drop=0.01)
     explanation = explainer.explain(rows())
     assert explanation.changed.any()
-    after = explainer.estimator_.predict_uncertainty(explanation.counterfactuals)
+    after = explainer.predict_uncertainty(explanation.counterfactuals)
     assert_allclose(explanation.uncertainty_after.total, after.total)
 
 

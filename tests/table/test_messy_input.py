@@ -12,11 +12,11 @@ from scipy import sparse
 from ..helpers import (
     customers,
     quick_classifier,
+    quick_dense,
     quick_explainer,
     quick_imputer,
     quick_regressor,
     quick_sensitivity,
-    quick_sparse,
     quick_truth,
     quick_ufido,
     quick_vaeac,
@@ -34,7 +34,7 @@ N = len(X)
         quick_imputer,
         quick_vaeac,
         quick_truth,
-        quick_sparse,
+        quick_dense,
         quick_explainer,
         quick_ufido,
         quick_sensitivity,
@@ -98,7 +98,7 @@ def test_accepted(make, name):
 @pytest.mark.parametrize(
     "name", [n for n, t in ACCEPTED.items() if isinstance(t, pd.DataFrame)]
 )
-@pytest.mark.parametrize("explainer", [quick_sparse, quick_explainer, quick_ufido])
+@pytest.mark.parametrize("explainer", [quick_dense, quick_explainer, quick_ufido])
 def test_outputs_keep_the_index_the_columns_and_the_dtypes(name, explainer):
     table = ACCEPTED[name]
     copy = table.copy()

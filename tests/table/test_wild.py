@@ -9,9 +9,9 @@ from skclue._table._wild import find_wild
 
 from ..helpers import (
     customers,
+    quick_explainer,
     quick_imputer,
     quick_regressor,
-    quick_sparse,
     quick_truth,
     quick_vaeac,
 )
@@ -83,7 +83,7 @@ def test_a_wild_cell_is_read_as_a_gap_and_squashes_nothing():
 
 
 @pytest.mark.parametrize(
-    "make", [quick_regressor, quick_imputer, quick_vaeac, quick_truth, quick_sparse]
+    "make", [quick_regressor, quick_imputer, quick_vaeac, quick_truth, quick_explainer]
 )
 def test_every_estimator_warns_once(make):
     with pytest.warns(UserWarning, match="slips or codes") as caught:
@@ -95,11 +95,11 @@ def test_every_estimator_warns_once(make):
 def test_wild_cells_are_handed_back_as_they_came():
     X, y = dirty_customers()
     assert_array_equal(quick_imputer().fit(X).transform(X)["age"], X["age"])
-    ages = quick_sparse().fit(X, y).explain(X).counterfactuals["age"]
+    ages = quick_explainer().fit(X, y).explain(X).counterfactuals["age"]
     assert_array_equal(ages == 999999, X["age"] == 999999)
 
 
-@pytest.mark.parametrize("make", [quick_regressor, quick_sparse, quick_truth])
+@pytest.mark.parametrize("make", [quick_regressor, quick_explainer, quick_truth])
 def test_a_wild_target_is_left_out(make):
     X, y = customers()
     with pytest.warns(UserWarning, match=r"y has .*: -999,.* 2 row") as caught:

@@ -25,7 +25,7 @@ class SparseSettings:
 
     # Where to start.
     #: Multiples of the price of distance, each of which picks another neighbour.
-    neighbour_pulls: tuple[float, ...] = (0.5, 2.0, 8.0)
+    neighbour_pulls: tuple[float, ...] = (0.5, 2.0, 4.0, 8.0, 16.0)
     #: A neighbour with more than this share of the row's uncertainty comes last.
     neighbour_ceiling: float = 0.9
     #: The ratio of a move's L1 length to its L2 length, over the root of its columns.
@@ -35,7 +35,7 @@ class SparseSettings:
 
     # Masking.
     #: How many columns each stage keeps; for an image, what share of the pixels.
-    mask_sizes: tuple[float, ...] = (8, 4, 2, 1)
+    mask_sizes: tuple[float, ...] = (6, 4, 3, 2, 1)
     #: Where on the way to a start its slope is read. A plateau of confidence has none.
     slope_position: float = 0.7
 
@@ -51,14 +51,14 @@ class SparseSettings:
     retreat: float = 0.6
 
     # Prices. Among those of plausibility, losses outweigh gains.
-    #: Per change. It settles near ties; pruning removes the changes that do not pay.
-    change_price: float = 0.003
+    #: Per changed cell.
+    change_price: float = 0.05
     #: Per unit by which the log of the distance to the training rows rises, or falls.
-    further_price: float = 0.5
-    nearer_reward: float = 0.2
+    further_price: float = 1.2
+    nearer_reward: float = 0.6
     #: Per nat by which the generator's energy rises, or falls.
-    less_likely_price: float = 0.13
-    more_likely_reward: float = 0.05
+    less_likely_price: float = 0.05
+    more_likely_reward: float = 0.02
 
     # Verifying.
     #: A limit, times the row's own remoteness or the usual one, whichever is greater.
@@ -71,6 +71,8 @@ class SparseSettings:
 
 TABLE_SETTINGS = SparseSettings()
 IMAGE_SETTINGS = SparseSettings(
+    neighbour_pulls=(0.5, 2.0, 8.0),
+    further_price=0.5,
     mask_sizes=(0.25, 0.12, 0.06, 0.03),
     # One pixel means nothing on its own.
     n_advances=0,

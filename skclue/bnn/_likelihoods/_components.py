@@ -148,13 +148,15 @@ class ComponentLikelihood(NumericLikelihood):
         return logits.log_softmax(-2), m + s * shifts, s * widths + self.min_scale
 
     def _restrain(self, m: Tensor, loc: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
-        """Let only the common location go far beyond the training targets.
+        """Let only the common location go far beyond the training targets, and slowly.
 
         Shifts and widths are products of outputs, and explode on unfamiliar rows.
         """
         low, high = m.clamp_max(self.least - 1), m.clamp_min(self.most + 1)
         widest = max(1, (self.most - self.least) / 3)
-        return loc.clamp(low, high), scale.clamp_max(widest)
+        beyond = m - m.clamp(self.least, self.most)
+        slowed = widest * (beyond / widest).asinh()
+        return loc.clamp(low, high) + (slowed - beyond), scale.clamp_max(widest)
 
     def _with_piles(self, log_probs: Tensor, targets: Tensor) -> Tensor:
         """Append each pile's log-likelihood to those of the components."""
