@@ -125,7 +125,7 @@ class UncertaintyClassifier(ClassifierMixin, Wrapper):
         return frame.reindex(columns=self.classes_, fill_value=0).to_numpy()
 
     def _total(self, X: TableLike, location: Array, parts: Parts) -> Array:
-        return entropy(location)
+        return entropy(location) if parts.total is None else parts.total
 
     def _strata(self, y: Any) -> Any:
         return y

@@ -1,5 +1,6 @@
 """Any regressor, with its uncertainty."""
 
+import copy
 import warnings
 from typing import Any
 
@@ -11,7 +12,13 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._table import read_target
 from .._typing import Array, TableLike
-from ._sources import Parts, ResidualModel, predicts_variance_too, read_parts
+from ._sources import (
+    Parts,
+    ResidualModel,
+    out_of_bag,
+    predicts_variance_too,
+    read_parts,
+)
 from ._steps import flatten
 from ._task import task_of
 from ._wrapper import Wrapper, ask, fit_copy, needs_target
@@ -23,10 +30,11 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
     """Give any regressor a `predict_uncertainty`. Its predictions stay its own.
 
     A model that predicts a distribution is taken at its word: a Gaussian process,
-    ``BayesianRidge``, NGBoost, CatBoost with ``RMSEWithUncertainty``, a forest, or
-    one with a ``predict_uncertainty`` of its own. For any other, the total is learnt
-    from its errors on rows that it was not trained on, and the parts are NaN unless it
-    has members or `n_refits` is set.
+    ``BayesianRidge``, NGBoost, CatBoost with ``RMSEWithUncertainty``, or one with a
+    ``predict_uncertainty`` of its own. For any other, the total is learnt from its
+    errors on rows that it was not trained on, and the parts are NaN unless it has
+    members or `n_refits` is set. A forest has such errors, out of bag, if `fit` gets
+    its training rows; otherwise the spread of the targets in its leaves stands in.
 
     Parameters
     ----------
@@ -91,33 +99,39 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
             raise TypeError(f"{self._name} is a classifier. Use UncertaintyClassifier.")
 
     def _learn(self, X: TableLike, y: Any, rng: np.random.Generator) -> None:
-        self._residuals_state = None
         X, y = indexable(X, y)
-        some = _safe_indexing(X, [0, 0])
+        seed, some = int(rng.integers(2**31)), _safe_indexing(X, [0, 0])
         self.predict(some)
-        if read_parts(self.estimator_, some).total is not None:
-            return
-        if y is None:
+        errors = out_of_bag(self.estimator_, copy.deepcopy(X), self._numbers(y))
+        if errors is None and read_parts(self.estimator_, some).total is None:
+            errors = self._held_out_errors(X, y, seed)
+        self._residuals_state = (
+            errors and ResidualModel.fit(X, *errors, seed).to_state()
+        )
+
+    def _held_out_errors(self, X: TableLike, y: Any, seed: int) -> tuple[Array, Array]:
+        """Return predictions by models that never saw the rows, and the targets."""
+        if (targets := self._numbers(y)) is None:
             raise ValueError(
                 f"{self._name} does not say how unsure it is, so that must be learnt "
                 "from its errors. Call fit(X, y) with held-out rows, which it was not "
                 "trained on: its training rows would understate them."
             )
-        seed = int(rng.integers(2**31))
         predicted = self._held_out_predictions(X, y, seed)
         self._check_finite("prediction", predicted)
-        targets = read_target(
-            np.asarray(y).ravel(), len(predicted), type(self).__name__
-        ).numbers()
         if np.ptp(targets) and np.allclose(predicted, targets, rtol=1e-9, atol=0):
             warnings.warn(
                 f"{self._name} predicts these rows exactly, so it will seem sure of "
                 "every row. If it was trained on them, pass held-out rows instead.",
                 UserWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
-        residuals = ResidualModel.fit(X, predicted, targets, seed)
-        self._residuals_state = residuals.to_state()
+        return predicted, targets
+
+    def _numbers(self, y: Any) -> Array | None:
+        if y is None:
+            return None
+        return read_target(np.asarray(y).ravel(), len(y), type(self).__name__).numbers()
 
     def _held_out_predictions(self, X: TableLike, y: Any, seed: int) -> Array:
         if not needs_target(self.estimator):
@@ -145,7 +159,9 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         )
 
     def _total(self, X: TableLike, location: Array, parts: Parts) -> Array:
-        assert self._residuals_state is not None
+        if self._residuals_state is None:
+            assert parts.total is not None
+            return parts.total
         usual = ResidualModel.from_state(self._residuals_state).predict(X, location)
         # Far from the data, members can differ by more than any error seen so far.
         return usual if parts.epistemic is None else np.maximum(usual, parts.epistemic)

@@ -64,7 +64,7 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
 
     @abstractmethod
     def _total(self, X: TableLike, location: Array, parts: Parts) -> Array:
-        """Return the total uncertainty of a model that does not state it."""
+        """Return the total uncertainty, given what the model states."""
 
     def _strata(self, y: Any) -> Any:
         """Return what every resample must keep in proportion."""
@@ -138,7 +138,7 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         location = self._location(self.estimator_, X).astype(float)
         self._check_finite("prediction", location)
         parts = read_parts(self.estimator_, copy.deepcopy(X))
-        total = self._total(X, location, parts) if parts.total is None else parts.total
+        total = self._total(X, location, parts)
         if total.shape != location.shape[:1]:
             raise ValueError(
                 f"{self._name}'s uncertainty has the shape {total.shape}, but must "

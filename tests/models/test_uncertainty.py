@@ -21,6 +21,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVC
 
 from skclue import UncertaintyClassifier, UncertaintyRegressor
+from skclue._models._sources import out_of_bag
 
 from ..helpers import quick_regressor
 
@@ -125,6 +126,24 @@ def test_a_regressor_finds_the_planted_noise(model):
     assert found.total[NEW[:, 1] > 0.1].mean() == pytest.approx(1, abs=0.2)
     assert found.total[NEW[:, 1] < -0.1].mean() == pytest.approx(0.25, abs=0.1)
     assert not np.mean(found.epistemic > found.aleatoric) > 0.1
+
+
+def test_a_frozen_forest_recognises_its_training_rows():
+    forest = ensemble.RandomForestRegressor(40, oob_score=True, random_state=0).fit(
+        X, Y
+    )
+    for y in (Y, None):
+        assert_allclose(out_of_bag(forest, X, y), [forest.oob_prediction_, Y])
+    assert out_of_bag(forest, X[::-1], Y) is None
+    assert out_of_bag(forest, NEW, None) is None
+
+    # Given other rows, it falls back on the targets that share a leaf with each.
+    found = (
+        UncertaintyRegressor(FrozenEstimator(forest)).fit(NEW).predict_uncertainty(NEW)
+    )
+    assert_allclose(found.total, np.std([t.predict(NEW) for t in forest], axis=0), 1e-6)
+    assert out_of_bag(forest.set_params(max_depth=3).fit(X, Y), X, None) is None
+    assert out_of_bag(ensemble.ExtraTreesRegressor(5).fit(X, Y), X, Y) is None
 
 
 def test_residuals_come_from_rows_that_the_model_has_not_seen():

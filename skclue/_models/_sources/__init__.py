@@ -7,6 +7,7 @@ known by what they offer, so none of those is imported.
 
 from ._boosting import predicts_variance_too
 from ._choice import read_parts
+from ._ensembles import out_of_bag
 from ._parts import Parts, disagreement, entropy
 from ._residuals import ResidualModel
 
@@ -15,6 +16,7 @@ __all__ = [
     "ResidualModel",
     "disagreement",
     "entropy",
+    "out_of_bag",
     "predicts_variance_too",
     "read_parts",
 ]

@@ -10,7 +10,13 @@ from sklearn.utils import check_array
 from ..._typing import Array, TableLike
 from .._steps import last_step
 from ._parts import Parts, disagreement
-from ._trees import is_tree, leaf_moments, settled_values, splits_by_variance
+from ._trees import (
+    is_tree,
+    leaf_moments,
+    settled_values,
+    splits_by_variance,
+    was_grown_on,
+)
 
 _FORESTS = (
     ensemble.RandomForestClassifier,
@@ -20,6 +26,8 @@ _FORESTS = (
 )
 _BAGS = ensemble.BaggingClassifier, ensemble.BaggingRegressor
 _VOTES = ensemble.VotingClassifier, ensemble.VotingRegressor
+# Of the rows; and of the squared error, what the leaves' variance may be.
+_MOST_NEVER_LEFT_OUT, _AS_GOOD_AS_PURE = 0.2, 0.2
 
 
 def read_ensemble(model: Any, X: TableLike) -> Parts | None:
@@ -47,6 +55,35 @@ def read_ensemble(model: Any, X: TableLike) -> Parts | None:
     )
     within = np.sqrt(np.average(variances, axis=0, weights=weights))
     return Parts(np.hypot(disagreement(means, weights), within), epistemic)
+
+
+def out_of_bag(model: Any, X: TableLike, y: Array | None) -> tuple[Array, Array] | None:
+    """Return a forest's predictions by the trees that lacked each row, and the targets.
+
+    That is None unless these are its training rows, in their order. Without ``y``, its
+    trees must be fully grown, so that their leaves hold the targets.
+    """
+    model, X = last_step(model, X)
+    if not isinstance(model, (*_FORESTS, *_BAGS)):
+        return None
+    members, samples = list(_members(model, X)), model.estimators_samples_
+    n_rows = members[0][1].shape[0]
+    if not all(splits_by_variance(tree) for tree, _ in members):
+        return None
+    if np.max(samples) >= n_rows or not was_grown_on(*members[0], samples[0]):
+        return None
+    means, variances = np.array([leaf_moments(*pair) for pair in members]).swapaxes(
+        0, 1
+    )
+    is_in = np.array([np.bincount(rows, minlength=n_rows) > 0 for rows in samples])
+    predicted = np.ma.array(means, mask=is_in).mean(axis=0)
+    if np.ma.getmaskarray(predicted).mean() > _MOST_NEVER_LEFT_OUT:
+        return None
+    if y is None:
+        y = np.ma.array(means, mask=~is_in).mean(axis=0)
+        if variances[is_in].mean() > _AS_GOOD_AS_PURE * np.mean((y - predicted) ** 2):
+            return None
+    return np.ma.filled(predicted, np.nan), np.ma.filled(y, np.nan)
 
 
 def _members(model: Any, X: TableLike) -> Iterator[tuple[Any, TableLike]]:

@@ -32,6 +32,7 @@ class ResidualModel:
         with quietly():
             schema = Schema.infer(without_unusable(table)[0])
         squares = (y - predicted) ** 2
+        squares = squares[is_known := ~np.isnan(squares)]
         # The gamma loss is the likelihood of a normal's variance, on a log scale.
         trees = HistGradientBoostingRegressor(
             loss="gamma",
@@ -49,7 +50,7 @@ class ResidualModel:
             float(np.sqrt(squares.mean())),
         )
         relative = (squares / (squares.mean() or 1)).clip(min=_FLOOR)
-        model.trees.fit(model._inputs(X, predicted), relative)
+        model.trees.fit(model._inputs(X, predicted)[is_known], relative)
         return model
 
     def predict(self, X: TableLike, predicted: Array) -> Array:

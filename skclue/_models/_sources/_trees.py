@@ -28,6 +28,14 @@ def leaf_moments(tree: Any, X: TableLike) -> tuple[Array, Array]:
     return tree.tree_.value[leaves, 0, 0], tree.tree_.impurity[leaves].clip(min=0)
 
 
+def was_grown_on(tree: Any, X: TableLike, positions: Array) -> bool:
+    """Tell whether these rows fill each leaf just as the tree's training rows did."""
+    nodes = tree.tree_
+    leaves = tree.apply(X)[np.unique(positions)]
+    expected = np.where(nodes.children_left < 0, nodes.n_node_samples, 0)
+    return np.array_equal(np.bincount(leaves, minlength=nodes.node_count), expected)
+
+
 def settled_values(tree: Any, X: TableLike) -> Array:
     """Predict from the last node on each row's way that holds many training rows.
 
