@@ -15,6 +15,18 @@ from ._training import gradients_enabled, resolve_device
 from ._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 
 
+@contextmanager
+def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
+    """Restore an estimator's attributes if its fit fails or is interrupted."""
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        vars(estimator).clear()
+        vars(estimator).update(before)
+        raise
+
+
 class TableEstimator(Versioned, BaseEstimator):
     """Base of the estimators that take a raw table and run on a device.
 
@@ -38,14 +50,8 @@ class TableEstimator(Versioned, BaseEstimator):
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         """Enable gradients, and undo everything if the fit fails or is interrupted."""
-        before = dict(self.__dict__)
-        try:
-            with gradients_enabled():
-                yield
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
+        with all_or_nothing(self), gradients_enabled():
+            yield
 
     @property
     def _schema(self) -> Schema:

@@ -4,13 +4,13 @@ from ._choice import ends_in_network, model_from_state, wrap_model
 from ._classifier import UncertaintyClassifier
 from ._distillation import distil
 from ._external import ExternalModel, blaming
+from ._fitting import needs_target, warn_of_retraining
 from ._interface import Model, Originals, Outcome, UncertaintyFunction, locations_of
 from ._network import NetworkModel
 from ._probing import ignores, probe
 from ._regressor import UncertaintyRegressor
 from ._steps import Step, flatten, fresh_copy, is_frozen, transform, unfreeze
 from ._task import task_of
-from ._wrapper import needs_target, warn_of_retraining
 
 __all__ = [
     "ExternalModel",

@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.metrics import r2_score
 from torch import Tensor, nn
@@ -75,8 +76,10 @@ def distil(
 
     real = schema.encode(schema.read(table))
     entries = np.array([span.start for span in schema.spans])[~schema.constant]
+    # A frozen generator's schema may come from other rows.
+    varying = [j for j in schema.measurements if pd.Series(real[:, j]).nunique() > 1]
     state = {
-        "features": fit_features(real, schema.measurements),
+        "features": fit_features(real, np.array(varying, dtype=np.int64)),
         "gappy": entries[np.isnan(real[:, entries]).any(axis=0)],
         "scaling": np.array([floor, centre, scale]),
         "total_is_entropy": is_classifier

@@ -12,6 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._table import read_target
 from .._typing import Array, TableLike
+from ._fitting import fit_copy, needs_target
 from ._sources import (
     Parts,
     ResidualModel,
@@ -21,7 +22,7 @@ from ._sources import (
 )
 from ._steps import flatten
 from ._task import task_of
-from ._wrapper import Wrapper, ask, fit_copy, needs_target
+from ._wrapper import Wrapper, ask
 
 _N_FOLDS = 5
 

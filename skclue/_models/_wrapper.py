@@ -2,26 +2,25 @@
 
 import copy
 import re
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags, indexable, resample
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import all_or_nothing
 from .._parameters import check_count, check_n_jobs
 from .._saving import Versioned
 from .._table import check_same_names
 from .._training import numpy_generator
 from .._typing import Array, Seed, TableLike
 from .._uncertainty import Uncertainty
+from ._fitting import check_frozen, fit_copy, needs_target, warn_of_retraining
 from ._sources import Parts, disagreement, read_parts
-from ._steps import flatten, fresh_copy, is_frozen, unfreeze
+from ._steps import flatten, is_frozen, unfreeze
 
 
 class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
@@ -97,14 +96,15 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
             )
         rng = numpy_generator(self.random_state)
         warn_of_retraining(self.estimator)
-        self.estimator_ = self.estimator
-        if not is_frozen(self.estimator):
-            self.estimator_ = fit_copy(self.estimator, X, y)
-        elif _can_tell_if_fitted(self.estimator):
-            check_is_fitted(unfreeze(self.estimator))
-        self._check_columns(X)
-        self._learn(X, y, rng)
-        self.refits_ = self._refit(X, y, rng)
+        with all_or_nothing(self):
+            if is_frozen(self.estimator):
+                check_frozen(self.estimator)
+                self.estimator_ = self.estimator
+            else:
+                self.estimator_ = fit_copy(self.estimator, X, y)
+            self._check_columns(X)
+            self._learn(X, y, rng)
+            self.refits_ = self._refit(X, y, rng)
         return self
 
     def predict_uncertainty(self, X: TableLike) -> Uncertainty:
@@ -214,58 +214,3 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
 def ask(model: Any, method: str, X: TableLike) -> Array:
     """Call a model on a copy of the rows, since a transformer may work in place."""
     return np.asarray(getattr(model, method)(copy.deepcopy(X)))
-
-
-def needs_target(estimator: Any) -> bool:
-    """Tell whether the model at the estimator's end has yet to be trained."""
-    steps = list(flatten(estimator))
-    if not steps or steps[-1].is_frozen:
-        return not steps
-    last = steps[-1].estimator
-    if isinstance(last, Wrapper):
-        return last.n_refits != 0 or needs_target(last.estimator)
-    return True
-
-
-def warn_of_retraining(estimator: Any) -> None:
-    """Warn if a model that is about to be cloned has been fitted already."""
-    if fitted := next(_fitted_within(estimator), None):
-        warnings.warn(
-            f"This {fitted} is already fitted, but fit trains a new copy of it. To use "
-            "it as it is, wrap it in sklearn.frozen.FrozenEstimator.",
-            UserWarning,
-            stacklevel=3,
-        )
-
-
-def _fitted_within(estimator: Any) -> Iterator[str]:
-    for step in [*flatten(estimator)][-1:]:
-        model = step.estimator
-        if isinstance(model, Wrapper) and not step.is_frozen:
-            yield from _fitted_within(model.estimator)
-        if not step.is_frozen and needs_target(model) and _is_fitted(model):
-            yield type(model).__name__
-
-
-def _is_fitted(model: Any) -> bool:
-    # A Gaussian process passes scikit-learn's check even before its fit.
-    if not _can_tell_if_fitted(model) or not get_tags(model).requires_fit:
-        return any(name.endswith("_") for name in vars(model))
-    try:
-        check_is_fitted(model)
-    except NotFittedError:
-        return False
-    return True
-
-
-def _can_tell_if_fitted(estimator: Any) -> bool:
-    return all(
-        hasattr(unfreeze(estimator), name) for name in ("fit", "__sklearn_tags__")
-    )
-
-
-def fit_copy(estimator: Any, X: TableLike, y: Any) -> Any:
-    """Fit a clone, on copies of the data."""
-    model = fresh_copy(estimator)
-    model.fit(copy.deepcopy(X), copy.deepcopy(y))
-    return model

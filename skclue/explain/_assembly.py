@@ -19,6 +19,7 @@ from .._models import (
     ends_in_network,
     flatten,
     fresh_copy,
+    ignores,
     is_frozen,
     wrap_model,
 )
@@ -68,6 +69,16 @@ def usable_part(
         return table, {}
     usable, refusals = without_unusable(table, categorical)
     return (usable, refusals) if len(refusals) < table.n_columns else (table, {})
+
+
+def check_unusable(
+    refusals: dict[int, Exception], is_fixed: Array, model: Model, table: Table
+) -> None:
+    """Refuse a column that was set aside after all, if the model reads it."""
+    for j, refusal in refusals.items():
+        if not (is_fixed[j] or ignores(model, table, j)):
+            refusal.add_note("Or list it in immutable, to leave it alone.")
+            raise refusal
 
 
 def inherit(

@@ -14,7 +14,6 @@ from .._models import (
     Model,
     NetworkModel,
     distil,
-    ignores,
     needs_target,
     probe,
     task_of,
@@ -110,12 +109,9 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             self.estimator_, model = assembly.fit_model(estimator, self, table, y)
             self._check_kind(model)
             with quietly():
+                assembly.check_unusable(refusals, is_fixed, model, table)
                 findings = probe(model, schema, table, schema.read(table))
                 self._ignored, self._flat = findings.ignored, findings.flat
-                for j, refusal in refusals.items():
-                    if not (is_fixed[j] or ignores(model, table, j)):
-                        refusal.add_note("Or list it in immutable, to leave it alone.")
-                        raise refusal
                 if findings.codes:
                     declared[findings.codes] = True
                     schema = Schema.infer(usable, declared, whole, shape)

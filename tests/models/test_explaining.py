@@ -343,3 +343,9 @@ def test_top_keeps_the_positions_of_an_array():
 def test_a_senseless_top_is_refused(boosted, top):
     with pytest.raises(ValueError, match="top must be"):
         boosted[0].explain(boosted[1], top=top)
+
+
+def test_a_column_may_be_constant_but_for_a_frozen_generator(logistic, sparse):
+    rows, parts = X.assign(age=50), (logistic, sparse.generator_)
+    explainer = quick_explainer(*map(FrozenEstimator, parts)).fit(rows)
+    assert np.all(explainer.explain(rows, top=10).status == "explained")

@@ -295,3 +295,4 @@ def test_a_models_own_uncertainty_is_kept(answer, expected):
 def test_what_cannot_work_is_refused(wrapper, error, message):
     with pytest.raises(error, match=message):
         wrapper.fit(X, Y > 0)
+    assert not hasattr(wrapper, "estimator_")

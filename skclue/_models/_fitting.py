@@ -1,0 +1,70 @@
+"""Tell what a model still needs in order to predict, and fit copies of it."""
+
+import copy
+import warnings
+from typing import Any
+
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._typing import TableLike
+from ._steps import flatten, fresh_copy, unfreeze
+
+
+def needs_target(estimator: Any) -> bool:
+    """Tell whether the model at the estimator's end has yet to be trained."""
+    steps = list(flatten(estimator))
+    if not steps or steps[-1].is_frozen:
+        return not steps
+    last = steps[-1].estimator
+    return not _is_wrapper(last) or last.n_refits != 0 or needs_target(last.estimator)
+
+
+def warn_of_retraining(estimator: Any) -> None:
+    """Warn if a model that is about to be cloned has been fitted already."""
+    *_, last = flatten(estimator)
+    model = last.estimator
+    if last.is_frozen or not needs_target(model):
+        return
+    if _is_fitted(model):
+        warnings.warn(
+            f"This {type(model).__name__} is already fitted, but fit trains a new copy "
+            "of it. To use it as it is, wrap it in sklearn.frozen.FrozenEstimator.",
+            UserWarning,
+            stacklevel=3,
+        )
+    elif _is_wrapper(model):
+        warn_of_retraining(model.estimator)
+
+
+def check_frozen(estimator: Any) -> None:
+    """Raise if a frozen model was never fitted, where scikit-learn can tell."""
+    if _can_be_checked(model := unfreeze(estimator)):
+        check_is_fitted(model)
+
+
+def fit_copy(estimator: Any, X: TableLike, y: Any) -> Any:
+    """Fit a clone, on copies of the data."""
+    model = fresh_copy(estimator)
+    model.fit(copy.deepcopy(X), copy.deepcopy(y))
+    return model
+
+
+def _is_wrapper(model: Any) -> bool:
+    return hasattr(model, "n_refits") and hasattr(model, "estimator")
+
+
+def _can_be_checked(model: Any) -> bool:
+    return hasattr(model, "fit") and hasattr(model, "__sklearn_tags__")
+
+
+def _is_fitted(model: Any) -> bool:
+    # A Gaussian process passes scikit-learn's check even before its fit.
+    if not _can_be_checked(model) or not get_tags(model).requires_fit:
+        return any(name.endswith("_") for name in vars(model))
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
