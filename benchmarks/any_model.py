@@ -2,6 +2,7 @@
 
 import argparse
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -28,6 +29,8 @@ from skclue.datasets import make_uncertain_regression
 
 TABLES = ["credit", "telco", "adult"]
 MAX_ROWS = 300
+#: The share of the training rows that each baseline counts as confident.
+BASELINES = {"greedy (fifth)": 0.2, "greedy (half)": 0.5}
 
 TIME_THE_RELEASE = """
 import pickle, sys, time, skclue
@@ -91,7 +94,7 @@ def on_table(data, model, generator, judge, seed):
         return stats.entropy(model.predict_proba(rows), axis=1)
 
     rows = uncertain_fifth(uncertainty, data.X_test)
-    e, greedy = explainer.explain(rows), copy_greedily(uncertainty, X, rows)
+    e = explainer.explain(rows)
     explained = e[e.status == "explained"]
     remoteness = Setting(X, data.X_test, None, None, None).remoteness
     old, new = map(remoteness, (explained.original, explained.counterfactuals))
@@ -100,7 +103,11 @@ def on_table(data, model, generator, judge, seed):
         "columns changed": explained.changed.sum(axis=1).mean(),
         "remoteness, after / before": new.mean() / old.mean(),
     }
-    for label, found in [("", e.counterfactuals), (", greedy", greedy)]:
+    answers = {"": e.counterfactuals} | {
+        f", {name}": copy_greedily(uncertainty, X, rows, share)
+        for name, share in BASELINES.items()
+    }
+    for label, found in answers.items():
         drop, merit = judged(judge, X, rows, found)
         left = uncertainty(found).mean() / uncertainty(rows).mean()
         figures |= {
@@ -153,10 +160,9 @@ def show(title, results):
     """Print a column of means for each entry."""
     table = pd.DataFrame({key: pd.DataFrame(r).mean() for key, r in results.items()})
     if "judge's drop" in table.index:
-        for figure in ("judge's drop", "per distance"):
-            table.loc[f"{figure} / greedy's"] = (
-                table.loc[figure] / table.loc[f"{figure}, greedy"]
-            )
+        for figure, name in product(["judge's drop", "per distance"], BASELINES):
+            theirs = table.loc[f"{figure}, {name}"]
+            table.loc[f"{figure} / {name}"] = table.loc[figure] / theirs
     print(f"\n{title}\n{table.round(3).to_string()}", flush=True)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import pairwise_distances_argmin
 
-CONFIDENT_SHARE = 0.2
 LAMBDA_0, MAX_COLUMNS = 0.6, 25
 
 
@@ -19,10 +18,13 @@ def encode(rows, X):
     return pd.get_dummies(rows.assign(**scaled), dtype=float).fillna(0).to_numpy()
 
 
-def copy_greedily(uncertainty, X, rows):
-    """Return counterfactuals of ``rows``, given a function of a table to lower."""
+def copy_greedily(uncertainty, X, rows, confident_share):
+    """Return counterfactuals of ``rows``, given a function of a table to lower.
+
+    The donors are the most certain ``confident_share`` of the training rows ``X``.
+    """
     known = uncertainty(X)
-    confident = X[known <= np.quantile(known, CONFIDENT_SHARE)]
+    confident = X[known <= np.quantile(known, confident_share)]
     origin = encode(rows, X)
     nearest = pairwise_distances_argmin(origin, encode(confident, X), metric="l1")
     donors = confident.iloc[nearest].set_axis(rows.index)

@@ -247,7 +247,7 @@ def test_a_few_whole_values_mean_regression_with_a_warning():
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"estimator": Ridge()}, "Pipeline that ends in one; got Ridge"),
+        ({"estimator": "ridge"}, "Pipeline that ends in one; got 'ridge'"),
         ({"generator": Ridge()}, "must be a VAEImputer"),
         ({"estimator": BayesianMLPClassifier(), "task": "regression"}, "contradicts"),
         ({"estimator": FrozenEstimator(BayesianMLPClassifier())}, "not fitted"),

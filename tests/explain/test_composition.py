@@ -282,7 +282,8 @@ def test_a_pipeline_forwards_uncertainty():
 def test_the_explainer_as_a_last_step():
     model = make_pipeline(quick_imputer(), quick_explainer()).fit(GAPPY, Y)
     explanation = model.explain(GAPPY[:10], keep_paths=True)
-    assert not hasattr(model, "predict_uncertainty")
+    total = model.predict_uncertainty(GAPPY[:10]).total
+    assert_array_equal(total, explanation.uncertainty_before.total)
     pd.testing.assert_frame_equal(explanation.original, model[0].transform(GAPPY[:10]))
     assert_array_equal(model.transform(GAPPY[:10]), explanation.delta)
     assert len(explanation.paths) == 10
