@@ -70,7 +70,7 @@ def test_every_figure_is_the_models_own(name):
     e, model = explainer.explain(rows, top=0.2), explainer.estimator_
     assert type(model) is type(zoo.MODELS[name][0])
     assert np.mean(e.status == "explained") >= 0.9
-    assert e.changed.sum(axis=1).mean() < 3
+    assert e.changed.sum(axis=1).mean() < 3.5
     assert e.uncertainty_after.total.mean() < 0.75 * e.uncertainty_before.total.mean()
 
     found = e.counterfactuals

@@ -13,7 +13,7 @@ import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 import skclue
 from skclue import _saving
@@ -120,7 +120,7 @@ def test_a_regressor_of_format_1_stays_gaussian_and_can_be_fitted_again():
     median = model.predict_quantiles(rows(), [0.5])[:, 0]
     assert_allclose(mixture.cdf(median).mean(axis=0), 0.5)
 
-    explainer = pickle.loads(saved["sparse"][0]).fit(*customers(80))
+    explainer = clone(pickle.loads(saved["sparse"][0])).fit(*customers(80))
     assert explainer.estimator_.likelihood_ == "gaussian"
 
 
@@ -156,7 +156,7 @@ def test_estimators_survive_skops(specimens):
             ours = [
                 name
                 for name in skops.io.get_untrusted_types(data=data)
-                if name.startswith("skclue.")
+                if name.startswith("skclue.") or name == "numpy.dtype"
             ]
             assert_array_equal(
                 behaviour(skops.io.loads(data, trusted=ours)), behaviour(item)
