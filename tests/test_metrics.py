@@ -56,8 +56,8 @@ def explanation(old, new, kind="aleatoric", predictions=None, probas=None):
     y = ["a", "b", "a", "b"] if probas else [0.5, 1, 2, 3]
     real = quick_sensitivity(model, uncertainty=kind).fit(TRAINING, y).explain(old)
     sides = {}
-    for i, name in enumerate(["_before", "_after"]):
-        side = getattr(real, name)
+    for i, name in enumerate(["before", "after"]):
+        side = getattr(real._details, name)
         outcome = replace(
             side.outcome,
             uncertainty=Uncertainty(*np.full((3, len(old)), [[9], [5 - i], [2 - i]])),
@@ -65,7 +65,12 @@ def explanation(old, new, kind="aleatoric", predictions=None, probas=None):
             proba=np.array(probas[i]) if probas else None,
         )
         sides[name] = replace(side, outcome=outcome)
-    return replace(real, counterfactuals=new, delta=new - old, **sides)
+    return replace(
+        real,
+        counterfactuals=new,
+        delta=new - old,
+        _details=replace(real._details, **sides),
+    )
 
 
 def test_an_aleatoric_explanation():

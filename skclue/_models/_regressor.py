@@ -103,16 +103,20 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         X, y = indexable(X, y)
         seed, some = int(rng.integers(2**31)), _safe_indexing(X, [0, 0])
         self.predict(some)
-        errors = out_of_bag(self.estimator_, copy.deepcopy(X), self._numbers(y))
+        name = type(self).__name__
+        targets = None if y is None else read_target(y, len(y), name).numbers()
+        errors = out_of_bag(self.estimator_, copy.deepcopy(X), targets)
         if errors is None and read_parts(self.estimator_, some).total is None:
-            errors = self._held_out_errors(X, y, seed)
+            errors = self._held_out_errors(X, y, targets, seed)
         self._residuals_state = (
             errors and ResidualModel.fit(X, *errors, seed).to_state()
         )
 
-    def _held_out_errors(self, X: TableLike, y: Any, seed: int) -> tuple[Array, Array]:
+    def _held_out_errors(
+        self, X: TableLike, y: Any, targets: Array | None, seed: int
+    ) -> tuple[Array, Array]:
         """Return predictions by models that never saw the rows, and the targets."""
-        if (targets := self._numbers(y)) is None:
+        if (targets := targets) is None:
             raise ValueError(
                 f"{self._name} does not say how unsure it is, so that must be learnt "
                 "from its errors. Call fit(X, y) with held-out rows, which it was not "
@@ -128,11 +132,6 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
                 stacklevel=4,
             )
         return predicted, targets
-
-    def _numbers(self, y: Any) -> Array | None:
-        if y is None:
-            return None
-        return read_target(np.asarray(y).ravel(), len(y), type(self).__name__).numbers()
 
     def _held_out_predictions(self, X: TableLike, y: Any, seed: int) -> Array:
         if not needs_target(self.estimator):
