@@ -116,7 +116,7 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         self, X: TableLike, y: Any, targets: Array | None, seed: int
     ) -> tuple[Array, Array]:
         """Return predictions by models that never saw the rows, and the targets."""
-        if (targets := targets) is None:
+        if targets is None:
             raise ValueError(
                 f"{self._name} does not say how unsure it is, so that must be learnt "
                 "from its errors. Call fit(X, y) with held-out rows, which it was not "
