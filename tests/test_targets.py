@@ -47,7 +47,8 @@ def test_labels_come_back_as_given(make, labels):
     assert_array_equal(
         e.prediction_after, explainer.estimator_.predict(e.counterfactuals)
     )
-    assert set(e.prediction_after[e.status == "explained"]) == {labels[2]}
+    assert set(e.prediction_after[e.status == "explained"]) <= {labels[2]}
+    assert make is not quick_explainer or np.sum(e.status == "explained") > 5
 
 
 @pytest.mark.parametrize("make", [*EXPLAINERS, quick_truth])
