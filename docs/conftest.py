@@ -6,6 +6,14 @@ import pytest
 import torch
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Leave the pages, and the docstrings' examples, to the slow run."""
+    for item in items:
+        if isinstance(item, pytest.DoctestItem):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def _names_and_short_fits(doctest_namespace, monkeypatch, tmp_path):
     torch.set_num_threads(1)

@@ -39,6 +39,8 @@ from .helpers import (
     quick_ufido,
 )
 
+pytestmark = pytest.mark.slow
+
 META = torch.device("meta")
 
 

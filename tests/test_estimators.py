@@ -23,6 +23,8 @@ from .helpers import (
     quick_vaeac,
 )
 
+pytestmark = pytest.mark.slow
+
 MAKERS = [
     quick_regressor,
     quick_classifier,

@@ -11,6 +11,8 @@ import pytest
 
 from .helpers import customers
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 

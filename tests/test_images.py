@@ -110,6 +110,7 @@ def test_the_dense_generator_has_ten_latents(explainer, monkeypatch):
     assert dense.fit(X[:40]).generator_.latent_dim_ == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [quick_imputer, quick_vaeac])
 def test_inpainting_beats_the_mean_image(make):
     imputer = make(n_steps=300, width=48, **SHAPE).fit(X[:1400])
@@ -121,6 +122,7 @@ def test_inpainting_beats_the_mean_image(make):
     assert np.all(imputer.score_samples(new) < 0)
 
 
+@pytest.mark.slow
 def test_a_ground_truth_of_images(explainer, unsure):
     truth = quick_truth(task="classification", n_steps=200, width=48, **SHAPE).fit(X, Y)
     images, labels = truth.sample(200, random_state=0)

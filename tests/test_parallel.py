@@ -30,6 +30,8 @@ from .helpers import (
     with_params,
 )
 
+pytestmark = pytest.mark.slow
+
 X, Y = customers(400)
 NEW = new_customers()
 

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import skclue
 import skclue.plot
 
@@ -65,6 +67,7 @@ def test_the_public_interface_is_the_pinned_one():
     assert interface() == PINNED.read_text().splitlines()
 
 
+@pytest.mark.slow
 def test_matplotlib_loads_only_with_the_plots():
     program = "import sys, skclue; assert 'matplotlib' not in sys.modules; skclue.plot"
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -54,6 +54,7 @@ def test_the_page_has_the_explanations_figures(sparse, tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.slow
 def test_the_size_does_not_grow_with_the_rows(dense, tmp_path):
     e = dense.explain(X)
     write_report(tmp_path / "report.html", e[np.arange(30_000) % 400])

@@ -27,7 +27,7 @@ from .helpers import (
 )
 
 # The checks feed odd data on purpose, and assert the warnings that they care about.
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 ESTIMATORS = [
     CLUESummariser(),

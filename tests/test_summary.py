@@ -48,6 +48,7 @@ def planted():
     return explanation, causes.idxmax(axis=1), clear.to_numpy()
 
 
+@pytest.mark.slow
 @both
 def test_three_planted_causes_are_the_three_leading_groups(planted, method):
     explanation, causes, clear = planted

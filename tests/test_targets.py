@@ -23,6 +23,7 @@ EXPLAINERS = [quick_explainer, quick_dense, quick_ufido, quick_sensitivity]
 ALL = [*EXPLAINERS, quick_truth, quick_imputer, quick_vaeac]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", EXPLAINERS)
 def test_explanations_scale_with_the_target(make):
     plain = make().fit(X, Y).explain(X[:8])

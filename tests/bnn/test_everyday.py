@@ -13,6 +13,8 @@ from skclue.bnn._network import StackedMLP
 
 from ..helpers import INFERENCE_METHODS, numbers, quick_imputer, quick_regressor
 
+pytestmark = pytest.mark.slow
+
 #: A target as a function of the first column, and the likelihood that suits it.
 TARGETS = {
     "heavy tails": (lambda x, r: 2 * x + 0.3 * r.standard_t(2.5, len(x)), "mixture"),

@@ -71,6 +71,7 @@ def test_many_classes_and_a_class_with_one_row():
     assert_allclose(proba.sum(axis=1), 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_columns", [5, 50])
 def test_twenty_rows_give_a_sane_default_fit(n_columns):
     table = np.random.default_rng(0).normal(size=(20, n_columns))

@@ -14,6 +14,8 @@ from skclue.bnn._diagnostics import late_gain
 
 from ..helpers import INFERENCE_METHODS, numbers, quick_classifier, quick_regressor
 
+pytestmark = pytest.mark.slow
+
 X, Y = numbers()
 # The losses and errors that count as sound below are those of one normal.
 quick_gaussian = partial(quick_regressor, likelihood="gaussian")

@@ -127,6 +127,7 @@ def test_training_and_prediction_use_one_distribution(form):
     assert_allclose(predicted, -likelihood.loss(outputs, targets)[0], atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_draws", [1, 4])
 def test_moments_quantiles_and_density_describe_one_distribution(form, n_draws):
     """Simulate by inverting the cdf, and integrate the density in the user's units."""

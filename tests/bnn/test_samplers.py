@@ -23,6 +23,7 @@ def first_noise(weights):
     return torch.empty_like(weights).normal_(generator=generator).item()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "step_size"), [(SGHMC, 0.03), (PSGLD, 0.02)])
 @pytest.mark.parametrize("gradient_noise", [0, 10])
 def test_recovers_a_gaussian(kind, step_size, gradient_noise):
@@ -39,6 +40,7 @@ def test_recovers_a_gaussian(kind, step_size, gradient_noise):
     assert_same_gaussian(weights.numpy(), mean, covariance, 0.12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [100, 20], ids=["all rows", "minibatches"])
 @pytest.mark.parametrize(
     ("method", "step_size", "n_chains", "n_steps"),

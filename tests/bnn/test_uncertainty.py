@@ -103,6 +103,7 @@ def test_hiding_an_informative_category_raises_the_total():
     assert hidden.min() > 4 * model.predict_uncertainty(X).total.mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_gaps", [30, 200], ids=["drawn", "learnt"])
 def test_training_gaps_do_not_blur_complete_rows(n_gaps):
     rng = np.random.default_rng(0)

@@ -15,6 +15,7 @@ from skclue.bnn._prior import Prior
 from .problems import NOISE, LinearRegression, assert_same_gaussian
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [100, 20])
 def test_sgvi_finds_the_best_factorised_gaussian(batch_size):
     """That has the posterior's mean, and the diagonal of its precision."""

@@ -55,6 +55,7 @@ def slopes(network, rows, kind):
     return np.subtract(up, down).T / 2e-7
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("classify", [False, True])
 @pytest.mark.parametrize("table", [GAPPY, pl.from_pandas(GAPPY)], ids=["pd", "pl"])
@@ -138,6 +139,7 @@ def test_global_sensitivity_has_a_figure_for_every_raw_column():
     assert (result.drop("same") > 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make_generator", [quick_vaeac, quick_imputer])
 def test_ufido_finds_the_mask_that_trying_them_all_does(network, make_generator):
     generator = make_generator(n_steps=300).fit(X)

@@ -38,6 +38,7 @@ def planted():
     return explainer.fit(table, y), table
 
 
+@pytest.mark.slow
 def test_it_finds_the_planted_cause_and_lowers_the_true_noise(planted):
     explainer, table = planted
     noisy = table[table[:, 0] > 1]
@@ -63,6 +64,7 @@ def test_lambda_0_trades_distance_for_uncertainty(planted):
     )
 
 
+@pytest.mark.slow
 def test_counterfactuals_stay_in_their_own_cluster():
     rng = np.random.default_rng(0)
     side = rng.choice([-1, 1], 300)

@@ -41,6 +41,8 @@ from ..helpers import (
     quick_regressor,
 )
 
+pytestmark = pytest.mark.slow
+
 X, Y = customers(300)
 GAPPY = X.copy()
 GAPPY.loc[::6, "income"] = np.nan

@@ -13,6 +13,8 @@ from skclue.generative._likelihood import Normal, perturb
 
 from ..helpers import customers, quick_imputer, quick_vaeac
 
+pytestmark = pytest.mark.slow
+
 MEAN, SCALE = np.array([0, 100, -5]), np.array([1, 20, 0.1])
 COVARIANCE = np.outer(SCALE, SCALE) * 0.8 ** np.abs(np.subtract.outer(*[range(3)] * 2))
 GAUSSIAN = stats.multivariate_normal(MEAN, COVARIANCE)

@@ -11,6 +11,8 @@ from skclue.metrics import ground_truth_report
 
 from ..helpers import customers, quick_sensitivity, quick_truth
 
+pytestmark = pytest.mark.slow
+
 X, Y, EXACT = make_uncertain_regression(2000, mixed=True, random_state=0)
 
 

@@ -16,6 +16,7 @@ from ..helpers import customers, numbers, quick_imputer, quick_vaeac
 both = pytest.mark.parametrize("make", [quick_imputer, quick_vaeac])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gaps_in_training", [True, False])
 @pytest.mark.parametrize("kind", [VAEImputer, VAEACImputer])
 def test_imputations_approach_the_exact_conditional_mean(kind, gaps_in_training):
@@ -35,6 +36,7 @@ def test_imputations_approach_the_exact_conditional_mean(kind, gaps_in_training)
     assert_array_equal(filled[~hidden], X[~hidden])
 
 
+@pytest.mark.slow
 @both
 def test_learns_mixed_columns_though_no_row_is_complete(make):
     rng = np.random.default_rng(0)
@@ -70,6 +72,7 @@ def test_row_likelihood_sums_the_known_cells(learns_variance):
     assert_allclose(result, [number + label, label, number])
 
 
+@pytest.mark.slow
 @both
 def test_codes_decode_to_the_rows_that_they_came_from(make):
     X, _ = customers(300)
@@ -137,6 +140,7 @@ def test_set_output_overrides_the_container(name, frame, given):
         assert_array_equal(result, quick_imputer().fit_transform(X))
 
 
+@pytest.mark.slow
 @both
 def test_automatic_training_stops_before_it_memorises_noise(make):
     X, new = np.random.default_rng(0).normal(size=(2, 100, 8))

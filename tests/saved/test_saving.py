@@ -129,6 +129,7 @@ def test_every_public_class_is_a_specimen(specimens):
     assert set(map(type, specimens.values())) == classes
 
 
+@pytest.mark.slow
 def test_pickle_and_joblib_give_identical_results_in_a_new_process(specimens, tmp_path):
     (tmp_path / "pickle").write_bytes(pickle.dumps(specimens))
     joblib.dump(specimens, tmp_path / "joblib")

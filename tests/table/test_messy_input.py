@@ -22,6 +22,8 @@ from ..helpers import (
     quick_vaeac,
 )
 
+pytestmark = pytest.mark.slow
+
 X, Y = customers(60)
 Y = (Y.median() < Y).to_numpy()
 N = len(X)
