@@ -28,7 +28,7 @@ from ._explanation import Explanation
 from ._generative import GenerativeExplainer
 from ._score import column_weight
 
-_DEFAULT_LAMBDAS = {"sparse": 0.4, "dense": 5.0}
+_DEFAULT_LAMBDAS = {"sparse": 0.2, "dense": 5.0}
 # Pixels have no price per change, so distance must hold them back alone.
 _LAMBDA_FOR_STROKES = 0.6
 
@@ -58,7 +58,7 @@ class CLUEExplainer(GenerativeExplainer):
         which moves every column.
     lambda_0 : float or "auto", default="auto"
         The price of distance. The sparse method weighs it against the fraction of
-        the uncertainty that remains, and ``"auto"`` is 0.4, or 0.6 for images. The
+        the uncertainty that remains, and ``"auto"`` is 0.2, or 0.6 for images. The
         dense method weighs it against nats or standard deviations of the target, and
         ``"auto"`` is 5.
     lambda_y : float, default=0.0

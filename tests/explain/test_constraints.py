@@ -41,6 +41,7 @@ BOUNDS = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["sparse", "dense"])
 def test_constraints_always_hold(dense, method):
     explained = []

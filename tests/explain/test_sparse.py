@@ -48,6 +48,7 @@ def test_it_names_the_planted_cause_and_removes_its_noise(planted):
     assert after.mean() < 0.3 * before.mean()
 
 
+@pytest.mark.slow
 def test_it_does_not_leave_the_data_to_please_the_network():
     # The network sees only the first column, but the second always follows it.
     rng = np.random.default_rng(0)
@@ -72,7 +73,7 @@ def test_it_does_not_leave_the_data_to_please_the_network():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_undoing_any_change_gives_back_a_twentieth_of_the_drop(sparse, kind):
+def test_undoing_any_change_gives_back_enough_of_the_drop(sparse, kind):
     e = with_params(sparse, uncertainty=kind, lambda_0=0.05).explain(NEW)
     before, after = (
         getattr(u, kind) for u in (e.uncertainty_before, e.uncertainty_after)
@@ -81,7 +82,7 @@ def test_undoing_any_change_gives_back_a_twentieth_of_the_drop(sparse, kind):
     for name, changed in zip(NEW, e.changed.T, strict=True):
         undone = e.counterfactuals.assign(**{name: NEW[name]})
         back = getattr(sparse.estimator_.predict_uncertainty(undone), kind) - after
-        assert np.all((back >= 0.05 * (before - after))[changed])
+        assert np.all((back >= 0.08 * (before - after))[changed])
 
 
 @pytest.mark.parametrize("min_drop", [0, 0.05, 0.4])

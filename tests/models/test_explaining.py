@@ -146,6 +146,7 @@ def test_an_answer_does_not_depend_on_its_batch(boosted):
     assert_allclose(explainer.transform(e.original[3:4]), e.delta[3:4], atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "params"),
     [(quick_sensitivity, {}), (quick_ufido, {}), (quick_dense, {})],

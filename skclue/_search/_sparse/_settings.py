@@ -52,7 +52,7 @@ class SparseSettings:
 
     # Prices. Among those of plausibility, losses outweigh gains.
     #: Per changed cell.
-    change_price: float = 0.05
+    change_price: float = 0.04
     #: Per unit by which the log of the distance to the training rows rises, or falls.
     further_price: float = 1.2
     nearer_reward: float = 0.6
@@ -64,7 +64,7 @@ class SparseSettings:
     #: A limit, times the row's own remoteness or the usual one, whichever is greater.
     most_remote: float = 1.3
     #: Of the drop, what undoing any one change must give back.
-    least_share: float = 0.05
+    least_share: float = 0.08
     #: The most changed cells in each attempt at verifying a row's best candidate.
     attempts: tuple[float, ...] = (math.inf, 3, 2, 1, 1)
 
@@ -78,6 +78,7 @@ IMAGE_SETTINGS = SparseSettings(
     n_advances=0,
     n_retreats=0,
     change_price=0.0,
+    least_share=0.05,
     attempts=(math.inf,) * 5,
     # A blank or a thin line is the likeliest image, and would replace every other.
     nearer_reward=0.0,
