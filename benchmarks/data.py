@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 
 CATEGORIES = {"credit": ["SEX", "EDUCATION", "MARRIAGE"]}
+CLASSIFICATIONS = {"adult", "bank", "compas", "credit", "telco"}
 IDENTIFIERS = {"ames": ["Order", "PID"], "telco": ["customerID"]}
 N_SPLITS = {
     **dict.fromkeys(["boston", "wine_red", "concrete", "energy", "yacht"], 20),

@@ -1,6 +1,7 @@
 """Score the sparse search, with defaults, against each baseline at its best setting."""
 
 import pandas as pd
+from data import CLASSIFICATIONS
 from joblib import Memory
 from options import parse_options
 from real_tables import most_uncertain
@@ -38,7 +39,7 @@ def experiment(options, name, seed):
     cache, n_steps = Memory(options.cache, verbose=0).cache, options.n_steps
     world = cache(make_world)(options.data, name, seed, n_steps)
     X, _ = world.truth.sample(2000, random_state=300 + seed)
-    unit = 1 if name == "credit" else world.y.std()
+    unit = 1 if name in CLASSIFICATIONS else world.y.std()
 
     def fit(**params):
         return cache(fit_vae)(world.X, n_steps=n_steps, random_state=seed, **params)
@@ -69,7 +70,9 @@ def main():
     """Print each method's best setting, by its mean score over the seeds."""
     methods = ["sparse", "dense", "U-FIDO", "sensitivity"]
     options = parse_options(
-        __doc__, NAMES, methods={"nargs": "+", "choices": methods, "default": methods}
+        __doc__,
+        [*NAMES, "lsat", "compas"],
+        methods={"nargs": "+", "choices": methods, "default": methods},
     )
     for name in options.sets:
         lines = [

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import pandas as pd
-from data import split
+from data import CLASSIFICATIONS, split
 from sklearn.frozen import FrozenEstimator
 
 from skclue import (
@@ -30,16 +30,37 @@ class World(NamedTuple):
 
 def make_network(name, **params):
     """Return the Bayesian network for a data set's task."""
-    kind = BayesianMLPClassifier if name == "credit" else BayesianMLPRegressor
+    kind = BayesianMLPClassifier if name in CLASSIFICATIONS else BayesianMLPRegressor
     return kind(**params)
+
+
+def fit_network(folder, name, k, seed):
+    """Return a frozen network of a split's training rows."""
+    data, network = split(folder, name, k), make_network(name, random_state=seed)
+    return FrozenEstimator(network.fit(data.X_train, data.y_train))
+
+
+def fit_generator(folder, name, k, seed):
+    """Return the default generator of the same rows, frozen."""
+    X = split(folder, name, k).X_train
+    return FrozenEstimator(VAEImputer(random_state=seed).fit(X))
+
+
+def as_labels(X):
+    """Join LSAT's dummies into two categories, as Antorán et al. (2021) model them."""
+    if "female" not in X:
+        return X
+    groups = {"race": X.loc[:, "amerind":"white"], "sex": X[["female", "male"]]}
+    labels = {name: pd.Categorical(g.idxmax(axis=1)) for name, g in groups.items()}
+    return X[["UGPA", "LSAT"]].assign(**labels)
 
 
 def make_world(folder, name, seed, n_steps):
     """Follow section 5.3.3 of the thesis, which does not round whole numbers."""
     real = split(folder, name, seed)
     common = {"integer_features": None, "n_steps": n_steps, "random_state": seed}
-    task = "classification" if name == "credit" else "regression"
-    truth = GroundTruth(task=task, **common).fit(real.X_train, real.y_train)
+    task = "classification" if name in CLASSIFICATIONS else "regression"
+    truth = GroundTruth(task=task, **common).fit(as_labels(real.X_train), real.y_train)
     X, y = truth.sample(len(real.y_train), random_state=seed)
     models = [
         make_network(name, **common),

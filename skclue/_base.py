@@ -1,7 +1,9 @@
 """What all estimators that read tables have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -13,6 +15,11 @@ from ._saving import Versioned
 from ._table import Schema, Table, as_table
 from ._training import gradients_enabled, resolve_device
 from ._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
+
+T = TypeVar("T")
+#: For each estimator, its attributes and what has been built from just those.
+_KEPT: WeakKeyDictionary[object, tuple[list[Any], dict[Hashable, Any]]]
+_KEPT = WeakKeyDictionary()
 
 
 @contextmanager
@@ -31,7 +38,7 @@ class TableEstimator(Versioned, BaseEstimator):
     """Base of the estimators that take a raw table and run on a device.
 
     Fitted state holds only arrays, built-in types and public estimators. Schemas
-    and networks are rebuilt from it for each call, so a fitted estimator is never
+    and networks are rebuilt from it and kept elsewhere, so a fitted estimator is never
     written to, and does not depend on where it was trained.
     """
 
@@ -53,10 +60,25 @@ class TableEstimator(Versioned, BaseEstimator):
         with all_or_nothing(self), gradients_enabled():
             yield
 
+    def _kept(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Build something once, and again only after an attribute has been set."""
+        attributes = list(vars(self).values())
+        sources, built = _KEPT.get(self, ([], {}))
+        if list(map(id, sources)) != list(map(id, attributes)):
+            _KEPT[self] = attributes, (built := {})
+        if key not in built:
+            # Tensors made in a caller's inference mode could pass no gradient back.
+            with gradients_enabled():
+                built[key] = build()
+        return built[key]
+
     @property
     def _schema(self) -> Schema:
-        check_is_fitted(self)
-        return Schema.from_state(self._schema_state)
+        def build() -> Schema:
+            check_is_fitted(self)
+            return Schema.from_state(self._schema_state)
+
+        return self._kept("schema", build)
 
     def _keep_schema(self, schema: Schema) -> None:
         self._schema_state = schema.to_state()

@@ -9,16 +9,40 @@ from ._typing import State
 
 
 def to_format_2(cls: type, state: State) -> State:
-    """Give networks and explainers the parts that they lack, each set to do nothing."""
+    """Give each object the parts that it lacks, each set to do nothing."""
     state = dict(state)
     is_regressor = hasattr(cls, "predict_quantiles")
     if is_regressor:
         state["likelihood"] = "gaussian"
     if hasattr(cls, "explain") and "estimator_" in state:
         state["_external_state"] = None
-    if "_samples" not in state:
-        return state
+    if hasattr(cls, "explain_diverse"):
+        state |= {"ties": "auto", "derived": None, "valid": None, "relative": False}
+    is_imputer = hasattr(cls, "sample_imputations") and "_weights" in state
+    if is_imputer or "_exemplars" in state:
+        state["_ties_state"] = None
+    if is_imputer:
+        no_spikes = np.full((2, state["n_features_in_"]), np.nan)
+        state["_spikes"] = {"rows": no_spikes, "gaps": no_spikes}
+    if "counterfactuals" in state:
+        return _explanation_to_format_2(state)
+    return _network_to_format_2(state, is_regressor) if "_samples" in state else state
 
+
+def _explanation_to_format_2(state: State) -> State:
+    n_rows = len(state["changed"])
+    for side in ("_before", "_after"):
+        state[side] = state[side] | {"members": np.zeros((n_rows, 0))}
+    return state | {
+        "follows": np.zeros_like(state["changed"]),
+        "support": np.full(n_rows, np.nan),
+        "_level_shares": np.zeros(n_rows),
+        "_ties": None,
+        "_known_shares": None,
+    }
+
+
+def _network_to_format_2(state: State, is_regressor: bool) -> State:
     nowhere, no_knots = np.zeros(0, dtype=np.int64), np.zeros((0, 2))
     n_samples = len(state["_samples"])
     state["_features_state"] = {

@@ -24,6 +24,11 @@ def format_pair(old: float, new: float) -> tuple[str, str]:
     return format(old, style), format(new, style)
 
 
+def format_number(value: float) -> str:
+    """Write a number with a few digits."""
+    return format_pair(float(value), float(value))[0]
+
+
 def one_line(item: object) -> str:
     """Spell out the characters that would break a table or steer a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(item))

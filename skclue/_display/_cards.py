@@ -17,10 +17,14 @@ class Line:
     percentiles: tuple[float, float] | None = None
     #: Of the drop in uncertainty.
     share: float = math.nan
+    #: Whether it moves only to keep a tie.
+    follows: bool = False
 
     @property
     def credit(self) -> str:
         """The share as it is shown."""
+        if self.follows:
+            return "follows"
         return "" if math.isnan(self.share) else f"{self.share:z.0%}"
 
     @property

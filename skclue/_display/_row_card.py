@@ -6,16 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._table import CategoricalColumn, Schema
+from .._table import CategoricalColumn, NumericColumn, Schema
 from .._typing import Array
 from .._uncertainty import KINDS
-from .._wording import format_pair, one_line
+from .._wording import format_number, format_pair, one_line
 from ._cards import Card, Line, describe_effect, uncertainty_label
 from ._pictures import triptych
 
 # Percentiles are ratios of counts, so a shift of just the limit must not be lost.
 _SLACK = 1e-9
 _USUAL_PERCENTILE, _UNFAMILIAR_PERCENTILE = 50, 95
+# A cell is far out beyond this many standard deviations, or this share of the range.
+_FAR, _FAR_IN_RANGES, _MOST_FAR_CELLS = 2.0, 0.5, 3
+_LEVEL_NOTE = (
+    "Most of this drop comes from lowering the prediction, where the model is always "
+    "surer. relative=True looks for other causes."
+)
 
 
 class RowState(NamedTuple):
@@ -44,8 +50,10 @@ class RowFacts:
     #: The aleatoric and the epistemic part, on the scale on which they add up.
     parts: tuple[float, float]
     changed: Array
-    #: Each column's share of the drop.
+    follows: Array
+    #: Each column's share of the drop, and that of a lower prediction.
     shares: Array
+    level_share: float
 
 
 def row_card(row: RowFacts, min_shift: float) -> Card:
@@ -55,7 +63,7 @@ def row_card(row: RowFacts, min_shift: float) -> Card:
     words = (
         f"Row {one_line(row.label)}",
         f"{status}: {row.kind} uncertainty {describe_effect(old, new)}.",
-        _cause(row),
+        " ".join([*_far_cells(row), _cause(row)]),
         list(_outcomes(row)),
     )
     if row.schema.image_shape is not None:
@@ -65,7 +73,7 @@ def row_card(row: RowFacts, min_shift: float) -> Card:
         return Card(*words, [], note, triptych(row.schema, before, after))
     changes = sorted(_changes(row), key=lambda line: -line.shift)
     if new < old:
-        changes.sort(key=lambda line: -line.share)
+        changes.sort(key=lambda line: (line.follows, -line.share))
     shown = [line for line in changes if line.shift >= min_shift - _SLACK]
     note = "" if changes else "Nothing was changed."
     if n_hidden := len(changes) - len(shown):
@@ -74,7 +82,32 @@ def row_card(row: RowFacts, min_shift: float) -> Card:
             f"{n_hidden} smaller {subject} hidden "
             f"(under {min_shift:g} percentile points)."
         )
+    if row.level_share > 0.5:
+        note = f"{note} {_LEVEL_NOTE}".strip()
     return Card(*words, shown, note)
+
+
+def _far_cells(row: RowFacts) -> Iterator[str]:
+    """Name the cells that lie far outside the training range, the furthest first."""
+    if row.schema.image_shape is not None:
+        return
+    found = []
+    for column, value in zip(row.schema.columns, row.before.values, strict=True):
+        if isinstance(column, NumericColumn) and not column.constant:
+            beyond = max(column.low - value, value - column.high)
+            if beyond > min(
+                _FAR_IN_RANGES * (column.high - column.low), _FAR * column.scale
+            ):
+                found.append((beyond / column.scale, float(value), column))
+    found.sort(key=lambda cell: -cell[0])
+    for _, value, column in found[:_MOST_FAR_CELLS]:
+        low, high, shown = map(format_number, (column.low, column.high, value))
+        yield (
+            f"{one_line(column.name)} is {shown}, far outside the training range "
+            f"({low} to {high})."
+        )
+    if (n_more := len(found) - _MOST_FAR_CELLS) > 0:
+        yield f"So {'is' if n_more == 1 else 'are'} {n_more:,} more."
 
 
 def _cause(row: RowFacts) -> str:
@@ -118,7 +151,7 @@ def _changes(row: RowFacts) -> Iterator[Line]:
         name, share = one_line(column.name), float(row.shares[j])
         old, new = column.cells(np.array([side.values[j] for side in sides]))
         if isinstance(column, CategoricalColumn):
-            yield Line(name, one_line(old), one_line(new), None, share)
+            yield Line(name, one_line(old), one_line(new), None, share, row.follows[j])
         else:
             low, high = (float(side.value_percentiles[j]) for side in sides)
-            yield Line(name, *format_pair(old, new), (low, high), share)
+            yield Line(name, *format_pair(old, new), (low, high), share, row.follows[j])

@@ -13,7 +13,15 @@ from torch import Tensor
 from .._table import Table, as_table, quietly
 from .._typing import Array, State, TableLike
 from .._uncertainty import KINDS, Uncertainty
-from ._interface import FiguresAndSlopes, Measure, Originals, Outcome, locations_of
+from ._interface import (
+    FiguresAndSlopes,
+    Measure,
+    Originals,
+    Outcome,
+    Reading,
+    locations_of,
+)
+from ._sources import by_member
 from ._steps import Step, detach, flatten, transform, unfreeze
 from ._surrogate import Surrogate, SurrogateFunction
 from ._wrapper import Wrapper
@@ -37,7 +45,7 @@ class ExternalModel:
     @classmethod
     def measure(cls, wrapper: Wrapper, table: Table) -> Self:
         """See on some training rows what a model knows, and its target's scale."""
-        outcome = cls(wrapper).predict(table.thin(_MAX_ROWS_MEASURED))
+        outcome = cls(wrapper).predict_without_labels(table.thin(_MAX_ROWS_MEASURED))
         uncertainty = outcome.uncertainty
         kinds = [k for k in KINDS if not np.isnan(getattr(uncertainty, k)).any()]
         if outcome.proba is not None:
@@ -58,26 +66,29 @@ class ExternalModel:
     def classes(self) -> Array | None:
         return getattr(self.wrapper, "classes_", None)
 
-    def predict(self, X: TableLike) -> Outcome:
-        outcome = self.predict_without_labels(X)
+    def predict(self, X: TableLike, poll: str | None = None) -> Outcome:
+        outcome = self.predict_without_labels(X, poll)
         if outcome.proba is None:
             return outcome
         with blaming(self.wrapper):
             return replace(outcome, prediction=self.wrapper.predict(X))
 
-    def predict_without_labels(self, X: TableLike) -> Outcome:
+    def predict_without_labels(self, X: TableLike, poll: str | None = None) -> Outcome:
         """`predict`, but spare a classifier the call for its labels."""
         table, parts = as_table(X), []
         for start in range(0, table.n_rows, _ROWS_PER_CALL):
             rows = table.take(np.arange(table.n_rows)[start : start + _ROWS_PER_CALL])
             with blaming(self.wrapper):
-                location, found = self.wrapper._predict_with_uncertainty(rows)
-            parts.append([location, *(getattr(found, kind) for kind in KINDS)])
-        location, *amounts = map(np.concatenate, zip(*parts, strict=True))
+                location, found, members = self.wrapper._predict_with_uncertainty(rows)
+            polled = np.empty((len(location), 0))
+            if poll is not None and members is not None:
+                polled = by_member(members, found.aleatoric)[KINDS.index(poll)].T
+            parts.append([location, polled, *(getattr(found, kind) for kind in KINDS)])
+        location, polled, *amounts = map(np.concatenate, zip(*parts, strict=True))
         if self.classes is None:
-            return Outcome(location, None, Uncertainty(*amounts))
+            return Outcome(location, None, Uncertainty(*amounts), polled)
         likeliest = self.classes[location.argmax(axis=1)]
-        return Outcome(likeliest, location, Uncertainty(*amounts))
+        return Outcome(likeliest, location, Uncertainty(*amounts), polled)
 
     def inputs(self, X: TableLike) -> TableLike:
         with quietly():
@@ -104,20 +115,28 @@ class ExternalFunction:
     guide: SurrogateFunction
     originals: Originals
 
-    def evaluate(self, rows: Tensor, origins: Tensor, measure: Measure) -> Tensor:
-        model, positions = self.model, origins.cpu().numpy()
+    def read(self, rows: Tensor, origins: Tensor, *, poll: bool = False) -> Reading:
+        model, kind, positions = self.model, self.guide.kind, origins.cpu().numpy()
         values = self.originals.decode(rows.cpu().numpy(), positions)
         table = self.originals.write(values, positions, exact=False)
-        outcome = model.predict_without_labels(table)
-        uncertainty = getattr(outcome.uncertainty, self.guide.kind) / model.unit
-        locations = rows.new_tensor(locations_of(model, outcome))
-        return measure(rows.new_tensor(uncertainty), locations, origins)
+        outcome = model.predict_without_labels(table, kind if poll else None)
+        uncertainty = getattr(outcome.uncertainty, kind) / model.unit
+        arrays = uncertainty, locations_of(model, outcome), outcome.members
+        return Reading(*map(rows.new_tensor, arrays))
 
     def with_slopes(
         self, rows: Tensor, origins: Tensor, measure: Measure
     ) -> FiguresAndSlopes:
         slopes_at = self.guide.with_slopes(rows, origins, measure)
-        return lambda rows: (self.evaluate(rows, origins, measure), slopes_at(rows)[1])
+
+        def figures_and_slopes(rows: Tensor) -> tuple[Tensor, Tensor]:
+            uncertainty, locations, _ = self.read(rows, origins)
+            return measure(uncertainty, locations, origins), slopes_at(rows)[1]
+
+        return figures_and_slopes
+
+    def independent(self) -> Self:
+        return self
 
     def coarse(self) -> SurrogateFunction:
         return self.guide

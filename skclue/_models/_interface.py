@@ -8,7 +8,7 @@ axis, or the log-probabilities of the classes.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
@@ -26,6 +26,15 @@ Measure = Callable[[Tensor, Tensor, Tensor], Tensor]
 FiguresAndSlopes = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
+class Reading(NamedTuple):
+    """What a model makes of some stand-ins."""
+
+    uncertainty: Tensor
+    locations: Tensor
+    #: As in `Outcome`.
+    members: Tensor
+
+
 @dataclass(frozen=True)
 class Outcome:
     """A model's predictions and uncertainty for some rows."""
@@ -34,6 +43,8 @@ class Outcome:
     #: None for regression.
     proba: Array | None
     uncertainty: Uncertainty
+    #: (rows, members): each one's part of the kind that was polled, if any.
+    members: Array
 
     def figures(self) -> Array:
         """Return a column for each kind of uncertainty, then the prediction's."""
@@ -69,16 +80,19 @@ class Originals:
 class UncertaintyFunction(Protocol):
     """One kind of a model's uncertainty, and its prediction, at stand-ins."""
 
-    def evaluate(self, rows: Tensor, origins: Tensor, measure: Measure) -> Tensor:
-        """Return what ``measure`` makes of them."""
+    def read(self, rows: Tensor, origins: Tensor, *, poll: bool = False) -> Reading:
+        """Ask the model and, with ``poll``, each of its members."""
 
     def with_slopes(
         self, rows: Tensor, origins: Tensor, measure: Measure
     ) -> FiguresAndSlopes:
-        """Prepare to `evaluate`, with gradients, rows that have these rows' gaps."""
+        """Prepare to ``measure``, with gradients, rows that have these rows' gaps."""
 
     def coarse(self) -> "UncertaintyFunction":
         """Return a cheaper and smoother approximation."""
+
+    def independent(self) -> "UncertaintyFunction":
+        """Return what can verify the `coarse` one's answers, not sharing its errors."""
 
 
 class Model(Protocol):
@@ -104,8 +118,8 @@ class Model(Protocol):
     def unit(self) -> float:
         """What an uncertainty of 1 in a search is in the user's units."""
 
-    def predict(self, X: TableLike) -> Outcome:
-        """Ask about raw rows."""
+    def predict(self, X: TableLike, poll: str | None = None) -> Outcome:
+        """Ask about raw rows, and perhaps ``poll`` the members on a kind."""
 
     def inputs(self, X: TableLike) -> TableLike:
         """Return what the estimator after the `steps` makes of raw rows."""

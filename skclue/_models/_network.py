@@ -18,13 +18,15 @@ from ._interface import (
     Measure,
     Originals,
     Outcome,
+    Reading,
     UncertaintyFunction,
 )
 from ._steps import Step, flatten, transform
 from ._transformed import TransformedFunction
 
 # The samples' disagreement takes more of them to measure than their average does.
-_N_COARSE_SAMPLES = {"total": 16, "aleatoric": 16, "epistemic": 48}
+_N_COARSE_SAMPLES = {"total": 8, "aleatoric": 8, "epistemic": 32}
+_N_VERIFYING_SAMPLES = {"total": 32, "aleatoric": 32, "epistemic": 68}
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,9 @@ class NetworkModel:
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
-        """Take an estimator apart, refusing one that does not end in a network."""
-        steps = list(flatten(estimator))
-        if not steps or not isinstance(steps[-1].estimator, BayesianMLP):
-            raise TypeError(
-                "estimator must be a BayesianMLPRegressor, a BayesianMLPClassifier or "
-                f"a Pipeline that ends in one; got {estimator!r}."
-            )
-        return cls(steps[:-1], steps[-1].estimator)
+        """Take apart an estimator that ends in a network."""
+        *steps, last = flatten(estimator)
+        return cls(steps, last.estimator)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -67,13 +64,15 @@ class NetworkModel:
     def unit(self) -> float:
         return FittedNetwork(self.network).unit
 
-    def predict(self, X: TableLike) -> Outcome:
+    def predict(self, X: TableLike, poll: str | None = None) -> Outcome:
         with quietly():
             rows = transform(self.steps, X)
-            location, uncertainty = FittedNetwork(self.network).predict(rows)
+            location, amounts, members = FittedNetwork(self.network).predict(rows, poll)
         if self.classes is None:
-            return Outcome(location, None, uncertainty)
-        return Outcome(self.classes[location.argmax(axis=1)], location, uncertainty)
+            return Outcome(location, None, amounts, members)
+        return Outcome(
+            self.classes[location.argmax(axis=1)], location, amounts, members
+        )
 
     def inputs(self, X: TableLike) -> Array:
         schema = fitted_schema(self.network)
@@ -101,9 +100,18 @@ class NetworkFunction:
     posterior: Posterior[Any]
     kind: str
 
-    def evaluate(self, rows: Tensor, origins: Tensor, measure: Measure) -> Tensor:
-        summary = partial(self._summary, origins, measure)
-        return self.posterior.summarise(rows, self.posterior.chunks(rows), summary)
+    def read(self, rows: Tensor, origins: Tensor, *, poll: bool = False) -> Reading:
+        posterior, k = self.posterior, KINDS.index(self.kind)
+
+        def summary(predictive: Any, _: Tensor) -> Tensor:
+            figures = [predictive.uncertainty()[:, k], predictive.location()]
+            if poll:
+                figures.append(posterior.by_sample(predictive)[..., k])
+            return torch.column_stack(figures)
+
+        table = posterior.summarise(rows, posterior.chunks(rows), summary)
+        end = table.shape[1] - poll * len(posterior.strays)
+        return Reading(table[:, 0], table[:, 1:end], table[:, end:])
 
     def with_slopes(
         self, rows: Tensor, origins: Tensor, measure: Measure
@@ -117,6 +125,10 @@ class NetworkFunction:
     def coarse(self) -> Self:
         posterior = self.posterior.coarse(_N_COARSE_SAMPLES[self.kind])
         return replace(self, posterior=posterior)
+
+    def independent(self) -> Self:
+        sizes = _N_COARSE_SAMPLES[self.kind], _N_VERIFYING_SAMPLES[self.kind]
+        return replace(self, posterior=self.posterior.others(*sizes))
 
     def _summary(
         self, origins: Tensor, measure: Measure, predictive: Any, chunk: Tensor

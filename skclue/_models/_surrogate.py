@@ -14,7 +14,7 @@ from torch import Tensor
 from .._typing import State
 from .._uncertainty import KINDS
 from ..bnn import Features, StackedMLP
-from ._interface import FiguresAndSlopes, Measure
+from ._interface import FiguresAndSlopes, Measure, Reading
 
 
 class Surrogate:
@@ -57,8 +57,8 @@ class SurrogateFunction:
     surrogate: Surrogate
     kind: str
 
-    def evaluate(self, rows: Tensor, origins: Tensor, measure: Measure) -> Tensor:
-        return measure(*self.surrogate.predict(rows, self.kind), origins)
+    def read(self, rows: Tensor, origins: Tensor, *, poll: bool = False) -> Reading:
+        return Reading(*self.surrogate.predict(rows, self.kind), rows[:, :0])
 
     def with_slopes(
         self, rows: Tensor, origins: Tensor, measure: Measure
@@ -68,9 +68,12 @@ class SurrogateFunction:
     def coarse(self) -> Self:
         return self
 
+    def independent(self) -> Self:
+        return self
+
     def _slopes(
         self, rows: Tensor, origins: Tensor, measure: Measure
     ) -> tuple[Tensor, Tensor]:
         rows = rows.detach().requires_grad_()
-        figures = self.evaluate(rows, origins, measure)
+        figures = measure(*self.surrogate.predict(rows, self.kind), origins)
         return figures.detach(), torch.autograd.grad(figures[:, 0].sum(), rows)[0]

@@ -9,7 +9,14 @@ from torch import Tensor
 
 from .._table import CategoricalColumn
 from .._typing import Array
-from ._interface import FiguresAndSlopes, Measure, Model, Originals, UncertaintyFunction
+from ._interface import (
+    FiguresAndSlopes,
+    Measure,
+    Model,
+    Originals,
+    Reading,
+    UncertaintyFunction,
+)
 
 # In standard deviations. A whole number moves by at least 1, and so stays whole.
 _NUDGE = 1e-3
@@ -29,11 +36,11 @@ class TransformedFunction:
     model: Model
     originals: Originals
 
-    def evaluate(self, rows: Tensor, origins: Tensor, measure: Measure) -> Tensor:
+    def read(self, rows: Tensor, origins: Tensor, *, poll: bool = False) -> Reading:
         positions = origins.cpu().numpy()
         values = self.originals.decode(rows.cpu().numpy(), positions)
         inputs = rows.new_tensor(self._inputs(values, positions))
-        return self.network.evaluate(inputs, origins, measure)
+        return self.network.read(inputs, origins, poll=poll)
 
     def with_slopes(
         self, rows: Tensor, origins: Tensor, measure: Measure
@@ -42,6 +49,9 @@ class TransformedFunction:
 
     def coarse(self) -> Self:
         return replace(self, network=self.network.coarse())
+
+    def independent(self) -> Self:
+        return replace(self, network=self.network.independent())
 
     def _slopes(
         self, rows: Tensor, origins: Tensor, measure: Measure

@@ -133,7 +133,10 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         """Their names, if the model knows them."""
         return self.estimator_.feature_names_in_
 
-    def _predict_with_uncertainty(self, X: TableLike) -> tuple[Array, Uncertainty]:
+    def _predict_with_uncertainty(
+        self, X: TableLike
+    ) -> tuple[Array, Uncertainty, Array | None]:
+        """Return the location, its uncertainty, and any members' own locations."""
         self._check_columns(X)
         location = self._location(self.estimator_, X).astype(float)
         self._check_finite("prediction", location)
@@ -147,19 +150,19 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         self._check_finite("uncertainty", total)
         if self.refits_:
             members = np.array([self._location(m, X) for m in self.refits_], float)
-            parts = Parts(epistemic=disagreement(members))
+            parts = Parts(epistemic=disagreement(members), members=members)
 
         def rest(part: Array | None) -> Array:
             part = np.full_like(total, np.nan) if part is None else part
             left = total**self._power - part**self._power
             return left.clip(min=0) ** (1 / self._power)
 
-        _, epistemic, aleatoric = parts
+        _, epistemic, aleatoric, voices = parts
         epistemic = (
             rest(aleatoric) if epistemic is None else np.minimum(epistemic, total)
         )
         aleatoric = rest(epistemic) if aleatoric is None else aleatoric
-        return location, Uncertainty(total, aleatoric, epistemic)
+        return location, Uncertainty(total, aleatoric, epistemic), voices
 
     def _refit(self, X: TableLike, y: Any, rng: np.random.Generator) -> list[Any]:
         if not self.n_refits:

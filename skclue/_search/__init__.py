@@ -3,11 +3,13 @@
 from ._constraints import CellBounds, Constraints
 from ._dense import DenseSearch
 from ._descent import Descent
+from ._following import TieKeeper
 from ._gradient_step import GradientStep, unit_step
 from ._interfaces import Generator, Search, Trace
 from ._masking import MaskSearch
 from ._objective import Goal, Objective
 from ._sparse import Exemplars, Preferences, SparseSearch
+from ._usual import UsualUncertainty
 
 __all__ = [
     "CellBounds",
@@ -23,6 +25,8 @@ __all__ = [
     "Preferences",
     "Search",
     "SparseSearch",
+    "TieKeeper",
     "Trace",
+    "UsualUncertainty",
     "unit_step",
 ]

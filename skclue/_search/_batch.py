@@ -46,10 +46,6 @@ class SearchBatch:
         is_changed = self.sizes(pattern) > 0
         return candidates.where(is_changed[..., self.layout.owners], self.rows)
 
-    def between(self, start: Tensor, end: Tensor, share: float) -> Tensor:
-        """`project` a point on the way from one stand-in to another."""
-        return self.project(start + share * (end - start))
-
     def project(self, outputs: Tensor) -> Tensor:
         """Return the permitted rows nearest to some numbers and scores of levels.
 

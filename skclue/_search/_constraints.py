@@ -31,22 +31,18 @@ class CellBounds:
     free: Array
     low: Array
     high: Array
-    #: (encoded entries,): false for the levels that no cell may take up.
+    #: (rows, encoded entries): false for the levels that a cell may not take up.
     allowed: Array
 
     def take(self, rows: Array) -> Self:
         """Keep some rows."""
-        return type(self)(
-            self.free[rows], self.low[rows], self.high[rows], self.allowed
-        )
+        return type(self)(*(array[rows] for array in vars(self).values()))
 
     def without(self, cells: Array) -> Self:
         """Fix some more cells."""
         return replace(self, free=self.free & ~cells)
 
-    def encode(
-        self, schema: Schema, values: Array, device: torch.device
-    ) -> SearchBatch:
+    def encode(self, schema: Schema, values: Array, layout: Layout) -> SearchBatch:
         """Encode the rows and their bounds for a search."""
         rows = schema.encode(values)
         # A category may always stay as it is.
@@ -57,8 +53,7 @@ class CellBounds:
             high = np.where(is_number, schema.encode(self.high), np.inf)
         arrays = rows, np.arange(len(rows)), free, low, high
         return SearchBatch(
-            Layout(schema, device, torch.float64),
-            *(torch.tensor(array, device=device) for array in arrays),
+            layout, *(torch.tensor(a, device=layout.owners.device) for a in arrays)
         )
 
 
@@ -71,7 +66,7 @@ class Constraints:
     high: Array
     #: +1, -1, or 0 for either way.
     direction: Array
-    #: As in `CellBounds`.
+    #: (encoded entries,): false for the levels that no cell may take up.
     allowed: Array
 
     @classmethod
@@ -87,22 +82,37 @@ class Constraints:
                 low[j], high[j] = _interval(column, setting)
         for j, column, setting in _by_column("direction", direction, schema):
             signs[j] = _sign(column, setting)
+            if isinstance(column, CategoricalColumn) and schema.ranks(j) is None:
+                raise ValueError(
+                    f"direction lists {column.name!r}, whose categories have no order. "
+                    "Fit on an ordered category dtype, or list the permitted ones in "
+                    "bounds instead."
+                )
         return cls(schema, low, high, signs, allowed)
 
     def apply(self, table: Table, values: Array, movable: Array) -> CellBounds:
         """Apply them to some rows, of which only the ``movable`` columns may change."""
-        low = np.fmax(self.low, np.where(self.direction > 0, values, -np.inf))
-        high = np.fmin(self.high, np.where(self.direction < 0, values, np.inf))
-        free = movable & ~np.isnan(values)
-        for j, column in enumerate(self.schema.columns):
-            if isinstance(column, NumericColumn):
+        schema, signs = self.schema, self.direction * ~self.schema.categorical
+        low = np.fmax(self.low, np.where(signs > 0, values, -np.inf))
+        high = np.fmin(self.high, np.where(signs < 0, values, np.inf))
+        free, allowed = (
+            movable & ~np.isnan(values),
+            np.tile(self.allowed, (len(low), 1)),
+        )
+        for j, column in enumerate(schema.columns):
+            if isinstance(column, CategoricalColumn):
+                if self.direction[j]:
+                    ranks = self.direction[j] * schema.ranks(j)
+                    own = ranks[np.nan_to_num(values[:, [j]]).astype(int)]
+                    allowed[:, schema.spans[j]] &= ranks >= own
+            elif signs[j] or np.isfinite([self.low[j], self.high[j]]).any():
                 # Inwards, so that no later rounding can carry a cell over a limit.
                 dtype = table.describe_dtype(j)["name"]
                 low[:, j] = _round_up(low[:, j], column.whole, dtype)
                 high[:, j] = -_round_up(-high[:, j], column.whole, dtype)
                 least, most = column.limits
                 free[:, j] &= low[:, j].clip(min=least) <= high[:, j].clip(max=most)
-        return CellBounds(free, low, high, self.allowed)
+        return CellBounds(free, low, high, allowed)
 
 
 def _by_column(
@@ -147,11 +157,6 @@ def _interval(column: NumericColumn, setting: Any) -> tuple[float, float]:
 
 
 def _sign(column: Column, setting: Any) -> float:
-    if isinstance(column, CategoricalColumn):
-        raise ValueError(
-            f"direction lists {column.name!r}, whose categories have no order. List "
-            "the permitted ones in bounds instead."
-        )
     if isinstance(setting, bool) or not isinstance(setting, Real) or abs(setting) != 1:
         raise ValueError(
             f"direction for {column.name!r} must be +1 or -1; got {setting!r}."

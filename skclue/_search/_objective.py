@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .._models import UncertaintyFunction
+from ._usual import UsualUncertainty
 
 
 class Evaluation(NamedTuple):
@@ -34,11 +35,16 @@ class Goal:
     lambda_y: float = 0.0
     #: The positions of the classes to reach.
     targets: Tensor | None = None
+    #: If a drop counts only beyond what is usual at the new prediction.
+    usual: UsualUncertainty | None = None
 
     def evaluate(
         self, uncertainty: Tensor, locations: Tensor, origins: Tensor
     ) -> Evaluation:
         """Judge stand-ins for the rows at ``origins``; leading axes broadcast."""
+        if self.usual is not None:
+            owed = self.usual.log(self.locations[origins]) - self.usual.log(locations)
+            uncertainty = uncertainty * owed.relu().exp()
         miss = uncertainty.new_zeros(origins.shape)
         if self.targets is not None:
             miss = locations.amax(-1) - _pick(locations, self.targets[origins])
@@ -58,7 +64,13 @@ class Objective:
 
     def evaluate(self, rows: Tensor, origins: Tensor) -> Evaluation:
         """Judge stand-ins for the rows being explained, those at ``origins``."""
-        return Evaluation(*self.function.evaluate(rows, origins, self._measure).T)
+        uncertainty, locations, _ = self.function.read(rows, origins)
+        return self.goal.evaluate(uncertainty, locations, origins)
+
+    def poll(self, rows: Tensor, origins: Tensor) -> tuple[Evaluation, Tensor]:
+        """`evaluate`, and return each member's part of the uncertainty too."""
+        uncertainty, locations, members = self.function.read(rows, origins, poll=True)
+        return self.goal.evaluate(uncertainty, locations, origins), members
 
     def with_slopes(
         self, rows: Tensor, origins: Tensor
@@ -75,6 +87,10 @@ class Objective:
     def coarse(self) -> Self:
         """Return a cheaper and smoother approximation."""
         return replace(self, function=self.function.coarse())
+
+    def independent(self) -> Self:
+        """Return what can verify the answers of the `coarse` one."""
+        return replace(self, function=self.function.independent())
 
     def _measure(
         self, uncertainty: Tensor, locations: Tensor, origins: Tensor

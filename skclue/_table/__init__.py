@@ -21,21 +21,27 @@ from ._percentiles import percentiles, reference_values
 from ._reading import as_table, wrap
 from ._schema import Schema
 from ._targets import TASKS, Target, infer_task, read_target
+from ._ties import Draft, Steps, Tie, Ties, commonest
 from ._warnings import quietly
 
 __all__ = [
     "TASKS",
     "CategoricalColumn",
     "Column",
+    "Draft",
     "Edit",
     "Layout",
     "NumericColumn",
     "Schema",
+    "Steps",
     "Table",
     "Target",
+    "Tie",
+    "Ties",
     "as_table",
     "centre_and_scale",
     "check_same_names",
+    "commonest",
     "declared_categorical",
     "infer_task",
     "listing",

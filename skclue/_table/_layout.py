@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._columns import NumericColumn
+from ._columns import CategoricalColumn, NumericColumn
 from ._schema import Schema
 
 
@@ -15,11 +15,15 @@ class Layout:
         self, schema: Schema, device: torch.device, dtype: torch.dtype
     ) -> None:
         low, high, whole_step, whole_origin = np.zeros((4, len(schema.owners)))
+        scales, centres = np.zeros((2, len(schema.owners)))
         for column, span in zip(schema.columns, schema.spans, strict=True):
             if isinstance(column, NumericColumn) and not column.constant:
                 marks = np.array([*column.limits, round(column.centre)], float)
                 low[span], high[span], whole_origin[span] = column.encode(marks)
                 whole_step[span] = column.whole / column.scale
+                scales[span], centres[span] = column.scale, column.centre
+            elif isinstance(column, CategoricalColumn):
+                scales[span] = np.arange(column.width)
 
         def tensor(array: np.ndarray) -> Tensor:
             return torch.tensor(array, device=device, dtype=dtype)
@@ -52,6 +56,7 @@ class Layout:
         groups = np.unique(schema.owners[schema.categorical[schema.owners]])
         self._membership = tensor(schema.owners[:, None] == groups)
         self._groups = torch.tensor(groups, device=device)
+        self._scales, self._centres = tensor(scales), tensor(centres)
         self._low, self._high = tensor(low), tensor(high)
         self._whole_step, self._whole_origin = tensor(whole_step), tensor(whole_origin)
 
@@ -102,6 +107,10 @@ class Layout:
         sums[..., self.owners[numbers]] = entries[..., numbers]
         sums[..., self._groups] = entries @ self._membership
         return sums
+
+    def values(self, rows: Tensor) -> Tensor:
+        """Decode the numbers that vary and the categories; gaps give any value."""
+        return self.sum_by_column(rows.nan_to_num() * self._scales + self._centres)
 
     def _peaks(self, scores: Tensor) -> Tensor:
         """Give each entry the largest score in its column."""

@@ -1,6 +1,7 @@
 """pandas DataFrames as tables."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,14 +27,17 @@ class PandasTable(Table):
     def index(self) -> pd.Index:
         return self.native.index.to_flat_index()
 
+    @cached_property
+    def _columns(self) -> list[pd.Series]:
+        return [column for _, column in self.native.items()]
+
     def has_category_dtype(self, j: int) -> bool:
         return isinstance(self._dtypes[j], pd.CategoricalDtype)
 
     def cells(self, j: int) -> Array:
-        column = self.native.iloc[:, j]
-        if isinstance(column.dtype, np.dtype):
-            return column.to_numpy()
-        return column.astype(object).to_numpy()
+        if isinstance(self._dtypes[j], np.dtype):
+            return self._columns[j].to_numpy()
+        return self._columns[j].array.astype(object)
 
     def describe_dtype(self, j: int) -> State:
         dtype = self._dtypes[j]
@@ -56,7 +60,7 @@ class PandasTable(Table):
     def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> pd.DataFrame:
         edited = self.native.copy()
         for j, (rows, cells) in edits.items():
-            column = edited.iloc[:, j]
+            column = self._columns[j]
             is_sparse = isinstance(column.dtype, pd.SparseDtype)
             dense = column.sparse.to_dense() if is_sparse else column
             dtype = _dtype_for(dense.dtype, cells, exact=exact)

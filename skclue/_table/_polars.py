@@ -49,7 +49,8 @@ class PolarsTable(Table):
     def describe_dtype(self, j: int) -> State:
         dtype = self.native.to_series(j).dtype
         if isinstance(dtype, pl.Enum):
-            return {"name": "Enum", "levels": dtype.categories.to_list()}
+            levels = dtype.categories.to_list()
+            return {"name": "Enum", "levels": levels, "ordered": True}
         return {"name": dtype.base_type().__name__}
 
     def take(self, rows: Array) -> pl.DataFrame:

@@ -138,6 +138,16 @@ class Schema:
         """For each entry of an encoded row, its column."""
         return np.repeat(np.arange(len(self.columns)), [c.width for c in self.columns])
 
+    def ranks(self, j: int) -> Array | None:
+        """Return the place of each of a column's levels, if its dtype orders them."""
+        column, dtype = self.columns[j], self.dtypes[j]
+        if not (isinstance(column, CategoricalColumn) and dtype.get("ordered")):
+            return None
+        places, _ = CategoricalColumn(column.name, dtype["levels"]).read(
+            np.fromiter(column.levels, dtype=object)
+        )
+        return places
+
     def encoded_names(self, names: Sequence[Hashable]) -> Array:
         """Name the entries of an encoded row, given the columns' names."""
         entries = []
@@ -198,17 +208,35 @@ class Schema:
 
     def encode(self, values: Array) -> Array:
         """Standardise the numbers, and spread the categories one-hot."""
-        return np.hstack([c.encode(values[:, j]) for j, c in enumerate(self.columns)])
+        cells, (centres, scales, levels) = values[:, self.owners], self._encoding
+        encoded = (cells - centres) / scales
+        hot = np.flatnonzero(levels >= 0)
+        encoded[:, hot] = (cells[:, hot] == levels[hot]) + 0 * cells[:, hot]
+        encoded[:, np.isnan(scales)] = 0
+        return encoded
 
-    def decode(self, encoded: Array, *, clip: bool = True) -> Array:
+    @cached_property
+    def _encoding(self) -> Array:
+        """Each entry's centre, its scale (NaN if it is empty), and its level or -1."""
+        entries: list[tuple[float, float, int]] = []
+        for c in self.columns:
+            if isinstance(c, NumericColumn):
+                entries.append((c.centre, np.nan if c.empty else c.scale or np.inf, -1))
+            else:
+                entries += [(0, 1, level) for level in range(c.width)]
+        return np.reshape(entries, (-1, 3)).T
+
+    def decode(
+        self, encoded: Array, *, clip: bool = True, rounds: bool = True
+    ) -> Array:
         """Undo `encode`, taking the strongest level of each categorical column.
 
-        Numbers are whole where they must be and, with ``clip``, within the training
-        range.
+        With ``rounds``, numbers are whole where they must be, and with ``clip``, within
+        the training range.
         """
         return np.column_stack(
             [
-                column.decode(encoded[:, span], clip=clip)
+                column.decode(encoded[:, span], clip=clip, rounds=rounds)
                 for column, span in zip(self.columns, self.spans, strict=True)
             ]
         )
@@ -222,7 +250,10 @@ class Schema:
 
     def sum_by_column(self, entries: Array) -> Array:
         """Add up each column's entries."""
-        return np.column_stack([entries[:, span].sum(axis=1) for span in self.spans])
+        columns, starts = np.unique(self.owners, return_index=True)
+        sums = np.zeros((len(entries), len(self.columns)))
+        sums[:, columns] = np.add.reduceat(entries, starts, axis=1, dtype=float)
+        return sums
 
     def write(
         self, table: Table, values: Array, where: Array, *, exact: bool = False

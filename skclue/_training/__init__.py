@@ -3,6 +3,7 @@
 from ._batches import STEPS_PER_EPOCH, Batch, endless_batches
 from ._devices import chunk_rows, resolve_device
 from ._net import Learner, gradients_enabled, training
+from ._precision import in_single_precision
 from ._progress import progress_bar
 from ._seeds import normal_like, numpy_generator, torch_generator
 
@@ -13,6 +14,7 @@ __all__ = [
     "chunk_rows",
     "endless_batches",
     "gradients_enabled",
+    "in_single_precision",
     "normal_like",
     "numpy_generator",
     "progress_bar",

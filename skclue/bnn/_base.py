@@ -13,7 +13,7 @@ from .._parameters import check_count, check_option, check_real
 from .._table import Layout, Target, read_target
 from .._training import numpy_generator, resolve_device
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
-from .._uncertainty import Uncertainty
+from .._uncertainty import KINDS, Uncertainty
 from ._chains import run_chains
 from ._diagnostics import diagnose, warn_of_trouble
 from ._features import Features, fit_features
@@ -93,8 +93,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         """Return the target as the likelihood takes it."""
 
     @abstractmethod
-    def _predict_with_uncertainty(self, X: TableLike) -> tuple[Array, Uncertainty]:
-        """Return the means or class probabilities, with their uncertainty."""
+    def _decode_location(self, location: Array) -> Array:
+        """Turn `Predictive.location` into the means or the class probabilities."""
 
     def fit(self, X: TableLike, y: Any) -> Self:
         """Draw networks from the posterior.
@@ -228,6 +228,9 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         return method(Problem(inputs, targets, self._likelihood, prior), plan, rng)
 
     def _posterior(self, device: torch.device) -> Posterior[P]:
+        return self._kept(device, lambda: self._build_posterior(device))
+
+    def _build_posterior(self, device: torch.device) -> Posterior[P]:
         weights = torch.tensor(self._samples, device=device).double()
         samples = StackedMLP(self._widths, weights)
         gaps = Gaps(self._gaps_state, Layout(self._schema, device, torch.float64))
@@ -249,6 +252,23 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
             rows, posterior.chunks(rows), lambda mixture, _: summary(mixture)
         )
         return result.cpu().numpy()
+
+    def _predict_with_uncertainty(
+        self, X: TableLike, poll: str | None = None
+    ) -> tuple[Array, Uncertainty, Array]:
+        posterior, rows = self._prepare(X)
+
+        def summary(predictive: P, _: Tensor) -> Tensor:
+            figures = [predictive.uncertainty(), predictive.location()]
+            if poll is not None:
+                figures.append(posterior.by_sample(predictive)[..., KINDS.index(poll)])
+            return torch.column_stack(figures)
+
+        table = posterior.summarise(rows, posterior.chunks(rows), summary).cpu().numpy()
+        end = table.shape[1] - (len(self._samples) if poll else 0)
+        amounts, location, members = np.split(table, [len(KINDS), end], axis=1)
+        uncertainty = Uncertainty(*(amounts * self._uncertainty_unit).T.copy())
+        return self._decode_location(location), uncertainty, members
 
     def _predict_by_sample(self, X: TableLike, summary: Callable[[P], Tensor]) -> Array:
         """`_predict` with a summary whose first axis is the networks, then the rows."""

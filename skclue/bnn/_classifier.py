@@ -2,12 +2,10 @@
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import ClassifierMixin
 
 from .._table import Target, listing
 from .._typing import Array, TableLike
-from .._uncertainty import Uncertainty
 from ._base import BayesianMLP
 from ._likelihoods import Categorical, ClassProbabilities
 
@@ -148,11 +146,8 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[ClassProbabilities]):
         """
         return self._predict_by_sample(X, lambda m: m.log_probs.exp())
 
-    def _predict_with_uncertainty(self, X: TableLike) -> tuple[Array, Uncertainty]:
-        both = self._predict(
-            X, lambda m: torch.column_stack([m.uncertainty(), m.location()])
-        )
-        return np.exp(both[:, 3:]), Uncertainty(*both[:, :3].T.copy())
+    def _decode_location(self, location: Array) -> Array:
+        return np.exp(location)
 
     @property
     def _likelihood(self) -> Categorical:

@@ -46,10 +46,24 @@ class Features:
 
     def __call__(self, rows: Tensor) -> Tensor:
         """Map (..., entries) to (..., entries + ramps)."""
-        smooth = self._compress(rows).clamp(self.least - _REACH, self.most + _REACH)
-        inputs = rows.index_copy(-1, self.entries, (smooth - self.centre) / self.scale)
-        ramps = self._rises(rows[..., self.sources] - self.starts)
-        return torch.cat([inputs, (ramps - self.means) * self.heights], dim=-1)
+        return self._inputs(rows, self._compress(rows.index_select(-1, self.entries)))
+
+    def with_ignorance(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Also return the squared distance beyond the training range, or into voids."""
+        numbers = rows.index_select(-1, self.entries)
+        compressed = self._compress(numbers)
+        beyond = (compressed - compressed.clamp(self.least, self.most)).abs()
+        within = self.void_radii - (numbers - self.void_middles).abs()
+        ignorance = (beyond + _VOID_WEIGHT * within.relu()).square().sum(-1)
+        return self._inputs(rows, compressed), ignorance
+
+    def single(self) -> Self:
+        """Return a copy in single precision."""
+        features = copy.copy(self)
+        for name, tensor in vars(self).items():
+            if tensor is not None and tensor.is_floating_point():
+                setattr(features, name, tensor.float())
+        return features
 
     def blurred(self) -> Self:
         """Round off the ramps, so that steps have slopes and wiggles earn nothing."""
@@ -58,12 +72,11 @@ class Features:
         features._blur = _BLUR * self.knee[owners]
         return features
 
-    def ignorance(self, rows: Tensor) -> Tensor:
-        """Return the squared distance beyond the training range, or into its voids."""
-        compressed = self._compress(rows)
-        beyond = (compressed - compressed.clamp(self.least, self.most)).abs()
-        within = self.void_radii - (rows[..., self.entries] - self.void_middles).abs()
-        return (beyond + _VOID_WEIGHT * within.relu()).square().sum(-1)
+    def _inputs(self, rows: Tensor, compressed: Tensor) -> Tensor:
+        smooth = compressed.clamp(self.least - _REACH, self.most + _REACH)
+        inputs = rows.index_copy(-1, self.entries, (smooth - self.centre) / self.scale)
+        ramps = self._rises(rows.index_select(-1, self.sources) - self.starts)
+        return torch.cat([inputs, (ramps - self.means) * self.heights], dim=-1)
 
     def _rises(self, beyond: Tensor) -> Tensor:
         """Return how far up each ramp a cell is, given how far beyond its start."""
@@ -77,8 +90,8 @@ class Features:
         both = (rises - _ON_A_KNOT).clamp(0, 1) + (rises + _ON_A_KNOT).clamp(0, 1)
         return rises.detach().clamp(0, 1) + (both - both.detach()) / 2
 
-    def _compress(self, rows: Tensor) -> Tensor:
-        return ((rows[..., self.entries] - self.median) / self.knee).asinh()
+    def _compress(self, numbers: Tensor) -> Tensor:
+        return ((numbers - self.median) / self.knee).asinh()
 
 
 def fit_features(rows: Array, entries: Array, signal: Array | None = None) -> State:

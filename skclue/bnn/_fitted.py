@@ -27,9 +27,14 @@ class FittedNetwork:
         """What an uncertainty of 1 in the posterior is in the user's units."""
         return self.estimator._uncertainty_unit
 
-    def predict(self, X: TableLike) -> tuple[Array, Uncertainty]:
-        """Return the means or probabilities and their uncertainty, in one pass."""
-        return self.estimator._predict_with_uncertainty(X)
+    def predict(
+        self, X: TableLike, poll: str | None = None
+    ) -> tuple[Array, Uncertainty, Array]:
+        """Return the means or probabilities and their uncertainty, in one pass.
+
+        Last come the samples' parts, (rows, samples), of the kind to ``poll``, if any.
+        """
+        return self.estimator._predict_with_uncertainty(X, poll)
 
     def posterior(self, device: torch.device) -> Posterior[Any]:
         """Rebuild the posterior samples on a device."""

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._training import chunk_rows
+from .._training import chunk_rows, in_single_precision
 from .._typing import Array
 from ._features import Features
 from ._gaps import N_DRAWS, Gaps, count_most_gaps
@@ -32,7 +32,7 @@ class Chunk(NamedTuple):
 
 @dataclass(frozen=True)
 class Posterior(Generic[P]):
-    """Posterior samples, in double precision so that a row's batch cannot matter."""
+    """Posterior samples, in double precision unless they are an approximation."""
 
     samples: StackedMLP
     gaps: Gaps
@@ -54,7 +54,7 @@ class Posterior(Generic[P]):
                 most_gaps = count_most_gaps(rows[positions])
                 n_passes = self.n_for_gaps * N_DRAWS if draws else len(self.strays)
                 per_row = max(
-                    n_passes * max(self.samples.widths),
+                    n_passes * max(self.samples.widths[1:]) + self.samples.widths[0],
                     self.gaps.elements_per_row(most_gaps),
                 )
                 parts = positions.split(chunk_rows(per_row, rows.device))
@@ -84,13 +84,34 @@ class Posterior(Generic[P]):
         values, gradient = _join(chunks, both).tensor_split([-rows.shape[1]], dim=1)
         return values, gradient
 
-    def coarse(self, most: int) -> Self:
-        """Approximate for a search: at most so many samples, and blurred ramps."""
-        return replace(self._thinned(most), features=self.features.blurred())
+    def coarse(self, n_samples: int) -> Self:
+        """Approximate for a search: so many samples, and blurred ramps."""
+        return self._approximation(0, n_samples, blurs=True)
 
-    def _thinned(self, most: int) -> Self:
+    def others(self, n_used: int, n_samples: int) -> Self:
+        """Approximate by samples that `coarse` leaves out, unless those are too few."""
+        has_enough = len(self.strays) >= 2 * n_used
+        return self._approximation(n_used * has_enough, n_samples, blurs=False)
+
+    def _approximation(self, first: int, n_samples: int, *, blurs: bool) -> Self:
+        if (key := (first, n_samples, blurs)) not in self._approximations:
+            some, features = self._thinned(first, n_samples), self.features.single()
+            self._approximations[key] = replace(
+                some,
+                samples=replace(some.samples, weights=some.samples.weights.float()),
+                strays=some.strays.float(),
+                features=features.blurred() if blurs else features,
+                n_for_gaps=count_networks_for_gaps(len(some.strays)),
+            )
+        return self._approximations[key]
+
+    @cached_property
+    def _approximations(self) -> dict[tuple[int, int, bool], Self]:
+        return {}
+
+    def _thinned(self, first: int, most: int) -> Self:
         """Keep at most so many samples, evenly spread over the chains and over time."""
-        kept = spread_evenly(len(self.strays))[:most]
+        kept = spread_evenly(len(self.strays))[first : first + most]
         weights, strays = (
             torch.stack([tensor[k] for k in kept])
             for tensor in (self.samples.weights, self.strays)
@@ -99,23 +120,31 @@ class Posterior(Generic[P]):
             self,
             samples=replace(self.samples, weights=weights),
             strays=strays,
-            n_for_gaps=min(self.n_for_gaps, most),
+            n_for_gaps=min(self.n_for_gaps, len(kept)),
         )
 
     def _predictive(self, rows: Tensor, chunk: Chunk) -> P:
         if chunk.needs_draws and self.n_for_gaps < len(self.strays):
             return self._for_gaps._predictive(rows, chunk)
         filled = self.gaps.prediction_inputs(rows, chunk.most_gaps, chunk.needs_draws)
-        flat = filled.flatten(0, 1)
-        ignorance = self.features.ignorance(flat)
-        outputs = self.samples(self.features(flat)).addcmul(
-            self.strays[:, None], ignorance[:, None]
-        )
+        if self.strays.dtype == torch.float32:
+            return self.likelihood.pool(in_single_precision(self._outputs, filled))
+        outputs = self._outputs(filled.flatten(0, 1))
         return self.likelihood.pool(outputs.unflatten(1, filled.shape[:2]))
+
+    def _outputs(self, inputs: Tensor) -> Tensor:
+        features, ignorance = self.features.with_ignorance(inputs)
+        return self.samples(features).addcmul(self.strays[:, None], ignorance[:, None])
+
+    def by_sample(self, predictive: P) -> Tensor:
+        """Return `Predictive.by_sample` as (rows, samples, kinds)."""
+        parts = predictive.by_sample()
+        # Fewer networks predict a row with gaps, and each stands for several.
+        return parts.repeat(len(self.strays) // len(parts), 1, 1).transpose(0, 1)
 
     @cached_property
     def _for_gaps(self) -> Self:
-        return self._thinned(self.n_for_gaps)
+        return self._thinned(0, self.n_for_gaps)
 
 
 def spread_evenly(n_samples: int) -> list[int]:
@@ -144,6 +173,8 @@ def draw_strays(
 def _join(chunks: list[Chunk], function: Callable[[Chunk], Tensor]) -> Tensor:
     """Write each chunk's result straight to its rows' places."""
     first = function(chunks[0])
+    if len(chunks) == 1:
+        return first
     n_rows = sum(len(chunk.positions) for chunk in chunks)
     joined = first.new_empty(n_rows, *first.shape[1:])
     for chunk, result in zip(

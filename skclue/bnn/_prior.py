@@ -37,7 +37,7 @@ class Output(NamedTuple):
     bias_std: float = 3.0
     #: Its value when a chain starts.
     start: float = 0.0
-    #: How far it strays, per unit of `Features.ignorance`.
+    #: How far it strays, per unit of ignorance, as `Features` has it.
     strays: float = 0.0
 
 

@@ -11,7 +11,6 @@ from sklearn.base import RegressorMixin
 from .._parameters import check_option, check_real
 from .._table import Target
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
-from .._uncertainty import Uncertainty
 from ._base import BayesianMLP
 from ._health import probe, probed_rows
 from ._inference import Inference
@@ -161,7 +160,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
         std : ndarray of shape (n_samples,)
             Their standard deviations, if ``return_std``.
         """
-        mean, uncertainty = self._predict_with_uncertainty(X)
+        mean, uncertainty, _ = self._predict_with_uncertainty(X)
         return (mean, uncertainty.total) if return_std else mean
 
     def predict_samples(
@@ -280,9 +279,5 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
     def _in_target_units(self, means: Array) -> Array:
         return means * self._uncertainty_unit + self._centre
 
-    def _predict_with_uncertainty(self, X: TableLike) -> tuple[Array, Uncertainty]:
-        mean, *parts = self._predict(
-            X, lambda m: torch.column_stack([m.location(), m.uncertainty()])
-        ).T
-        uncertainty = Uncertainty(*(part * self._uncertainty_unit for part in parts))
-        return self._in_target_units(mean), uncertainty
+    def _decode_location(self, location: Array) -> Array:
+        return self._in_target_units(location[:, 0])

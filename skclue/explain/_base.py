@@ -23,6 +23,7 @@ from .._parameters import check_n_jobs, check_option, check_real
 from .._search import CellBounds, Constraints, Search
 from .._table import (
     TASKS,
+    Layout,
     Schema,
     Table,
     as_table,
@@ -37,7 +38,7 @@ from .._uncertainty import KINDS, Uncertainty
 from ..bnn import BayesianMLPClassifier, BayesianMLPRegressor
 from . import _assembly as assembly
 from ._explanation import Explanation
-from ._rows import ExplainedRows
+from ._rows import ExplainedRows, most_uncertain
 from ._running import Runner
 from ._score import column_weight, trade_off_score
 from ._snapshot import Snapshot, training_references
@@ -171,12 +172,8 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         Explanation
             The counterfactuals, with the model's verdict before and after.
         """
-        given = self._explained_rows(*self._read_table(X))
-        given = given if top is None else given.most_uncertain(top)
-        bounds, targets = (
-            self._cell_bounds(given),
-            given.find_class(target_class),
-        )
+        given = self._explained_rows(X, top)
+        bounds, targets = self._cell_bounds(given), given.find_class(target_class)
         search = self._make_search(given.schema, self._run_device)
         return self._solve(search, given, bounds, targets, keep_paths=keep_paths)
 
@@ -314,23 +311,24 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
     def _constraints(self, schema: Schema) -> Constraints:
         return Constraints.parse(schema)
 
-    def _explained_rows(
-        self, schema: Schema, table: Table, values: Array
-    ) -> ExplainedRows:
+    def _explained_rows(self, X: TableLike, top: float | None = None) -> ExplainedRows:
+        schema, table, values = self._read_table(X)
         self._check_settings(schema)
-        model, references = self._model, self._references
+        model, kind, labels = self._model, self.uncertainty, table.index
         self._check_kind(model)
-        before = Snapshot.of(model.predict(table.native), values, references)
-        names = self.get_feature_names_out()
+        if top is not None:
+            amounts = getattr(model.predict(table.native).uncertainty, kind)
+            rows = most_uncertain(amounts, top)
+            table, values, labels = (
+                as_table(table.take(rows)),
+                values[rows],
+                labels[rows],
+            )
+        references = self._references
+        before = Snapshot.of(model.predict(table.native, kind), values, references)
+        names = self._kept("names", self.get_feature_names_out).copy()
         return ExplainedRows(
-            model,
-            self.uncertainty,
-            schema,
-            table,
-            table.index,
-            before,
-            references,
-            names,
+            model, kind, schema, table, labels, before, references, names
         )
 
     def _cell_bounds(self, given: ExplainedRows) -> CellBounds:
@@ -347,23 +345,20 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         keep_paths: bool = False,
     ) -> Explanation:
         """Run a search, and judge what it finds."""
+        device = self._run_device
+        layout = self._kept(
+            ("layout", device), lambda: Layout(given.schema, device, torch.float64)
+        )
         runner = Runner(
-            search, self._run_device, self._prediction_weight, self._clips, keep_paths
+            search, layout, self._prediction_weight, self._clips, keep_paths
         )
-        new, paths = runner.run(given, bounds, targets, self.n_jobs, self.verbose)
-        explanation = given.conclude(
-            new, self.min_drop, targets, sparse=self._is_sparse
-        )
+        changes, paths = runner.run(given, bounds, targets, self.n_jobs, self.verbose)
+        explanation = given.conclude(changes, self.min_drop, targets)
         return replace(explanation, paths=paths if keep_paths else None)
 
     @property
     def _prediction_weight(self) -> float:
         return 0.0
-
-    @property
-    def _is_sparse(self) -> bool:
-        """Whether every change matters, and a row is explained or else left alone."""
-        return False
 
     @property
     def _clips(self) -> bool:

@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
-from .._models import unfreeze
-from .._parameters import check_count, check_option, check_real
+from .._models import Model, unfreeze
+from .._parameters import check_count, check_flag, check_option, check_real
 from .._search import (
     Constraints,
     DenseSearch,
@@ -18,19 +19,24 @@ from .._search import (
     Preferences,
     Search,
     SparseSearch,
+    UsualUncertainty,
 )
-from .._table import Schema, Table, quietly
+from .._table import Schema, Table, Ties, quietly
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ..generative import VAEImputer
+from . import _assembly as assembly
 from ._diversity import alternatives, choose
 from ._exemplars import collect_exemplars
 from ._explanation import Explanation
 from ._generative import GenerativeExplainer
+from ._rows import ExplainedRows
+from ._rules import Function, Rules, check_functions
 from ._score import column_weight
 
 _DEFAULT_LAMBDAS = {"sparse": 0.2, "dense": 5.0}
 # Pixels have no price per change, so distance must hold them back alone.
 _LAMBDA_FOR_STROKES = 0.6
+_N_ROWS_PROBED = 64
 
 
 class CLUEExplainer(GenerativeExplainer):
@@ -74,7 +80,21 @@ class CLUEExplainer(GenerativeExplainer):
         categorical one, a list of categories. They bind new values: a cell that is
         outside them may also stay as it is.
     direction : dict, default=None
-        For a numeric column, +1 if it may only rise, or -1 if it may only fall.
+        For a numeric column or an ordered category, +1 if it may only rise, or -1 if
+        it may only fall.
+    ties : "auto" or None, default="auto"
+        Whether `fit` looks for rules among the columns, such as a total of its parts,
+        which the sparse method then keeps. They are listed in `ties_`.
+    derived : dict, default=None
+        For a column that is worked out from others, a function that takes a table
+        and returns that column. Only for the sparse method.
+    valid : callable, default=None
+        Takes a table, and returns a mask of the rows that are acceptable as
+        counterfactuals. Only for the sparse method.
+    relative : bool, default=False
+        Whether to count only the part of a drop that is not owed to moving the
+        prediction to where the model is always surer. The uncertainty itself must
+        still fall. Only for a regressor and the sparse method.
     uncertainty : {"total", "aleatoric", "epistemic"}, default="total"
         The kind of uncertainty to explain.
     task : {"auto", "regression", "classification"}, default="auto"
@@ -115,6 +135,9 @@ class CLUEExplainer(GenerativeExplainer):
         The fitted estimator.
     generator_ : VAEImputer or VAEACImputer
         The fitted generator.
+    ties_ : pandas.DataFrame
+        A line per rule that was found: its ``kind``, its ``columns`` as a tuple, and
+        the ``rule`` as a sentence.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -123,7 +146,8 @@ class CLUEExplainer(GenerativeExplainer):
     Notes
     -----
     The settings of the search, from `method` to `max_steps` but for `task`, take effect
-    through `set_params`, with no refit. The generator remains the one that was fitted.
+    through `set_params`, with no refit. The generator remains the one that was fitted,
+    and ties are looked for only in `fit`.
 
     A fitted explainer holds up to 2,048 training rows, and new values may be copied
     from them. Share it only with those who may see the data.
@@ -157,6 +181,10 @@ class CLUEExplainer(GenerativeExplainer):
         immutable: ColumnSpec = None,
         bounds: Mapping[Any, Any] | None = None,
         direction: Mapping[Any, int] | None = None,
+        ties: str | None = "auto",
+        derived: Mapping[Any, Function] | None = None,
+        valid: Function | None = None,
+        relative: bool = False,
         uncertainty: str = "total",
         task: str = "auto",
         min_drop: float = 0.05,
@@ -180,6 +208,10 @@ class CLUEExplainer(GenerativeExplainer):
         self.immutable = immutable
         self.bounds = bounds
         self.direction = direction
+        self.ties = ties
+        self.derived = derived
+        self.valid = valid
+        self.relative = relative
         self.uncertainty = uncertainty
         self.task = task
         self.min_drop = min_drop
@@ -193,6 +225,11 @@ class CLUEExplainer(GenerativeExplainer):
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
+
+    @property
+    def ties_(self) -> pd.DataFrame:
+        """The rules that `fit` found among the columns."""
+        return self._ties.to_frame()
 
     def explain_diverse(
         self, X: TableLike, n_counterfactuals: int = 3, *, radius: float | None = None
@@ -227,7 +264,7 @@ class CLUEExplainer(GenerativeExplainer):
         """
         n_wanted = check_count("n_counterfactuals", n_counterfactuals)
         radius = None if radius is None else check_real("radius", radius)
-        given, device = self._explained_rows(*self._read_table(X)), self._run_device
+        given, device = self._explained_rows(X), self._run_device
         solve = partial(
             self._solve, self._make_search(given.schema, device, radius), given
         )
@@ -246,7 +283,7 @@ class CLUEExplainer(GenerativeExplainer):
 
         explanations = []
         for k, (found, exists) in enumerate(choose(pool, eligible, n_wanted)):
-            explanation = given.conclude(found, self.min_drop, sparse=self._is_sparse)
+            explanation = given.conclude(found, self.min_drop)
             status = np.where(exists | (k == 0), explanation.status, "no_alternative")
             explanations.append(replace(explanation, status=status))
         return explanations
@@ -275,6 +312,45 @@ class CLUEExplainer(GenerativeExplainer):
     def _fit_search(self, table: Table, schema: Schema) -> None:
         model, imputer = self._model, unfreeze(self.generator_)
         self._exemplars = collect_exemplars(table, schema, model, imputer)
+        _, whole, _ = assembly.column_settings(self, self._parts(), table)
+        values = schema.read(table)
+        ties = Ties.of_steps(schema, values, whole)
+        if self.ties is not None:
+            ties = ties.with_ties_of(values, of_gaps=True)
+        self._ties_state = ties.to_state()
+
+    @property
+    def _ties(self) -> Ties:
+        return self._kept(
+            "ties", lambda: Ties.from_state(self._schema, self._ties_state)
+        )
+
+    def _check_kind(self, model: Model) -> None:
+        super()._check_kind(model)
+        if self.relative and model.classes is not None:
+            raise ValueError(
+                "relative=True is for regressors: a classifier's uncertainty always "
+                "follows from its prediction. To keep its class, use lambda_y."
+            )
+
+    def _explained_rows(self, X: TableLike, top: float | None = None) -> ExplainedRows:
+        given, device = super()._explained_rows(X, top), self._run_device
+        if not self._is_sparse:
+            return given
+        rows, locations, uncertainty = (
+            self._exemplars[name] for name in ("rows", "locations", self.uncertainty)
+        )
+        usual = None
+        if given.classes is None:
+            fit = partial(UsualUncertainty.fit, locations, uncertainty, device)
+            usual = self._kept(("usual", device), fit)
+        rules = Rules.of(
+            self._ties if self.ties else replace(self._ties, ties=[]),
+            check_functions(given.schema, self.derived, self.valid),
+            self.valid,
+            rows[:: max(1, len(rows) // _N_ROWS_PROBED)],
+        )
+        return replace(given, rules=rules, usual=usual, is_relative=self.relative)
 
     def _constraints(self, schema: Schema) -> Constraints:
         return Constraints.parse(schema, self.bounds, self.direction)
@@ -282,12 +358,20 @@ class CLUEExplainer(GenerativeExplainer):
     def _search_settings(self, schema: Schema) -> tuple[float, Descent]:
         check_option("method", self.method, _DEFAULT_LAMBDAS)
         check_real("lambda_y", self.lambda_y, allow_zero=True)
+        if self.ties is not None and str(self.ties) != "auto":
+            raise ValueError(
+                f"ties must be 'auto' or None; got {self.ties!r}. To add rules of your "
+                "own, use derived or valid."
+            )
+        check_functions(schema, self.derived, self.valid)
         if self.max_changes is not None:
             check_count("max_changes", self.max_changes)
-            if not self._is_sparse:
+        check_flag("relative", self.relative)
+        for name in ("max_changes", "derived", "valid", "relative"):
+            if getattr(self, name) and not self._is_sparse:
                 raise ValueError(
-                    "max_changes needs method='sparse'. The dense method moves every "
-                    "column that is not immutable."
+                    f"{name} needs method='sparse'. The dense method is the published "
+                    "one, which moves every column that is not immutable."
                 )
         usual = _DEFAULT_LAMBDAS[self.method]
         if self._is_sparse and schema.image_shape is not None:
@@ -310,5 +394,7 @@ class CLUEExplainer(GenerativeExplainer):
             self.min_drop,
             radius,
         )
-        exemplars = Exemplars.from_state(self._exemplars, self.uncertainty, device)
-        return SparseSearch(self._generator(device), exemplars, preferences)
+        build = partial(Exemplars.from_state, self._exemplars, self.uncertainty, device)
+        exemplars = self._kept(("exemplars", device), build)
+        generator = self._generator(device, torch.float32)
+        return SparseSearch(generator, exemplars, preferences)

@@ -6,7 +6,7 @@ from typing import Self
 import pandas as pd
 
 from .._models import Model, model_from_state
-from .._table import Schema
+from .._table import Schema, Ties
 from .._typing import Array, State
 from ._snapshot import Snapshot
 
@@ -26,6 +26,12 @@ class Details:
     labels: pd.Index
     before: Snapshot
     after: Snapshot
+    #: How much of each drop comes from lowering a regressor's prediction.
+    level_shares: Array
+    #: If any cell follows.
+    ties: Ties | None
+    #: If they could not be left until they are wanted.
+    shares: Array | None = None
 
     @property
     def drop(self) -> Array:
@@ -52,6 +58,8 @@ class Details:
             labels=self.labels[rows],
             before=self.before.take(rows),
             after=self.after.take(rows),
+            level_shares=self.level_shares[rows],
+            shares=None if self.shares is None else self.shares[rows],
         )
 
     def to_state(self) -> State:
@@ -63,17 +71,24 @@ class Details:
             "_rows": self.labels,
             "_before": self.before.to_state(),
             "_after": self.after.to_state(),
+            "_level_shares": self.level_shares,
+            "_ties": self.ties and self.ties.to_state(),
+            "_known_shares": self.shares,
         }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         """Undo `to_state`."""
+        schema = Schema.from_state(state["_schema"])
         return cls(
             state["kind"],
-            Schema.from_state(state["_schema"]),
+            schema,
             model_from_state(state["_model"]),
             state["_is_sparse"],
             state["_rows"],
             Snapshot.from_state(state["_before"]),
             Snapshot.from_state(state["_after"]),
+            state["_level_shares"],
+            state["_ties"] and Ties.from_state(schema, state["_ties"]),
+            state["_known_shares"],
         )

@@ -7,6 +7,7 @@ import numpy as np
 from .._search import CellBounds
 from .._typing import Array
 from ._explanation import Explanation
+from ._rows import Changes
 from ._score import column_weight
 
 #: Searches within some bounds, perhaps for a class per row.
@@ -33,8 +34,8 @@ def alternatives(
 
 def choose(
     pool: list[Explanation], eligible: Array, n_wanted: int
-) -> Iterator[tuple[Array, Array]]:
-    """Yield new values, best first, and the mask of rows that have any.
+) -> Iterator[tuple[Changes, Array]]:
+    """Yield changes, best first, and the mask of rows that have any.
 
     ``eligible`` is (explanations, rows). No row gets the same class twice with the
     same columns, or with the same leading change.
@@ -43,6 +44,7 @@ def choose(
     losses = np.where(eligible, [_losses(e) for e in pool], np.inf)
     values = np.array([e._details.after.values for e in pool])
     changed = np.array([e.changed for e in pool])
+    follows = np.array([e.follows for e in pool])
     leaders = np.array([_leaders(e) for e in pool])
     classes = np.zeros_like(eligible, dtype=int)
     if first.classes is not None:
@@ -50,10 +52,8 @@ def choose(
     for _ in range(n_wanted):
         best = losses.argmin(axis=0), rows
         exists = np.isfinite(losses[best])
-        yield (
-            np.where(exists[:, None], values[best], first._details.before.values),
-            exists,
-        )
+        found = np.where(exists[:, None], values[best], first._details.before.values)
+        yield Changes(found, follows[best]), exists
         is_alike = np.all(changed == changed[best], axis=2) | (leaders == leaders[best])
         losses[is_alike & (classes == classes[best])] = np.inf
 

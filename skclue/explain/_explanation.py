@@ -60,6 +60,12 @@ class Explanation(Versioned):
         releases may add values.
     changed : ndarray of shape (n_samples, n_features)
         The mask of cells that differ. A missing cell never does.
+    follows : ndarray of shape (n_samples, n_features)
+        Those of them that moved only to keep a tie with another.
+    support : ndarray of shape (n_samples,)
+        The share of the model's members, such as posterior samples or trees, whose own
+        part of the uncertainty falls. It is 0 for a row that has not changed, and NaN
+        if the model has no members.
     delta : ndarray of shape (n_samples, n_encoded)
         The change in standard deviations, with categories one-hot.
     delta_names : ndarray of shape (n_encoded,)
@@ -79,6 +85,8 @@ class Explanation(Versioned):
     classes: Array | None
     status: Array
     changed: Array
+    follows: Array
+    support: Array
     delta: Array
     delta_names: Array
     paths: list[Bunch] | None
@@ -121,7 +129,10 @@ class Explanation(Versioned):
 
     @cached_property
     def _shares(self) -> Array:
-        return compute_shares(self._details, self.original, self.changed)
+        if (details := self._details).shares is not None:
+            return details.shares
+        cells = self.changed, self.follows
+        return compute_shares(details, self.original, *cells, details.ties)
 
     def __len__(self) -> int:
         return len(self.status)
@@ -145,6 +156,8 @@ class Explanation(Versioned):
             paths=None if self.paths is None else [self.paths[i] for i in rows],
             status=self.status[rows],
             changed=self.changed[rows],
+            follows=self.follows[rows],
+            support=self.support[rows],
             delta=self.delta[rows],
             _details=self._details.take(rows),
         )
@@ -166,7 +179,8 @@ class Explanation(Versioned):
             ``percentile`` and ``new_percentile``, which are NaN for a category, and
             the change's ``share`` of the row's drop in uncertainty. Shares are Shapley
             values, exact for up to 8 changes. A row's add up to 1, or are NaN if its
-            uncertainty did not fall.
+            uncertainty did not fall. Last is whether the cell only ``follows``, in
+            which case its share is 0: it counts with the change that it follows.
         """
         rows, columns = np.nonzero(self.changed)
 
@@ -186,6 +200,7 @@ class Explanation(Versioned):
                 "percentile": self._details.before.value_percentiles[rows, columns],
                 "new_percentile": self._details.after.value_percentiles[rows, columns],
                 "share": self._shares[rows, columns] if shares else np.nan,
+                "follows": self.follows[rows, columns],
             }
         )
 
@@ -280,7 +295,9 @@ def cards_of(explanation: Explanation, min_shift: float | None = None) -> list[C
             details.after.row(i),
             (aleatoric[i], epistemic[i]),
             e.changed[i],
+            e.follows[i],
             shares[i],
+            details.level_shares[i],
         )
         for i in range(len(e))
     )

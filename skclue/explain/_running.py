@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,10 +11,11 @@ from joblib import effective_n_jobs
 from sklearn.utils import Bunch
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._search import CellBounds, Search, Trace
+from .._search import CellBounds, Search, SparseSearch, Trace
+from .._table import Layout
 from .._training import chunk_rows, gradients_enabled, progress_bar
 from .._typing import Array
-from ._rows import ExplainedRows
+from ._rows import Changes, ExplainedRows
 
 # About what a generator and a trace hold for each row that a search tries.
 _ELEMENTS_PER_ROW = 1024
@@ -26,11 +27,15 @@ class Runner:
     """A search, with all else that a worker must know."""
 
     search: Search
-    device: torch.device
+    layout: Layout
     lambda_y: float
     #: Whether new numbers are kept within the training range.
     clips: bool
     keep_paths: bool
+
+    @property
+    def device(self) -> torch.device:
+        return self.layout.owners.device
 
     def run(
         self,
@@ -39,9 +44,9 @@ class Runner:
         targets: Array | None,
         n_jobs: int | None,
         verbose: bool,
-    ) -> tuple[Array, list[Bunch]]:
-        """Return the rows' new values, and their paths if these are kept."""
-        found, paths = given.values.copy(), list[Bunch]()
+    ) -> tuple[Changes, list[Bunch]]:
+        """Return the rows' changes, and their paths if these are kept."""
+        found, paths = Changes.without_followers(given.values.copy()), list[Bunch]()
         pending = np.flatnonzero(bounds.free.any(axis=1) | self.keep_paths)
         if not len(pending):
             return found, paths
@@ -66,8 +71,8 @@ class Runner:
         # Not every backend can hand results over as they come, so ask only if need be.
         parallel = Parallel(n_workers, return_as="generator" if verbose else "list")
         with progress_bar(len(pending), "Explaining", "row", verbose=verbose) as bar:
-            for rows, (values, some_paths) in zip(shards, parallel(jobs), strict=True):
-                found[rows] = values
+            for rows, (changes, some_paths) in zip(shards, parallel(jobs), strict=True):
+                found.values[rows], found.follows[rows] = changes
                 paths += some_paths
                 bar.update(len(rows))
         return found, paths
@@ -78,30 +83,46 @@ class Runner:
 
     def _run_shard(
         self, given: ExplainedRows, bounds: CellBounds, targets: Array | None
-    ) -> tuple[Array, list[Bunch]]:
-        schema, values, parts, paths = (
-            given.schema,
-            given.values,
-            [],
-            list[Bunch](),
+    ) -> tuple[Changes, list[Bunch]]:
+        schema, values, search = given.schema, given.values, self.search
+        if given.rules is None:
+            encoded, paths = self._search(search, given, bounds, bounds, targets)
+            found = schema.decode_changes(encoded, values, clip=self.clips)
+            # Decoding is not exact, but the user's limits are.
+            found = np.where(
+                found == values, values, found.clip(bounds.low, bounds.high)
+            )
+            return Changes.without_followers(found), paths
+        assert isinstance(search, SparseSearch)
+        keeper = given.rules.keeper(given.table, values, bounds)
+        search = replace(search, keeper=keeper)
+        encoded, paths = self._search(
+            search, given, bounds, keeper.lead_bounds, targets
         )
+        leads = schema.decode_changes(encoded, values)
+        found, follows, _ = keeper.complete(leads, np.arange(len(values)))
+        return Changes(found, follows), paths
+
+    def _search(
+        self,
+        search: Search,
+        given: ExplainedRows,
+        bounds: CellBounds,
+        lead_bounds: CellBounds,
+        targets: Array | None,
+    ) -> tuple[Array, list[Bunch]]:
+        parts, paths = [], list[Bunch]()
         with gradients_enabled():
             objective = given.objective(
                 bounds.free, self.device, self.lambda_y, targets
             )
-            batch = bounds.encode(schema, values, self.device)
+            batch = lead_bounds.encode(given.schema, given.values, self.layout)
             for chunk in batch.positions.split(self._chunk_size(given)):
-                part, trace = self.search.run(objective, batch[chunk])
+                part, trace = search.run(objective, batch[chunk])
                 parts.append(part)
                 if self.keep_paths:
                     paths += self._paths(trace(), given.model.unit)
-        found = schema.decode_changes(
-            torch.cat(parts).cpu().numpy(), values, clip=self.clips
-        )
-        # Decoding is not exact, but the user's limits are.
-        return np.where(
-            found == values, values, found.clip(bounds.low, bounds.high)
-        ), paths
+        return torch.cat(parts).cpu().numpy(), paths
 
     def _paths(self, trace: Trace, unit: float) -> Iterator[Bunch]:
         by_row = (tensor.cpu().numpy().swapaxes(0, 1) for tensor in trace)

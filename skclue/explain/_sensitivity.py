@@ -157,7 +157,7 @@ class SensitivityExplainer(Explainer):
             deviation, over the rows where the column is known. A category's slope is
             the mean deviation among those of its levels.
         """
-        given = self._explained_rows(*self._read_table(X))
+        given = self._explained_rows(X)
         schema, known = given.schema, ~np.isnan(given.values)
         free = known & ~schema.constant
         layout = Layout(schema, self._run_device, torch.float64)
@@ -171,7 +171,7 @@ class SensitivityExplainer(Explainer):
 
     def _fit_search(self, table: Table, schema: Schema) -> None:
         sample = as_table(table.thin(_MAX_GRID_ROWS))
-        given = self._explained_rows(schema, sample, schema.read(sample))
+        given = self._explained_rows(sample.native)
         self._best_steps = {
             k: self._best_step(replace(given, kind=k)) for k in given.model.kinds
         }

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from .._table import wrap
+from .._table import Ties, wrap
 from .._typing import Array, TableLike
 from ._details import Details
 
@@ -14,22 +14,34 @@ _N_SUBSETS = 256
 _MAX_CELLS = 2**21
 
 
-def compute_shares(details: Details, original: TableLike, changed: Array) -> Array:
-    """Return a matrix like ``changed``; NaN for no change or no drop."""
-    table = wrap(original)
-    shares = np.full(changed.shape, np.nan)
-    counts = np.where(details.drop > 0, changed.sum(axis=1), 0)
+def compute_shares(
+    details: Details,
+    original: TableLike,
+    changed: Array,
+    follows: Array,
+    ties: Ties | None,
+) -> Array:
+    """Return a matrix like ``changed``; 0 for a follower, NaN for no change or drop."""
+    table, leads, has_dropped = wrap(original), changed & ~follows, details.drop > 0
+    shares = np.where(follows & has_dropped[:, None], 0.0, np.nan)
+    counts = np.where(has_dropped, leads.sum(axis=1), 0)
     for count in np.unique(counts[counts > 0]):
         subsets, weights = shapley_design(int(count))
         group = np.flatnonzero(counts == count)
         size = max(1, _MAX_CELLS // (len(subsets) * table.n_columns))
         for rows in np.split(group, range(size, len(group), size)):
-            columns = np.nonzero(changed[rows])[1].reshape(len(rows), count)
+            columns = np.nonzero(leads[rows])[1].reshape(len(rows), count)
             copies = rows.repeat(len(subsets))
             made = np.zeros((len(copies), table.n_columns), dtype=bool)
-            made[changed[copies]] = np.tile(subsets, (len(rows), 1)).ravel()
+            made[leads[copies]] = np.tile(subsets, (len(rows), 1)).ravel()
+            old, final = details.before.values[copies], details.after.values[copies]
+            new = np.where(made, final, old)
+            if ties is not None:
+                ties.mend(ties.draft(old, new, follows[copies], copies))
+                is_whole = np.all(made == leads[copies], axis=1)
+                new[is_whole] = final[is_whole]
             trials = details.schema.write(
-                wrap(table.take(copies)), details.after.values[copies], made
+                wrap(table.take(copies)), new, changed[copies] & (new != old)
             )
             left = getattr(details.model.predict(trials).uncertainty, details.kind)
             effects = left.reshape(len(rows), -1) @ weights

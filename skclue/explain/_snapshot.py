@@ -1,6 +1,6 @@
 """What the model says about some rows, and how that ranks among the training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -39,6 +39,7 @@ class Snapshot:
         return {
             "prediction": outcome.prediction,
             "proba": outcome.proba,
+            "members": outcome.members,
             **vars(outcome.uncertainty),
             **{name: array for name, array in vars(self).items() if name != "outcome"},
         }
@@ -48,14 +49,30 @@ class Snapshot:
         """Undo `to_state`."""
         state = dict(state)
         uncertainty = Uncertainty(*(state.pop(kind) for kind in KINDS))
+        prediction, proba = state.pop("prediction"), state.pop("proba")
         return cls(
-            Outcome(state.pop("prediction"), state.pop("proba"), uncertainty), **state
+            Outcome(prediction, proba, uncertainty, state.pop("members")), **state
         )
+
+    def without_members(self) -> Self:
+        """Let go of the members' parts, which are large and are needed only once."""
+        nobody = np.empty((len(self.values), 0))
+        return replace(self, outcome=replace(self.outcome, members=nobody))
 
     def take(self, rows: Array) -> Self:
         """Keep some rows."""
         arrays = self.to_state().items()
         return self.from_state({k: a if a is None else a[rows] for k, a in arrays})
+
+    def where(self, rows: Array, other: Self) -> Self:
+        """Keep the rows of a mask, and take the rest from another snapshot."""
+        theirs = other.to_state()
+        return self.from_state(
+            {
+                name: a if a is None else np.where(rows, a.T, theirs[name].T).T
+                for name, a in self.to_state().items()
+            }
+        )
 
     def row(self, i: int) -> RowState:
         """Return one row, to be shown."""

@@ -104,12 +104,18 @@ class GenerativeEstimator(TableEstimator):
         layout = Layout(Schema.standard(self.latent_dim_), device, dtype)
         return VAE(RowLikelihood(layout, True), Shape(*self._shape)._replace(depth=1))
 
-    def _network(self, device: torch.device) -> Autoencoder:
-        """Rebuild the network, in double precision so that batching cannot matter."""
-        two_level = "inner.noise" in self._weights
-        network = self._blank_network(device, torch.float64, two_level=two_level)
-        load_weights(network, self._weights, device, torch.float64)
-        return network.requires_grad_(False)
+    def _network(
+        self, device: torch.device, dtype: torch.dtype = torch.float64
+    ) -> Autoencoder:
+        """Rebuild the network; in double precision, batching cannot matter."""
+
+        def build() -> Autoencoder:
+            two_level = "inner.noise" in self._weights
+            network = self._blank_network(device, dtype, two_level=two_level)
+            load_weights(network, self._weights, device, dtype)
+            return network.requires_grad_(False)
+
+        return self._kept((device, dtype), build)
 
     def _apply(
         self,

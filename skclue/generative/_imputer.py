@@ -10,10 +10,15 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 
 from .._parameters import check_count, check_flag, check_option
-from .._training import gradients_enabled, numpy_generator
+from .._table import Ties, as_table, quietly
+from .._training import numpy_generator
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ._autoencoder import Autoencoder
 from ._base import GenerativeEstimator
+from ._spikes import find_spikes, measure_reach, sharpen
+
+# The draws by which spikes are measured: of whole rows, and of this share of the cells.
+_N_TRIAL_ROWS, _HIDDEN_SHARE = 2000, 0.3
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
@@ -70,11 +75,17 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         """
         with self._fitting():
             check_option("decoder_variance", self.decoder_variance, ["learned", "unit"])
+            schema, encoded = self._learn_table(X)
             self._fit_network(
-                self._learn_table(X)[1],
+                encoded,
                 learns_variance=self.decoder_variance == "learned",
                 two_level=check_flag("two_level", self.two_level),
             )
+            with quietly():
+                values = schema.read(as_table(X))
+            ties = Ties.of_steps(schema, values, self.integer_features)
+            self._ties_state = ties.with_ties_of(values, of_gaps=False).to_state()
+            self._spikes = self._measure_spikes(values)
         return self
 
     def transform(self, X: TableLike) -> TableLike:
@@ -89,14 +100,15 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         -------
         array or DataFrame of shape (n_samples, n_features)
             A copy in which all other cells are untouched, unseen categories too.
-            New numbers lie within the training range. A column that was empty in
-            training gets zeros if it is numeric, and otherwise stays empty.
+            New numbers lie within the training range, and keep their columns' steps
+            and the ties among the columns. A column that was empty in training gets
+            zeros if it is numeric, and otherwise stays empty.
         """
         network = self._network_class
         expect = partial(
             self._apply, network.fill_in, n_draws=network.n_draws_to_fill_in
         )
-        return self._fill(X, [expect])[0]
+        return self._fill(X, [lambda rows: self._unrounded(expect(rows))])[0]
 
     def sample_imputations(
         self, X: TableLike, n_imputations: int = 5, random_state: Seed = None
@@ -120,7 +132,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         list of array or DataFrame
             Completed copies of ``X``, each as from `transform`.
         """
-        draw = partial(self._draw_gaps, rng=numpy_generator(random_state))
+        rng = numpy_generator(random_state)
+
+        def draw(rows: Array) -> Array:
+            drawn = self._unrounded(self._draw_gaps(rows, rng))
+            return sharpen(self._spikes["gaps"], drawn)
+
         return self._fill(X, [draw] * check_count("n_imputations", n_imputations))
 
     def sample(self, n_samples: int, random_state: Seed = None) -> TableLike:
@@ -136,10 +153,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         Returns
         -------
         array or DataFrame of shape (n_samples, n_features)
-            Complete rows, as from `decode`.
+            Complete rows that keep the steps and ties, in the container and dtypes of
+            the training table.
         """
         schema, rng = self._schema, numpy_generator(random_state)
-        return schema.build(schema.decode(self._draw_rows(n_samples, rng)))
+        drawn = self._unrounded(self._draw_rows(n_samples, rng))
+        drawn = sharpen(self._spikes["rows"], drawn)
+        return schema.build(self._ties.complete(np.full(drawn.shape, np.nan), drawn))
 
     def score_samples(self, X: TableLike) -> Array:
         """Estimate log p(x), by importance sampling with 128 fixed draws.
@@ -195,23 +215,52 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             )
         return schema.build(schema.decode(self._apply(Autoencoder.decode, latent)))
 
+    @property
+    def _ties(self) -> Ties:
+        return self._kept(
+            "ties", lambda: Ties.from_state(self._schema, self._ties_state)
+        )
+
+    def _unrounded(self, encoded: Array) -> Array:
+        return self._schema.decode(encoded, rounds=False)
+
+    def _measure_spikes(self, values: Array) -> dict[str, Array]:
+        """Return the spikes' reach in draws of whole rows, and in draws of gaps."""
+        schema, rng = self._schema, np.random.default_rng(0)
+        if np.isnan(spikes := find_spikes(schema, values)).all():
+            return {"rows": spikes, "gaps": spikes}
+        rows = self._unrounded(self._draw_rows(_N_TRIAL_ROWS, rng))
+        some = values[np.resize(rng.permutation(len(values)), _N_TRIAL_ROWS)]
+        is_hidden = (rng.random(some.shape) < _HIDDEN_SHARE) & ~np.isnan(some)
+        encoded = schema.encode(np.where(is_hidden, np.nan, some))
+        gaps = np.where(
+            is_hidden, self._unrounded(self._draw_gaps(encoded, rng)), np.nan
+        )
+        return {
+            "rows": measure_reach(spikes, rows),
+            "gaps": measure_reach(spikes, gaps),
+        }
+
     def _fill(
         self, X: TableLike, fillers: Iterable[Callable[[Array], Array]]
     ) -> list[TableLike]:
-        """Complete a copy of the table with each function of encoded rows."""
+        """Complete a copy of the table with each function from encoded rows."""
         schema, table, values = self._read_table(X)
         gaps = table.missing()
         incomplete = gaps.any(axis=1)
-        encoded, copies = schema.encode(values[incomplete]), []
+        given, copies = values[incomplete], []
         for filler in fillers:
-            if len(encoded):
-                values[incomplete] = schema.decode(filler(encoded))
+            if len(given):
+                filled = np.where(
+                    gaps[incomplete], filler(schema.encode(given)), np.nan
+                )
+                values[incomplete] = self._ties.complete(given, filled)
             copies.append(schema.write(table, values, gaps & ~np.isnan(values)))
         return copies
 
 
-def fitted_autoencoder(imputer: Imputer, device: torch.device) -> Autoencoder:
-    """Rebuild an imputer's network on a device, for a search to follow."""
-    # Weights made in a caller's inference mode could pass no gradient back.
-    with gradients_enabled():
-        return imputer._network(device)
+def fitted_autoencoder(
+    imputer: Imputer, device: torch.device, dtype: torch.dtype
+) -> Autoencoder:
+    """Return an imputer's network on a device, for a search to follow."""
+    return imputer._network(device, dtype)

@@ -8,12 +8,13 @@ known by what they offer, so none of those is imported.
 from ._boosting import predicts_variance_too
 from ._choice import read_parts
 from ._ensembles import out_of_bag
-from ._parts import Parts, disagreement, entropy
+from ._parts import Parts, by_member, disagreement, entropy
 from ._residuals import ResidualModel
 
 __all__ = [
     "Parts",
     "ResidualModel",
+    "by_member",
     "disagreement",
     "entropy",
     "out_of_bag",

@@ -22,17 +22,18 @@ def read_catboost(model: Any, X: TableLike) -> Parts | None:
     """Read ``RMSEWithUncertainty``, and the members of ``posterior_sampling``."""
     if not hasattr(model, "virtual_ensembles_predict"):
         return None
-    settings, epistemic = model.get_all_params(), None
+    settings, epistemic, members = model.get_all_params(), None, None
     # Without it, the members differ only in how far training had got.
     if (
         settings.get("posterior_sampling")
         and model.tree_count_ > 2 * _N_VIRTUAL_MEMBERS
     ):
-        epistemic = disagreement(_virtual_members(model, X))
+        epistemic = disagreement(members := _virtual_members(model, X))
     if not predicts_variance_too(model):
-        return Parts(epistemic=epistemic)
+        return Parts(epistemic=epistemic, members=members)
     noise = np.sqrt(model.predict(X)[:, 1])
-    return Parts(noise if epistemic is None else np.hypot(noise, epistemic), epistemic)
+    total = noise if epistemic is None else np.hypot(noise, epistemic)
+    return Parts(total, epistemic, members=members)
 
 
 def predicts_variance_too(model: Any) -> bool:

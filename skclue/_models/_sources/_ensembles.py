@@ -42,19 +42,18 @@ def read_ensemble(model: Any, X: TableLike) -> Parts | None:
     if hasattr(model, "classes_"):
         if not all(hasattr(member, "predict_proba") for member, _ in members):
             return None
-        proba = [_probabilities(*pair, len(model.classes_)) for pair in members]
-        return Parts(epistemic=disagreement(np.array(proba), weights))
+        proba = np.array([_probabilities(*p, len(model.classes_)) for p in members])
+        return Parts(epistemic=disagreement(proba, weights), members=proba)
 
-    epistemic = disagreement(np.array([_means(*pair) for pair in members]), weights)
+    predicted = np.array([_means(*pair) for pair in members])
+    parts = Parts(epistemic=disagreement(predicted, weights), members=predicted)
     if not all(splits_by_variance(member) for member, _ in members):
-        return Parts(epistemic=epistemic)
+        return parts
     # The variance of the training targets that share a leaf with the row
     # (Meinshausen, 2006).
-    means, variances = np.array([leaf_moments(*pair) for pair in members]).swapaxes(
-        0, 1
-    )
+    means, variances = _leaves(members)
     within = np.sqrt(np.average(variances, axis=0, weights=weights))
-    return Parts(np.hypot(disagreement(means, weights), within), epistemic)
+    return parts._replace(total=np.hypot(disagreement(means, weights), within))
 
 
 def out_of_bag(model: Any, X: TableLike, y: Array | None) -> tuple[Array, Array] | None:
@@ -72,9 +71,7 @@ def out_of_bag(model: Any, X: TableLike, y: Array | None) -> tuple[Array, Array]
         return None
     if np.max(samples) >= n_rows or not was_grown_on(*members[0], samples[0]):
         return None
-    means, variances = np.array([leaf_moments(*pair) for pair in members]).swapaxes(
-        0, 1
-    )
+    means, variances = _leaves(members)
     is_in = np.array([np.bincount(rows, minlength=n_rows) > 0 for rows in samples])
     predicted = np.ma.array(means, mask=is_in).mean(axis=0)
     if np.ma.getmaskarray(predicted).mean() > _MOST_NEVER_LEFT_OUT:
@@ -94,6 +91,11 @@ def _members(model: Any, X: TableLike) -> Iterator[tuple[Any, TableLike]]:
     for k, member in enumerate(model.estimators_):
         is_bag = isinstance(model, _BAGS)
         yield member, X[:, model.estimators_features_[k]] if is_bag else X
+
+
+def _leaves(trees: list[tuple[Any, TableLike]]) -> Array:
+    """Return the means and the variances, each (trees, rows), in the rows' leaves."""
+    return np.array([leaf_moments(*pair) for pair in trees]).swapaxes(0, 1)
 
 
 def _weights(model: Any) -> Array | None:

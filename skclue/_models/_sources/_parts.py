@@ -15,6 +15,8 @@ class Parts(NamedTuple):
     epistemic: Array | None = None
     #: None too if it is just what the others leave.
     aleatoric: Array | None = None
+    #: As `disagreement` takes them.
+    members: Array | None = None
 
 
 def entropy(proba: Array) -> Array:
@@ -33,3 +35,16 @@ def disagreement(members: Array, weights: Array | None = None) -> Array:
         return np.sqrt(np.average((members - mean) ** 2, axis=0, weights=weights))
     own = np.average(entropy(members), axis=0, weights=weights)
     return (entropy(mean) - own).clip(min=0)
+
+
+def by_member(members: Array, noise: Array) -> tuple[Array, Array, Array]:
+    """Return each member's part, (members, rows), of each kind's entropy or variance.
+
+    Members that give only a number share the ``noise``, a standard deviation.
+    """
+    mean = members.mean(axis=0)
+    if members.ndim == 2:
+        dissent = (members - mean) ** 2
+        return noise**2 + dissent, np.broadcast_to(noise**2, dissent.shape), dissent
+    own, dissent = entropy(members), special.rel_entr(members, mean).sum(axis=-1)
+    return own + dissent, own, dissent

@@ -22,8 +22,8 @@ class ChangeStrategy(Protocol):
     def settings(self) -> SparseSettings:
         """The settings that suit such changes."""
 
-    def mask_sizes(self, max_changes: int) -> set[int]:
-        """Return how many columns the stages of masking keep."""
+    def mask_stages(self, max_changes: int) -> list[list[int]]:
+        """Return how many columns each mask of each stage keeps, from the most."""
 
     def pool(self, merits: Tensor) -> Tensor:
         """Turn each column's own merit into its claim to be kept."""
@@ -36,11 +36,10 @@ class ChangeStrategy(Protocol):
 class Cells:
     """Each cell is a change of its own."""
 
-    n_columns: int
     settings: SparseSettings = TABLE_SETTINGS
 
-    def mask_sizes(self, max_changes: int) -> set[int]:
-        return {min(int(size), self.n_columns) for size in self.settings.mask_sizes}
+    def mask_stages(self, max_changes: int) -> list[list[int]]:
+        return [list(map(int, sizes)) for sizes in self.settings.mask_stages]
 
     def pool(self, merits: Tensor) -> Tensor:
         return merits
@@ -56,10 +55,10 @@ class Strokes:
     shape: Sequence[int]
     settings: SparseSettings = IMAGE_SETTINGS
 
-    def mask_sizes(self, max_changes: int) -> set[int]:
-        n_pixels = math.prod(self.shape)
-        sizes = {math.ceil(share * n_pixels) for share in self.settings.mask_sizes}
-        return sizes | {min(max_changes, *sizes)}
+    def mask_stages(self, max_changes: int) -> list[list[int]]:
+        n_pixels, shares = math.prod(self.shape), self.settings.mask_stages
+        stages = [[math.ceil(share * n_pixels) for share in some] for some in shares]
+        return [*stages, [max_changes]] if max_changes < stages[-1][-1] else stages
 
     def pool(self, merits: Tensor) -> Tensor:
         """Average each pixel's merit with those around it, and over the channels."""
@@ -79,5 +78,5 @@ class Strokes:
 def strategy_for(layout: Layout) -> ChangeStrategy:
     """Return the strategy that suits a table's rows."""
     if layout.image_shape is None:
-        return Cells(layout.n_columns)
+        return Cells()
     return Strokes(layout.image_shape)

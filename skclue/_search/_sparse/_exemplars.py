@@ -34,27 +34,29 @@ class Exemplars:
         own = known.square().sum(-1, keepdim=True)
         return torch.cat([known, ~rows.isnan(), own], dim=-1) @ self._factors
 
-    def twins(self, rows: Tensor) -> Tensor:
-        """Return the position of the exemplar that each row is, or else -1."""
-        distances, nearest = self.squared_distances(rows).min(-1)
-        return nearest.where(distances < _SAME, -1)
-
-    def remoteness(self, rows: Tensor, twins: Tensor) -> Tensor:
-        """Return the mean distance to the nearest exemplars, leaving out the twins."""
-        n_found = min(_N_NEIGHBOURS + 1, len(self.rows))
-        squares, found = self.squared_distances(rows).topk(n_found, largest=False)
-        squares = squares.masked_fill(found == twins[:, None], torch.inf).sort().values
-        nearest = squares[..., : max(1, n_found - 1)]
-        return nearest.nan_to_num().clamp_min(_SAME).sqrt().mean(-1)
-
     @cached_property
     def usual_remoteness(self) -> Tensor:
         """The median among the exemplars themselves."""
-        positions = torch.arange(len(self.rows), device=self.rows.device)
-        positions = positions[:: max(1, len(positions) // _N_ROWS_FOR_MEDIAN)]
-        return self.remoteness(self.rows[positions], positions).median()
+        some = self.rows[:: max(1, len(self.rows) // _N_ROWS_FOR_MEDIAN)]
+        squares = self.squared_distances(some)
+        return remoteness(squares.masked_fill(twins(squares), torch.inf)).median()
 
     @cached_property
     def _factors(self) -> Tensor:
         ones = torch.ones_like(self.rows[:, :1])
         return torch.cat([-2 * self.rows, self.rows.square(), ones], dim=1).T
+
+
+def twins(squares: Tensor) -> Tensor:
+    """Mark the exemplar that each row is, if any, which must not count as near it."""
+    least, nearest = squares.min(-1, keepdim=True)
+    return torch.zeros_like(squares, dtype=torch.bool).scatter(
+        -1, nearest, least < _SAME
+    )
+
+
+def remoteness(squares: Tensor) -> Tensor:
+    """Return the mean distance to the nearest exemplars, given all squared ones."""
+    n_nearest = max(1, min(_N_NEIGHBOURS, squares.shape[-1] - 1))
+    nearest = squares.topk(n_nearest, largest=False).values.double()
+    return nearest.nan_to_num().clamp_min(_SAME).sqrt().mean(-1)

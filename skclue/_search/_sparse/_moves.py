@@ -1,4 +1,4 @@
-"""Ways to propose candidates. All that they return is within the batch's limits."""
+"""Ways to propose candidates."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,39 +6,44 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from .._interfaces import Generator
+from .._batch import SearchBatch
+from .._objective import Goal
 from ._exemplars import Exemplars
+from ._generator import SingleGenerator
 from ._scoring import CandidateScorer, ScoredCandidates
+from ._settings import SparseSettings
 
 # Above any cost that a useful neighbour can have.
 _LAST_RESORT = 10.0
+# In standard deviations. Moves on this grid show none of single precision's last bits.
+_GRAIN = 2**-7
 
 
-def confident_neighbours(scorer: CandidateScorer, exemplars: Exemplars) -> Tensor:
+def confident_neighbours(
+    goal: Goal,
+    batch: SearchBatch,
+    exemplars: Exemplars,
+    squares: Tensor,
+    weight: float,
+    settings: SparseSettings,
+) -> Tensor:
     """Return a few exemplars for each row, from the most confident to the nearest."""
-    batch, uncertainty = scorer.batch, exemplars.uncertainty[:, None]
-    settings = scorer.settings
-    goal, locations = scorer.objective.goal, exemplars.locations[:, None]
-    evaluation = goal.evaluate(uncertainty, locations, batch.positions)
-    is_unsure = uncertainty > settings.neighbour_ceiling * scorer.start
-    is_useless = is_unsure | (evaluation.miss > 0)
-    cost = evaluation.cost / scorer.scales + _LAST_RESORT * is_useless
-    squares = exemplars.squared_distances(batch.rows).T.clamp_min(0)
-    lengths = (squares * batch.layout.n_columns).sqrt()
-    price = scorer.preferences.weight * settings.move_spread * lengths
+    at = batch.positions[:, None]
+    evaluation = goal.evaluate(exemplars.uncertainty, exemplars.locations, at)
+    ceilings = settings.neighbour_ceiling * goal.uncertainty[at]
+    is_useless = (evaluation.uncertainty > ceilings) | (evaluation.miss > 0)
+    cost = (evaluation.cost / goal.scales[at]).add(is_useless, alpha=_LAST_RESORT)
+    lengths = squares.clamp_min(0).sqrt_()
+    price = weight * settings.move_spread * batch.layout.n_columns**0.5
     chosen = []
     for pull in settings.neighbour_pulls:
-        chosen.append((cost + pull * price).argmin(0))
-        cost = cost.scatter(0, chosen[-1][None], torch.inf)
-    return batch.project(exemplars.rows[torch.stack(chosen)])
+        chosen.append(cost.add(lengths, alpha=pull * price).min(1).indices)
+        cost.scatter_(1, chosen[-1][:, None], torch.inf)
+    return exemplars.rows[torch.stack(chosen)]
 
 
 def latent_steps(
-    generator: Generator,
-    scorer: CandidateScorer,
-    rows: Tensor,
-    slope: Tensor,
-    lengths: Sequence[float],
+    generator: SingleGenerator, rows: Tensor, slope: Tensor, lengths: Sequence[float]
 ) -> Tensor:
     """Step downhill in latent space, and move the rows as their decodings move.
 
@@ -47,32 +52,40 @@ def latent_steps(
     expectation = generator.layout.expectation
     codes = generator.encode(rows).requires_grad_()
     decoded = expectation(generator.decode(codes))
-    (uphill,) = torch.autograd.grad(decoded, codes, slope * scorer.batch.free)
+    (uphill,) = torch.autograd.grad(decoded, codes, slope)
     steps = torch.stack([length * normalize(uphill) for length in lengths])
-    moved = expectation(generator.decode(codes.detach() - steps))
-    return scorer.batch.project(rows + moved - decoded.detach())
+    moves = expectation(generator.decode(codes.detach() - steps)) - decoded.detach()
+    return rows + (moves / _GRAIN).round() * _GRAIN
 
 
 def ever_fewer_changes(
-    scorer: CandidateScorer, candidates: Tensor
+    scorer: CandidateScorer, starts: Tensor
 ) -> Iterator[ScoredCandidates]:
     """Mask candidates down in stages, keeping the changes that seem to earn most."""
-    batch, strategy = scorer.batch, scorer.strategy
-    on_the_way = batch.between(batch.rows, candidates, scorer.settings.slope_position)
-    _, slope = scorer.slope(on_the_way)
-    sizes = sorted(strategy.mask_sizes(scorer.preferences.max_changes), reverse=True)
-    for size in sizes:
-        merits = strategy.pool(_merits(scorer, slope, batch.rows, candidates))
-        merits = merits.masked_fill(batch.sizes(candidates) == 0, -torch.inf)
-        kept = torch.zeros_like(merits, dtype=torch.bool)
-        kept = kept.scatter(-1, merits.topk(size).indices, True)
-        candidates = candidates.where(kept[..., batch.layout.owners], batch.rows)
-        if size > sizes[-1]:
-            evaluation, latest = scorer.slope(candidates)
-            slope = (slope + latest) / 2
-        else:
-            evaluation = scorer.evaluate(candidates)
-        yield scorer(candidates, evaluation)
+    batch, strategy, trial = scorer.batch, scorer.strategy, scorer.trial(starts)
+    leads, rows = starts, trial.rows
+    _, slope = scorer.slope(batch.rows.lerp(rows, scorer.settings.slope_position))
+    stages = strategy.mask_stages(scorer.preferences.max_changes)
+    for sizes in stages:
+        merits = strategy.pool(_merits(scorer, slope, batch.rows, rows))
+        merits = merits.masked_fill(batch.sizes(leads) == 0, -torch.inf)
+        places = merits.argsort(dim=-1, descending=True, stable=True).argsort(dim=-1)
+        places = places[..., batch.layout.owners]
+        masked = [leads.where(places < size, batch.rows) for size in sizes]
+        trial = scorer.trial(torch.cat(masked))
+        if sizes is stages[-1]:
+            yield scorer(trial)
+            return
+        evaluation, latest = scorer.slope(trial.rows)
+        yield (scored := scorer(trial, evaluation))
+        # Only the starts that have done best go on, from their smallest masks.
+        ranks = scored.loss.unflatten(0, (len(sizes), -1)).amin(0)
+        kept = ranks.argsort(dim=0, stable=True)[: scorer.settings.n_starts_kept]
+        leads, rows, slope, latest = (
+            tensor[-len(leads) :].take_along_dim(kept[..., None], 0)
+            for tensor in (trial.leads, trial.rows, slope, latest)
+        )
+        slope = (slope + latest) / 2
 
 
 def single_edits(
@@ -86,20 +99,23 @@ def single_edits(
         return cells.where(owners == columns[..., None], best)
 
     merits, which = _merits(scorer, slope, best, donors).max(0)
+    can_lead = batch.layout.sum_by_column(batch.free.double()) > 0
+    merits, sizes = merits.where(can_lead, -torch.inf), batch.sizes(best) * can_lead
     donated = donors.take_along_dim(which[None, :, owners], dim=0)[0]
-    advance = batch.between(best, donated, settings.short_advance)
-    retreat = batch.keeping(batch.between(batch.rows, best, settings.retreat), best)
+    advance = best.lerp(donated, settings.short_advance)
+    retreat = batch.rows.lerp(best, settings.retreat)
     return torch.cat(
         [
             at_leaders(merits, settings.n_advances, donated),
             at_leaders(merits, settings.n_advances, advance),
-            at_leaders(batch.sizes(best), settings.n_retreats, retreat),
+            at_leaders(sizes, settings.n_retreats, retreat),
         ]
     )
 
 
 def _merits(scorer: CandidateScorer, slope: Tensor, old: Tensor, new: Tensor) -> Tensor:
-    """Estimate the fall in the objective from moving each column alone."""
+    """Estimate the fall in the objective from moving each column, and its followers."""
     batch = scorer.batch
-    rise = batch.layout.sum_by_column(slope * (new - old).nan_to_num())
-    return -rise - scorer.preferences.weight * (batch.sizes(new) - batch.sizes(old))
+    further = batch.change(new).abs() - batch.change(old).abs()
+    rise = slope * (new - old).nan_to_num() + scorer.preferences.weight * further
+    return scorer.keeper.credited(-batch.layout.sum_by_column(rise))

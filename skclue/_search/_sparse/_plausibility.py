@@ -11,26 +11,29 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from .._interfaces import Generator
-from ._exemplars import Exemplars
+from ._exemplars import Exemplars, remoteness, twins
+from ._generator import SingleGenerator
 from ._settings import SparseSettings
 
 
 class _Baseline(NamedTuple):
-    """How plausible the rows themselves are."""
+    """The rows themselves, and how plausible they are."""
 
-    twins: Tensor
+    rows: Tensor
+    #: (rows, neighbours, entries): the way to each of a row's nearest exemplars.
+    ways: Tensor
+    #: Their squared lengths.
+    squares: Tensor
     remoteness: Tensor
     energy: Tensor
-    codes: Tensor
 
 
 @dataclass(frozen=True)
 class Plausibility:
     """Compares stand-ins with the rows that they stand for."""
 
-    generator: Generator
-    exemplars: Exemplars
+    generator: SingleGenerator
+    usual_remoteness: Tensor
     settings: SparseSettings
     radius: float | None
     own: _Baseline
@@ -39,26 +42,39 @@ class Plausibility:
     def of(
         cls,
         rows: Tensor,
-        generator: Generator,
+        squares: Tensor,
+        neighbours: Tensor,
+        generator: SingleGenerator,
         exemplars: Exemplars,
         settings: SparseSettings,
         radius: float | None,
     ) -> Self:
-        twins = exemplars.twins(rows)
-        remoteness = exemplars.remoteness(rows, twins)
+        """Prepare for some rows, given their squared distances to the exemplars."""
+        # A few changes keep a row near these, so the rest need not be asked.
+        ahead = rows.lerp(neighbours.mean(0), settings.neighbourhood_lead)
+        nearness = squares.minimum(exemplars.squared_distances(ahead)).float()
+        size = min(settings.neighbourhood, len(exemplars.rows))
+        nearest = nearness.topk(size, largest=False, sorted=False).indices
+        squares = squares.gather(1, nearest)
+        squares = squares.masked_fill(twins(squares), torch.inf)
+        ways = (exemplars.rows[nearest] - rows[:, None]).float().nan_to_num()
         own = _Baseline(
-            twins, remoteness, generator.energy(rows), generator.encode(rows)
+            rows, ways, squares.float(), remoteness(squares), generator.energy(rows)
         )
-        return cls(generator, exemplars, settings, radius, own)
+        return cls(generator, exemplars.usual_remoteness, settings, radius, own)
 
     def __getitem__(self, index: Tensor) -> Self:
         return replace(self, own=_Baseline(*(tensor[index] for tensor in self.own)))
 
     def assess(self, candidates: Tensor) -> tuple[Tensor, Tensor]:
         """Return a penalty, negative for a likelier row, and a mask of the admitted."""
-        remoteness = self.exemplars.remoteness(candidates, self.own.twins)
-        further = (remoteness / self.own.remoteness).log()
-        rise = self.generator.energy(candidates) - self.own.energy
+        own = self.own
+        moves = (candidates - own.rows).nan_to_num().transpose(0, 1).contiguous()
+        squares = own.squares[:, None] + moves.square().sum(-1, keepdim=True).float()
+        squares.baddbmm_(moves.float(), own.ways.mT, alpha=-2)
+        distance = remoteness(squares).T
+        further = (distance / own.remoteness).log()
+        rise = self.generator.energy(candidates) - own.energy
         prices = self.settings
         # An outlier has hundreds of nats to gain, which must not outweigh all else.
         penalty = torch.where(
@@ -70,9 +86,9 @@ class Plausibility:
             further > 0, prices.further_price * further, prices.nearer_reward * further
         )
 
-        allowance = self.own.remoteness.maximum(self.exemplars.usual_remoteness)
-        admitted = remoteness <= self.settings.most_remote * allowance
+        allowance = own.remoteness.maximum(self.usual_remoteness)
+        admitted = distance <= self.settings.most_remote * allowance
         if self.radius is not None:
-            moves = self.generator.encode(candidates) - self.own.codes
+            moves = self.generator.encode(candidates) - self.generator.encode(own.rows)
             admitted &= moves.norm(dim=-1) <= self.radius
         return penalty, admitted

@@ -4,15 +4,19 @@ import torch
 from torch import Tensor
 
 from .._objective import Evaluation
-from ._scoring import CandidateScorer
+from ._scoring import CandidateScorer, Trial
 
 
-def prune(scorer: CandidateScorer, candidates: Tensor) -> tuple[Tensor, Evaluation]:
-    """Undo each row's weakest change until the rest all pay, and evaluate that."""
-    batch, candidates = scorer.batch, candidates.clone()
-    evaluation = scorer.objective.evaluate(candidates, batch.positions)
+def prune(
+    scorer: CandidateScorer, trial: Trial, evaluation: Evaluation
+) -> tuple[Trial, Evaluation, Tensor]:
+    """Undo each row's weakest change until the rest all pay; mark the rows pruned."""
+    batch = scorer.batch
+    trial = Trial(*(tensor.clone() for tensor in trial))
+    evaluation = Evaluation(*(tensor.clone() for tensor in evaluation))
     is_settled = torch.zeros_like(batch.positions, dtype=torch.bool)
-    parts = scorer.strategy.number(batch.sizes(candidates) > 0)
+    is_pruned = is_settled.clone()
+    parts = scorer.strategy.number(batch.sizes(trial.leads) > 0)
     is_made = torch.zeros_like(parts, dtype=torch.bool)
     rows, columns = (parts >= 0).nonzero().T
     is_made[rows, parts[rows, columns]] = True
@@ -20,20 +24,23 @@ def prune(scorer: CandidateScorer, candidates: Tensor) -> tuple[Tensor, Evaluati
         is_settled |= is_made.sum(1) < 2
         rows, which = (is_made & ~is_settled[:, None]).nonzero().T
         if not len(rows):
-            return candidates, evaluation
+            return trial, evaluation, is_pruned
         is_undone = (parts[rows] == which[:, None])[:, batch.layout.owners]
-        undone = batch.rows[rows].where(is_undone, candidates[rows])
-        without = scorer.objective.evaluate(undone, batch.positions[rows])
+        own, positions = batch.rows[rows], batch.positions[rows]
+        leads = own.where(is_undone, trial.leads[rows])
+        undone = Trial(
+            leads, *scorer.keeper.follow(batch.layout, own, positions, leads)
+        )
+        without = scorer.objective.evaluate(undone.rows, positions)
 
-        given_back = candidates.new_full(parts.shape, torch.inf)
-        given_back[rows, which] = without.uncertainty - evaluation.uncertainty[rows]
+        given_back = own.new_full(parts.shape, torch.inf)
+        loss = without.uncertainty - evaluation.uncertainty[rows]
+        given_back[rows, which] = loss.where(undone.is_possible, torch.inf)
         least, weakest = given_back.min(1)
         drop = (scorer.start - evaluation.uncertainty).abs()
-        is_settled |= least >= scorer.settings.least_share * drop
-        is_settled |= least.isnan()
+        is_settled |= ~(least < scorer.settings.least_share * drop)
         chosen = ~is_settled[rows] & (weakest[rows] == which)
         is_made[rows[chosen], which[chosen]] = False
-        for kept, new in zip(
-            (candidates, *evaluation), (undone, *without), strict=True
-        ):
+        is_pruned |= ~is_settled
+        for kept, new in zip((*trial, *evaluation), (*undone, *without), strict=True):
             kept[rows[chosen]] = new[chosen]

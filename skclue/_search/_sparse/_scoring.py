@@ -4,7 +4,8 @@ With H the uncertainty, and the scale of `Goal`::
 
     H(candidate) / scale + lambda_0 * distance + implausibility
 
-Candidates are stacked as (candidates, rows, entries).
+Candidates are leads, as `TieKeeper` takes them, stacked as (candidates, rows, entries).
+All that is measured is measured with their followers.
 """
 
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor
 
 from .._batch import SearchBatch
+from .._following import TieKeeper
 from .._objective import Evaluation, Objective
 from ._changes import ChangeStrategy
 from ._plausibility import Plausibility
@@ -21,6 +23,14 @@ from ._settings import Preferences, SparseSettings
 
 # Finite, so that the least bad of the rejected can still be improved on.
 _REJECTION = 100.0
+
+
+class Trial(NamedTuple):
+    """Candidates, the rows that they lead to, and whether those could exist."""
+
+    leads: Tensor
+    rows: Tensor
+    is_possible: Tensor
 
 
 class ScoredCandidates(NamedTuple):
@@ -38,22 +48,18 @@ class ScoredCandidates(NamedTuple):
     def joined(self, other: "ScoredCandidates") -> "ScoredCandidates":
         return ScoredCandidates(*map(torch.cat, zip(self, other, strict=True)))
 
-    def placed(self, index: Tensor, rows: Tensor) -> "ScoredCandidates":
-        """Widen the candidates for ``rows[index]``, with none for the other rows."""
-        shape = len(self.loss), len(rows)
-        blank = (
-            rows.expand(*shape, -1),
-            self.loss.new_full(shape, torch.inf),
-            self.accepted.new_zeros(shape),
-        )
-        pairs = zip(blank, self, strict=True)
-        return ScoredCandidates(
-            *(whole.index_copy(1, index, part) for whole, part in pairs)
-        )
+    def take(self, index: Tensor) -> "ScoredCandidates":
+        """Keep the candidates at some (candidates, rows) positions."""
+        rows = torch.arange(index.shape[1], device=index.device)
+        return ScoredCandidates(*(tensor[index, rows] for tensor in self))
 
-    def best(self) -> Tensor:
-        """Return each row's best candidate."""
-        return self.candidates.take_along_dim(self.rank.argmin(0)[None, :, None], 0)[0]
+    def best(self, most: int = 1) -> "ScoredCandidates":
+        """Keep each row's best candidates, but for those that only repeat one."""
+        ranks, order = self.rank.sort(dim=0, stable=True)
+        repeats = (
+            ranks.diff(dim=0, prepend=-torch.inf * torch.ones_like(ranks[:1])) == 0
+        )
+        return self.take(order.gather(0, repeats.argsort(dim=0, stable=True)[:most]))
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,7 @@ class CandidateScorer:
 
     objective: Objective
     batch: SearchBatch
+    keeper: TieKeeper
     preferences: Preferences
     strategy: ChangeStrategy
     plausibility: Plausibility
@@ -76,11 +83,6 @@ class CandidateScorer:
             start=self.start[index],
         )
 
-    def on(self, objective: Objective) -> Self:
-        """Return a scorer of the same rows by the exact objective."""
-        start = objective.goal.uncertainty[self.batch.positions]
-        return replace(self, objective=objective, start=start)
-
     @property
     def settings(self) -> SparseSettings:
         return self.strategy.settings
@@ -89,32 +91,52 @@ class CandidateScorer:
     def scales(self) -> Tensor:
         return self.objective.goal.scales[self.batch.positions]
 
-    def evaluate(self, candidates: Tensor) -> Evaluation:
-        origins = self.batch.positions.repeat(len(candidates))
-        evaluation = self.objective.evaluate(candidates.flatten(0, 1), origins)
-        return evaluation.reshaped(candidates.shape[:2])
+    def trial(self, candidates: Tensor) -> Trial:
+        """Let the followers follow."""
+        batch = self.batch
+        followed = self.keeper.follow(
+            batch.layout, batch.rows, batch.positions, candidates
+        )
+        return Trial(candidates, *followed)
 
-    def slope(self, candidates: Tensor) -> tuple[Evaluation, Tensor]:
+    def evaluate(self, rows: Tensor) -> Evaluation:
+        origins = self.batch.positions.repeat(len(rows))
+        evaluation = self.objective.evaluate(rows.flatten(0, 1), origins)
+        return evaluation.reshaped(rows.shape[:2])
+
+    def slope(self, rows: Tensor) -> tuple[Evaluation, Tensor]:
         """`evaluate`, and return the gradient of the objective's first term."""
-        flat = candidates.flatten(0, 1)
-        origins = self.batch.positions.repeat(len(candidates))
+        flat = rows.flatten(0, 1)
+        origins = self.batch.positions.repeat(len(rows))
         evaluation, gradient = self.objective.with_slopes(flat, origins)(flat)
-        gradient = gradient.unflatten(0, candidates.shape[:2]) / self.scales[:, None]
-        return evaluation.reshaped(candidates.shape[:2]), gradient
+        gradient = gradient.unflatten(0, rows.shape[:2]) / self.scales[:, None]
+        return evaluation.reshaped(rows.shape[:2]), gradient
 
-    def __call__(self, candidates: Tensor, evaluation: Evaluation) -> ScoredCandidates:
-        sizes = self.batch.sizes(candidates)
-        n_changes = (sizes > 0).sum(-1).to(sizes.dtype)
+    def __call__(
+        self, trial: Trial, evaluation: Evaluation | None = None
+    ) -> ScoredCandidates:
+        if evaluation is None:
+            evaluation = self.evaluate(trial.rows)
+        sizes = self.batch.sizes(trial.rows)
+        is_changed = sizes > 0
+        n_leads = (is_changed & (self.batch.sizes(trial.leads) > 0)).sum(-1)
         price = self.preferences.weight * sizes.sum(-1)
-        price += self.settings.change_price * n_changes
-        implausibility, admitted = self.plausibility.assess(candidates)
+        price += self.settings.change_price * n_leads.double()
+        implausibility, admitted = self.plausibility.assess(trial.rows)
         accepted = (
             admitted
-            & (evaluation.uncertainty < (1 - self.preferences.min_drop) * self.start)
-            & (evaluation.cost < self.start)
-            & (evaluation.miss == 0)
-            & (n_changes > 0)
-            & (n_changes <= self.preferences.max_changes)
+            & trial.is_possible
+            & self.suffices(evaluation)
+            & (n_leads > 0)
+            & (is_changed.sum(-1) <= self.preferences.max_changes)
         )
         loss = evaluation.cost / self.scales + price + implausibility
-        return ScoredCandidates(candidates, loss, accepted)
+        return ScoredCandidates(trial.leads, loss, accepted)
+
+    def suffices(self, evaluation: Evaluation) -> Tensor:
+        """Mark the candidates that meet the goal."""
+        return (
+            (evaluation.uncertainty < (1 - self.preferences.min_drop) * self.start)
+            & (evaluation.cost < self.start)
+            & (evaluation.miss == 0)
+        )

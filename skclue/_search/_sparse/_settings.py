@@ -34,15 +34,18 @@ class SparseSettings:
     first_steps: tuple[float, ...] = (0.7,)
 
     # Masking.
-    #: How many columns each stage keeps; for an image, what share of the pixels.
-    mask_sizes: tuple[float, ...] = (6, 4, 3, 2, 1)
+    #: How many columns each mask keeps; for an image, what share of the pixels. The
+    #: slopes are read anew after each stage.
+    mask_stages: tuple[tuple[float, ...], ...] = ((6,), (4, 3, 2, 1))
+    #: How many of the starts go on after the first stage.
+    n_starts_kept: int = 3
     #: Where on the way to a start its slope is read. A plateau of confidence has none.
     slope_position: float = 0.7
 
     # Polishing.
-    n_rounds: int = 3
+    n_rounds: int = 1
     #: The lengths of the steps in latent space, under the best candidate's mask.
-    polishing_steps: tuple[float, ...] = (0.3, 0.8)
+    polishing_steps: tuple[float, ...] = ()
     #: How many cells are each moved to a start's, all the way and by ``short_advance``.
     n_advances: int = 2
     short_advance: float = 0.45
@@ -56,16 +59,24 @@ class SparseSettings:
     #: Per unit by which the log of the distance to the training rows rises, or falls.
     further_price: float = 1.2
     nearer_reward: float = 0.6
+    #: Among so many exemplars, the nearest to the row, that distance is measured.
+    neighbourhood: int = 128
+    #: Or else nearest to the point this far towards the middle of its starts.
+    neighbourhood_lead: float = 0.5
     #: Per nat by which the generator's energy rises, or falls.
     less_likely_price: float = 0.05
     more_likely_reward: float = 0.02
 
     # Verifying.
+    #: How many of a row's best candidates are compared.
+    n_finalists: int = 3
+    #: For one whose drop none of the model's members confirms.
+    dissent_price: float = 0.5
     #: A limit, times the row's own remoteness or the usual one, whichever is greater.
     most_remote: float = 1.3
     #: Of the drop, what undoing any one change must give back.
     least_share: float = 0.08
-    #: The most changed cells in each attempt at verifying a row's best candidate.
+    #: The most changed cells in each further attempt, if none of those survives.
     attempts: tuple[float, ...] = (math.inf, 3, 2, 1, 1)
 
 
@@ -73,7 +84,11 @@ TABLE_SETTINGS = SparseSettings()
 IMAGE_SETTINGS = SparseSettings(
     neighbour_pulls=(0.5, 2.0, 8.0),
     further_price=0.5,
-    mask_sizes=(0.25, 0.12, 0.06, 0.03),
+    mask_stages=((0.25,), (0.12,), (0.06,), (0.03,)),
+    n_starts_kept=4,
+    n_rounds=3,
+    polishing_steps=(0.3, 0.8),
+    neighbourhood=256,
     # One pixel means nothing on its own.
     n_advances=0,
     n_retreats=0,

@@ -25,6 +25,12 @@ class Predictive(Protocol):
     def uncertainty(self) -> Tensor:
         """Return the total, aleatoric and epistemic uncertainty, (n, 3)."""
 
+    def by_sample(self) -> Tensor:
+        """Return each network's part of those entropies or variances, (networks, n, 3).
+
+        That is its own noise, its disagreement with the mixture, and first their sum.
+        """
+
     def location(self) -> Tensor:
         """Return the mean, (n, 1), or the log-probabilities, (n, classes)."""
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -20,11 +21,23 @@ class ClassProbabilities:
     log_probs: Tensor
 
     def location(self) -> Tensor:
-        return _log_mean_exp(self.log_probs, 0).clamp_max(0)
+        return self._mixed
 
     def uncertainty(self) -> Tensor:
-        total, aleatoric = _entropy(self.location()), _entropy(self.log_probs).mean(0)
+        total, aleatoric = _entropy(self._mixed), self._entropies.mean(0)
         return torch.stack([total, aleatoric, (total - aleatoric).clamp_min(0)], dim=1)
+
+    def by_sample(self) -> Tensor:
+        total, own = -(self.log_probs.exp() * self._mixed).sum(-1), self._entropies
+        return torch.stack([total, own, total - own], dim=-1)
+
+    @cached_property
+    def _mixed(self) -> Tensor:
+        return _log_mean_exp(self.log_probs, 0).clamp_max(0)
+
+    @cached_property
+    def _entropies(self) -> Tensor:
+        return _entropy(self.log_probs)
 
     def log_prob(self, targets: Tensor) -> Tensor:
         return self.location().gather(1, targets[:, None])[:, 0]
@@ -51,7 +64,8 @@ class Categorical(Likelihood[ClassProbabilities]):
         return -own.squeeze(1), log_probs.exp().scatter_(1, chosen, own.expm1()).mT
 
     def pool(self, outputs: Tensor) -> ClassProbabilities:
-        return ClassProbabilities(_log_mean_exp(outputs.log_softmax(-1), 1))
+        log_probs = outputs.mT.contiguous().log_softmax(-2).mT
+        return ClassProbabilities(_log_mean_exp(log_probs, 1))
 
     def prediction(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return torch.exp(-self.loss(outputs, targets))

@@ -42,6 +42,10 @@ class PredictiveMixture:
         # The root has no gradient at zero, where the samples agree exactly.
         return variances.clamp_min(torch.finfo(variances.dtype).tiny).sqrt()
 
+    def by_sample(self) -> Tensor:
+        noise, dissent = self._moments[1], (self.mean - self.mean.mean(0)).square()
+        return torch.stack([noise + dissent, noise, dissent], dim=-1)
+
     def log_prob(self, targets: Tensor) -> Tensor:
         joint = self.log_weights + self.components.log_prob(targets)
         return joint.logsumexp((0, 1)) - math.log(len(joint))

@@ -1,0 +1,123 @@
+"""Turn the changes that a search chooses into rows that could exist.
+
+A search proposes *leads*: rows with just the cells that it means to change. Here they
+are put on their columns' steps, and other cells follow to keep the ties.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._table import Draft, Layout, Ties
+from .._typing import Array
+from ._constraints import CellBounds
+
+# Of a step. A cell in single precision is back on its own value well within this.
+_SAME = 1e-2
+
+
+class Completed(NamedTuple):
+    """Values that leads have led to, with two masks of their cells."""
+
+    values: Array
+    follows: Array
+    #: Those that break a tie all the same, since a follower could not move.
+    blamed: Array
+
+
+@dataclass(frozen=True)
+class TieKeeper:
+    """Completes leads for some rows, within the user's constraints."""
+
+    ties: Ties
+    values: Array
+    bounds: CellBounds
+    #: Takes values and their origins, and marks the rows that the user accepts.
+    valid: Callable[[Array, Array], Array] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        ties: Ties,
+        values: Array,
+        bounds: CellBounds,
+        valid: Callable[[Array, Array], Array] | None = None,
+    ) -> Self:
+        """Narrow the bounds to the training range, and to whole steps."""
+        least, most = ties.limits
+        low = np.fmax(ties.steps.at_least(bounds.low), least)
+        high = np.fmin(ties.steps.at_most(bounds.high), most)
+        narrowed = CellBounds(bounds.free & (low <= high), low, high, bounds.allowed)
+        return cls(ties, values, narrowed, valid)
+
+    @cached_property
+    def lead_bounds(self) -> CellBounds:
+        """The bounds, less what is left to follow."""
+        bounds = self.bounds.without(self.ties.followers(self.values))
+        allowed = bounds.allowed.copy()
+        allowed[:, self.ties.echoes] = False
+        return replace(bounds, allowed=allowed)
+
+    def complete(self, leads: Array, origins: Array) -> Completed:
+        """Complete the values of stand-ins for the rows at ``origins``."""
+        old, steps = self.values[origins], self.ties.steps
+        bounds = self.bounds.take(origins)
+        led = steps.nearest(leads).clip(bounds.low, bounds.high)
+        is_led = (leads != old) & (np.abs(led - old) > _SAME * steps.length)
+        new = np.where(is_led, led, old)
+        blamed = self.ties.mend(
+            Draft(
+                old,
+                new,
+                bounds.free & ~is_led,
+                bounds.low,
+                bounds.high,
+                bounds.allowed,
+                steps,
+                origins,
+            )
+        )
+        return Completed(new, (new != old) & ~np.isnan(old) & ~is_led, blamed)
+
+    def follow(
+        self, layout: Layout, rows: Tensor, positions: Tensor, leads: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`complete` stacked, encoded leads; also mark those that are possible."""
+        done, origins = self._complete(layout, rows, positions, leads)
+        is_possible = ~done.blamed.any(axis=1)
+        if self.valid is not None:
+            is_possible &= self.valid(done.values, origins)
+        encoded = leads.new_tensor(self.ties.schema.encode(done.values))
+        mask = leads.new_tensor(is_possible, dtype=torch.bool)
+        return encoded.view_as(leads), mask.view(leads.shape[:-1])
+
+    def without_obstacles(
+        self, layout: Layout, rows: Tensor, positions: Tensor, leads: Tensor
+    ) -> Tensor:
+        """Undo the leads that other cells cannot follow."""
+        if not self.ties.ties:
+            return leads
+        done, _ = self._complete(layout, rows, positions, leads)
+        at_fault = (done.blamed @ self.ties.credit > 0)[:, self.ties.schema.owners]
+        return rows.where(leads.new_tensor(at_fault).view_as(leads) > 0, leads)
+
+    def credited(self, merits: Tensor) -> Tensor:
+        """Give each column the merits of those that would follow it."""
+        if not self.ties.has_followers:
+            return merits
+        return merits @ merits.new_tensor(self.ties.credit)
+
+    def _complete(
+        self, layout: Layout, rows: Tensor, positions: Tensor, leads: Tensor
+    ) -> tuple[Completed, Array]:
+        origins = positions.expand(leads.shape[:-1]).flatten().cpu().numpy()
+        is_moved = layout.sum_by_column((leads - rows).nan_to_num().abs()) > 0
+        moved = layout.values(leads).where(is_moved, torch.nan)
+        values = moved.flatten(0, -2).cpu().numpy()
+        values = np.where(np.isnan(values), self.values[origins], values)
+        return self.complete(values, origins), origins

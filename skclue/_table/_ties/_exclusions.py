@@ -1,0 +1,169 @@
+"""Levels of two columns that never meet, such as tech support and no internet.
+
+Here a cell is in one of a few *states*: its level, its value if the column has few,
+or else whether it is 0. Being missing may be a state too.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..._typing import Array
+from ..._wording import in_a_list
+from .._schema import Schema
+from ._interface import Draft, Rule, Tie
+
+#: What a state asks of a cell: to be its value, to be other than 0, or to be missing.
+IS, IS_OTHER, IS_MISSING = range(3)
+# More than all the other claims on a cell can add up to.
+_BINDING = 1e4
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class States:
+    """The states of some columns; each field has one item per state."""
+
+    owners: Array
+    #: `IS`, `IS_OTHER` or `IS_MISSING`.
+    tests: Array
+    #: What a cell gets on entering the state.
+    values: Array
+    #: The position of its level among the encoded entries, or that of its number.
+    entries: Array
+
+    def of(self, values: Array) -> Array:
+        """Return the mask, (rows, states), of the states that rows are in."""
+        has_other, keys = self._keys
+        values = values[:, : len(has_other)]
+        codes = np.fmin(np.where(has_other, np.sign(values) ** 2, values), np.inf)
+        return codes.take(self.owners, axis=1) == keys
+
+    @cached_property
+    def _keys(self) -> tuple[Array, Array]:
+        """The columns that are only 0 or not, and what `of` makes of each state."""
+        is_other = self.tests == IS_OTHER
+        keys = np.fmin(np.where(is_other, 1, self.values), np.inf)
+        return np.bincount(self.owners, is_other) > 0, keys
+
+    def describe(self, states: Array, schema: Schema) -> str:
+        """Name some states of one column."""
+        column, words = schema.columns[self.owners[states[0]]], []
+        for s in states[: _MOST_NAMED + (len(states) == _MOST_NAMED + 1)]:
+            (cell,) = column.cells(self.values[[s]])
+            text = f"{cell:g}" if isinstance(cell, float) else repr(cell)
+            words.append([text, "other than 0", "missing"][self.tests[s]])
+        if len(states) > len(words):
+            words.append(f"{len(states) - len(words)} more")
+        return in_a_list(words, "or")
+
+
+@dataclass(frozen=True)
+class Exclusions(Tie):
+    """All of them at once, since a follower must suit every other cell."""
+
+    #: The fields of the `States`.
+    fields: dict[str, Array]
+    #: (states, states): the pairs that never meet.
+    clashes: Array
+    #: The log of the second state's chance beside the first, for columns that clash.
+    affinity: Array
+
+    @cached_property
+    def states(self) -> States:
+        return States(**self.fields)
+
+    @cached_property
+    def _weights(self) -> Array:
+        return self.clashes.astype(np.float32)
+
+    @cached_property
+    def _originals(self) -> Array:
+        """For each state, the first that always goes with it, which may be itself."""
+        owners, is_known = self.states.owners, self.states.tests != IS_MISSING
+        is_open = ~self.clashes & is_known
+        n_open = is_open.astype(np.float32) @ (owners[:, None] == owners)
+        implies = is_open & (n_open == 1)
+        return (implies & implies.T | np.eye(len(owners), dtype=bool)).argmax(axis=1)
+
+    @property
+    def echoes(self) -> Array:
+        """The encoded levels that only repeat a level of an earlier column."""
+        return self.states.entries[self._originals < np.arange(len(self._originals))]
+
+    def concerns(self, draft: Draft) -> Array:
+        now = self.states.of(draft.new)
+        is_new = now > self.states.of(draft.old)
+        return np.any((is_new.astype(np.float32) @ self._weights > 0) & now, axis=1)
+
+    def mend(self, draft: Draft) -> None:
+        states = self.states
+        rows: Array = np.arange(len(draft.new))
+        before, owners = states.of(draft.old), states.owners
+        is_loose = draft.movable[:, owners]
+        # One cell a turn, each of which then binds the rest.
+        while True:
+            now = states.of(draft.new[rows])
+            is_new, loose = now & ~before[rows], is_loose[rows]
+            n_clashes = self._count(now, is_new) * loose
+            if not (is_pending := n_clashes.any(axis=1)).any():
+                return
+            rows, now, loose = rows[is_pending], now[is_pending], loose[is_pending]
+            claims = np.where(loose, 1, _BINDING) * now @ self._weights
+            columns = owners[(claims * (n_clashes[is_pending] > 0)).argmax(axis=1)]
+            is_own = owners == columns[:, None]
+            at = rows[:, None], owners
+            is_open = is_own & draft.allowed[rows[:, None], states.entries]
+            is_open &= (draft.low[at] <= states.values) & (claims < _BINDING)
+            is_open &= states.values <= draft.high[at]
+            fit = (now & ~is_own) @ self.affinity - _BINDING * claims
+            chosen = np.where(is_open, fit, -np.inf).argmax(axis=1)
+            moves = is_open.any(axis=1) & ~now[np.arange(len(rows)), chosen]
+            draft.new[rows[moves], columns[moves]] = states.values[chosen[moves]]
+            is_loose[rows] &= ~is_own
+
+    def blame(self, draft: Draft) -> Array:
+        now = self.states.of(draft.new)
+        rows, states = self._count(now, now & ~self.states.of(draft.old)).nonzero()
+        blamed = np.zeros(draft.new.shape, dtype=bool)
+        blamed[rows, self.states.owners[states]] = True
+        return blamed
+
+    def rules(self, schema: Schema) -> Iterator[Rule]:
+        owners = self.states.owners
+        # What holds for an echo goes without saying, but for its tie to the original.
+        source = owners[self._originals]
+        is_news = (source == owners)[:, None] | (source[:, None] == owners)
+        pairs = owners[np.argwhere(np.triu(self.clashes & is_news & is_news.T))]
+        for a, b in np.unique(pairs, axis=0).tolist():
+            yield min(
+                self._rule(a, b, schema),
+                self._rule(b, a, schema),
+                key=lambda rule: (rule.kind != "lookup", rule.sentence.count(";")),
+            )
+
+    def _count(self, now: Array, is_new: Array) -> Array:
+        """Count each present state's clashes, but for those that the row came with."""
+        with_any, with_new = np.array([now, is_new], np.float32) @ self._weights
+        return np.where(is_new, with_any, with_new) * now
+
+    def _rule(self, a: int, b: int, schema: Schema) -> Rule:
+        states, names = self.states, schema.names
+        own, other = (np.flatnonzero(states.owners == j) for j in (a, b))
+        table = self.clashes[np.ix_(own, other)]
+        is_known = states.tests != IS_MISSING
+        meets = ~table[np.ix_(is_known[own], is_known[other])]
+        is_lookup = np.all(meets.sum(axis=1) == 1) and meets.any(axis=0).all()
+        if is_lookup and IS_OTHER not in states.tests[other]:
+            return Rule("lookup", [a, b], f"{names[a]} determines {names[b]}.")
+        clauses = []
+        for barred in np.unique(table[table.any(axis=1)], axis=0):
+            where = states.describe(own[np.all(table == barred, axis=1)], schema)
+            if np.sum(~barred) in range(1, barred.sum() + 1):
+                then = states.describe(other[~barred], schema)
+            else:
+                then = f"never {states.describe(other[barred], schema)}"
+            clauses.append(f"here {names[a]} is {where}, {names[b]} is {then}")
+        return Rule("exclusion", [a, b], f"W{'; w'.join(clauses)}.")

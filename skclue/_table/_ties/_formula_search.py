@@ -1,0 +1,206 @@
+"""Find the sums and products in a table, and put them in order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
+
+import numpy as np
+
+from ..._typing import Array
+from .._schema import Schema
+from ._formulas import Formula
+from ._interface import MAX_DIRTY
+from ._regression import Design
+from ._steps import Steps, commonest
+
+_MAX_LEVELS = 64
+# How far a column may stray from an inexact formula, as a share of its own spread: for
+# a product of several columns, for other round weights, and for any weights at all.
+_PRODUCT_ERROR, _ROUND_ERROR, _ANY_ERROR = 0.1, 0.05, 0.01
+_BAND = 0.005, 0.995
+_MIN_POSITIVE = 0.5
+
+
+def find_formulas(schema: Schema, values: Array, steps: Steps) -> list[Formula]:
+    """Return at most one formula for each column, after those for its inputs."""
+    finders = [_Finder.of(schema, values, steps, logs) for logs in (False, True)]
+
+    def best(j: int, barred: set[int]) -> Formula | None:
+        found = filter(None, (finder.find(j, barred) for finder in finders))
+        return min(found, key=precedence, default=None)
+
+    def precedence(formula: Formula) -> tuple[float, ...]:
+        # A total follows its parts. Otherwise the column that is rounded most finely,
+        # or that varies most, can take up whatever the others do.
+        j, largest = formula.column, round(max(formula.parts), 2)
+        if not formula.is_exact:
+            return 2, 0, largest, -j
+        signs = {np.sign(w) for w in formula.weights if not isinstance(w, list)}
+        is_total = signs == {1} and len(formula.inputs) > 1 and not formula.is_product
+        coarseness = steps.length[j] / np.nanstd(values[:, j])
+        return not is_total, float(f"{coarseness:.2g}"), largest, -j
+
+    numbers = schema.owners[schema.measurements].tolist()
+    first = filter(None, (best(j, set()) for j in numbers))
+    formulas: dict[int, Formula] = {}
+    for j in [formula.column for formula in sorted(first, key=precedence)]:
+        graph = {k: formula.inputs for k, formula in formulas.items()}
+        if formula := best(j, dependants(j, graph)):
+            formulas[j] = formula
+    order = TopologicalSorter({j: f.inputs for j, f in formulas.items()}).static_order()
+    return [formulas[j] for j in order if j in formulas]
+
+
+def dependants(column: int, inputs: dict[int, list[int]]) -> set[int]:
+    """Return a column and all that are worked out from it, given each one's inputs."""
+    found = {column}
+    while new := {j for j, of in inputs.items() if found.intersection(of)} - found:
+        found |= new
+    return found
+
+
+@dataclass(frozen=True)
+class _Finder:
+    """Looks for sums of numbers and levels, or for sums of logarithms."""
+
+    schema: Schema
+    values: Array
+    steps: Steps
+    is_product: bool
+    design: Design
+    #: For each entry of the design, its level.
+    levels: Array
+
+    @classmethod
+    def of(
+        cls, schema: Schema, values: Array, steps: Steps, is_product: bool
+    ) -> "_Finder":
+        owners, is_level = schema.owners, schema.categorical[schema.owners]
+        levels = np.arange(len(owners)) - owners.searchsorted(owners)
+        is_usable = np.bincount(owners)[owners] <= _MAX_LEVELS
+        if is_product:
+            is_positive = np.mean(values > 0, axis=0) >= _MIN_POSITIVE
+            is_usable = ~is_level & is_positive[owners]
+        usable = np.flatnonzero(is_usable & ~schema.constant[owners])
+        cells = values[:, owners[usable]]
+        if is_product:
+            entries = np.log(np.where(cells > 0, cells, np.nan))
+        else:
+            is_hot = is_level[usable] & ~np.isnan(cells)
+            entries = np.where(is_hot, cells == levels[usable], cells)
+        design = Design.of(entries, usable)
+        by_column = replace(design, owners=owners[design.owners])
+        return cls(schema, values, steps, is_product, by_column, levels[design.owners])
+
+    def find(self, j: int, barred: set[int]) -> Formula | None:
+        """Return a formula for a column, in which the barred ones have no part."""
+        if self.steps[j].is_flag or j not in self.design.owners:
+            return None
+        if (weights := self.design.explain(j, barred)) is None:
+            return None
+        fitted = self._formula(j, weights)
+        exact = max(self._roundings(fitted), key=self._share_kept)
+        exact = self._with_rare_parts(exact, barred)
+        # Of a column that is nearly always 0, it must tell the rest too.
+        _, usual = commonest(self.values[self._has_cells(exact), j])
+        least_share = 1 - MAX_DIRTY * min(1, 3 * (1 - usual))
+        if self._share_kept(exact) >= least_share:
+            return exact
+        return self._with_band(fitted, least_share)
+
+    def _formula(self, j: int, by_entry: dict[int, float]) -> Formula:
+        owners, entries = self.design.owners, np.array(list(by_entry))
+        inputs, factors = np.unique(owners[entries]), np.array([*by_entry.values()])
+        weights: list[float | list[float]] = []
+        parts = []
+        for k in inputs:
+            own = owners[entries] == k
+            effects = np.zeros(self.schema.columns[k].width)
+            effects[self.levels[entries[own]]] = factors[own]
+            is_label = self.schema.categorical[k]
+            weights.append(effects.tolist() if is_label else float(effects[0]))
+            sizes = factors[own] * self.design.scales[entries[own]]
+            part = np.nanstd(self.design.entries[:, entries[own]] @ sizes)
+            parts.append(float(part / self._spread(j)))
+        size = np.nanquantile(np.abs(self.values[:, j]), 0.99)
+        slack = float(self.steps.length[j] / 2 + 1e-6 * size)
+        return Formula(
+            j, inputs.tolist(), weights, 0.0, self.is_product, [0, 0], slack, parts
+        )
+
+    def _spread(self, j: int) -> float:
+        return float(self.design.scales[self.design.owners == j][0])
+
+    def _has_cells(self, formula: Formula) -> Array:
+        return ~formula.has_gaps(self.values)
+
+    def _share_kept(self, formula: Formula) -> float:
+        return float(formula.holds(self.values)[self._has_cells(formula)].mean())
+
+    @np.errstate(all="ignore")
+    def _errors(self, formula: Formula) -> Array:
+        own, predicted = self.values[:, formula.column], formula.predict(self.values)
+        errors = np.log(own / predicted) if self.is_product else own - predicted
+        return errors[self._has_cells(formula) & np.isfinite(errors)]
+
+    def _with_weights(self, formula: Formula, weights: list[Array]) -> Formula:
+        """Set the weights, and the constant that suits them."""
+        as_lists = [weight.tolist() for weight in weights]
+        plain = replace(formula, weights=as_lists, constant=float(self.is_product))
+        middle = np.median(self._errors(plain))
+        constant = np.exp(middle) if self.is_product else middle
+        return replace(plain, constant=float(constant))
+
+    def _roundings(self, fitted: Formula) -> Iterator[Formula]:
+        """Yield the formula with ever less round numbers."""
+        for digits in (1, 2, 3, 4, 6, 12):
+            weights = [
+                np.array(w if isinstance(w, list) else float(f"{w:.{digits}g}"))
+                for w in fitted.weights
+            ]
+            formula = self._with_weights(fitted, weights)
+            yield replace(formula, constant=float(self.is_product))
+            for n in (2, 4, 12):
+                yield replace(formula, constant=float(f"{formula.constant:.{n}g}"))
+
+    @np.errstate(invalid="ignore")
+    def _with_rare_parts(self, formula: Formula, barred: set[int]) -> Formula:
+        """Add to a sum the parts that are mostly 0, whose rows passed for dirty."""
+        if self.is_product or self._share_kept(formula) < 0.5:
+            return formula
+        rows = self.values[~formula.holds(self.values)]
+        errors = rows[:, formula.column] - formula.predict(rows)
+        for sign in (1.0, -1.0):
+            n_mended = np.sum(abs(sign * rows - errors[:, None]) <= formula.slack, 0)
+            n_mended[[*formula.columns, *barred]] = 0
+            k = int((n_mended * ~self.schema.categorical).argmax())
+            wider = replace(
+                formula,
+                inputs=[*formula.inputs, k],
+                weights=[*formula.weights, sign],
+                parts=[*formula.parts, 0.0],
+            )
+            if n_mended[k] > 1 and self._share_kept(wider) > self._share_kept(formula):
+                return self._with_rare_parts(wider, barred)
+        return formula
+
+    def _with_band(self, fitted: Formula, least_share: float) -> Formula | None:
+        """Return the formula with the errors that it makes, if these are small."""
+        weights = [np.array(weight) for weight in fitted.weights]
+        if self.is_product:
+            nice = [np.round(2 * w) / 2 for w in weights]
+        else:
+            nice = [w if w.ndim else np.sign(w) for w in weights]
+        is_compound = self.is_product and len(weights) > 1
+        trials = [(nice, _PRODUCT_ERROR if is_compound else _ROUND_ERROR)]
+        for trial, share in [*trials, (weights, _ANY_ERROR)]:
+            formula = self._with_weights(fitted, trial)
+            limit, errors = share * self._spread(fitted.column), self._errors(formula)
+            usual = errors[np.abs(errors) <= 3 * limit]
+            is_close = len(usual) >= least_share * len(errors)
+            if is_close and usual.std() <= limit and all(w.any() for w in trial):
+                band = np.quantile(usual, _BAND)
+                band = np.expm1(band) if self.is_product else band
+                slack = fitted.slack - self.steps.length[fitted.column] / 2
+                return replace(formula, band=band.tolist(), slack=float(slack))
+        return None

@@ -1,0 +1,202 @@
+"""All the ties of a table, and its steps."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..._typing import Array, ColumnSpec, State
+from .._columns import NumericColumn
+from .._schema import Schema
+from ._dummies import Dummies, find_dummies
+from ._exclusion_search import find_exclusions
+from ._exclusions import Exclusions
+from ._formula_search import dependants, find_formulas
+from ._formulas import Formula
+from ._interface import MIN_ROWS, Draft, Tie
+from ._orderings import Ordering, find_orderings
+from ._steps import Steps
+
+_KINDS: dict[str, Any] = {
+    "dummies": Dummies,
+    "exclusions": Exclusions,
+    "formula": Formula,
+    "ordering": Ordering,
+}
+# Rare levels need many rows to tell; a formula does not.
+_MAX_ROWS, _MAX_CELLS, _MAX_ROWS_FOR_FORMULAS = 50_000, 2**22, 2000
+_MAX_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Ties:
+    """Mends rows, so that they could be rows of the table."""
+
+    schema: Schema
+    steps: Steps
+    #: In the order in which they mend.
+    ties: list[Tie]
+    #: The columns whose new values may lie beyond the training range.
+    unlimited: Sequence[int] = ()
+
+    @classmethod
+    def of_steps(cls, schema: Schema, values: Array, whole: ColumnSpec) -> Self:
+        """Learn no ties, but the steps that ``integer_features`` leaves to be found."""
+        only_whole = not isinstance(whole, str)
+        return cls(schema, Steps.find(schema, values, only_whole=only_whole), [])
+
+    def with_ties_of(self, values: Array, *, of_gaps: bool) -> Self:
+        """Find the ties in training rows; ``of_gaps`` lets a missing cell be in one."""
+        schema = self.schema
+        if len(values) < MIN_ROWS or schema.image_shape is not None:
+            return self
+        most = min(_MAX_ROWS, _MAX_CELLS // values.shape[1])
+        values = values[np.random.default_rng(0).permutation(len(values))[:most]]
+        # Ties do not depend on whether the user wants numbers rounded.
+        steps = Steps.find(schema, values, only_whole=False)
+        dummies = list(find_dummies(schema, values))
+        formulas = find_formulas(schema, values[:_MAX_ROWS_FOR_FORMULAS], steps)
+
+        explained = np.zeros((values.shape[1],) * 2, dtype=bool)
+        for group in dummies:
+            explained[np.ix_(group.columns, group.columns)] = True
+        for formula in formulas:
+            if len(formula.inputs) == 1 or not formula.is_exact:
+                j, inputs = formula.column, formula.inputs
+                explained[j, inputs] = explained[inputs, j] = True
+        exclusions = find_exclusions(schema, values, steps, explained, of_gaps=of_gaps)
+        numbers = schema.owners[schema.measurements]
+        orderings = [
+            tie
+            for tie in find_orderings(values, numbers[~steps.is_flag[numbers]])
+            if not any({tie.lesser, tie.greater} <= {*f.columns} for f in formulas)
+        ]
+        return replace(self, ties=[*dummies, *exclusions, *orderings, *formulas])
+
+    @classmethod
+    def from_state(cls, schema: Schema, state: State | None) -> Self:
+        """Undo `to_state`. Without one, no tie or step is known."""
+        if state is None:
+            return cls(schema, Steps.of_whole_numbers(schema), [])
+        ties = [_KINDS[kind](**tie) for kind, tie in state["ties"]]
+        return cls(schema, Steps(**state["steps"]), ties)
+
+    def to_state(self) -> State:
+        """Return arrays and built-in types."""
+        ties = [
+            [kind, {field.name: getattr(tie, field.name) for field in fields(own)}]
+            for tie in self.ties
+            for kind, own in _KINDS.items()
+            if isinstance(tie, own)
+        ]
+        return {"steps": asdict(self.steps), "ties": ties}
+
+    def to_frame(self) -> pd.DataFrame:
+        """State each rule."""
+        lines = [
+            (kind, tuple(self.schema.names[j] for j in columns), sentence)
+            for tie in self.ties
+            for kind, columns, sentence in tie.rules(self.schema)
+        ]
+        return pd.DataFrame(lines, columns=["kind", "columns", "rule"])
+
+    def with_derived(self, derived: dict[int, Tie]) -> Self:
+        """Add a tie for each of some columns, in place of the formulas that clash."""
+        inputs = {j: [k for _, k, _ in tie.causes()] for j, tie in derived.items()}
+        kept = []
+        for tie in self.ties:
+            if isinstance(tie, Formula):
+                if tie.column in inputs or dependants(tie.column, inputs) & {
+                    *tie.inputs
+                }:
+                    continue
+                inputs[tie.column] = tie.inputs
+            kept.append(tie)
+        # A derived column may leave the training range, and its steps.
+        is_derived = np.isin(np.arange(len(self.schema.columns)), list(derived))
+        steps = self.steps.without(is_derived)
+        return replace(
+            self, steps=steps, ties=[*kept, *derived.values()], unlimited=list(derived)
+        )
+
+    @cached_property
+    def limits(self) -> Array:
+        """The least and the greatest new value of each column."""
+        low, high = np.transpose(
+            [
+                c.limits
+                if isinstance(c, NumericColumn) and j not in self.unlimited
+                else (-np.inf, np.inf)
+                for j, c in enumerate(self.schema.columns)
+            ]
+        )
+        on_steps = np.array([self.steps.at_least(low), self.steps.at_most(high)])
+        return np.where(on_steps[0] <= on_steps[1], on_steps, [low, high])
+
+    @cached_property
+    def credit(self) -> Array:
+        """(columns, columns): how much of a move of the first is owed to the second."""
+        credit = np.eye(len(self.schema.columns))
+        for tie in self.ties:
+            before = credit.copy()
+            for follower, cause, part in tie.causes():
+                credit[follower] += min(part, 1) * before[cause]
+        return credit
+
+    @cached_property
+    def has_followers(self) -> bool:
+        """Whether `credit` is anything but the identity."""
+        return any(any(tie.causes()) for tie in self.ties)
+
+    def followers(self, values: Array) -> Array:
+        """Mark the cells that can change only by following others."""
+        followers = np.zeros(values.shape, dtype=bool)
+        for tie in self.ties:
+            tie.mark_followers(values, followers)
+        return followers
+
+    @cached_property
+    def echoes(self) -> list[int]:
+        """The encoded levels that are better left to follow an earlier one."""
+        is_level = self.schema.categorical[self.schema.owners]
+        found = [tie.echoes for tie in self.ties if isinstance(tie, Exclusions)]
+        return [entry for entries in found for entry in entries if is_level[entry]]
+
+    def draft(self, old: Array, new: Array, movable: Array, origins: Array) -> Draft:
+        """Prepare rows whose only limits are those of the training range."""
+        low, high = (np.broadcast_to(end, old.shape) for end in self.limits)
+        allowed = np.broadcast_to(True, (len(old), len(self.schema.owners)))
+        return Draft(old, new, movable, low, high, allowed, self.steps, origins)
+
+    def mend(self, draft: Draft) -> Array:
+        """Move the followers, and return the mask of cells that still break a tie."""
+        blamed, rows = np.zeros(draft.new.shape, dtype=bool), np.arange(len(draft.new))
+        part = draft
+        # A follower may break an earlier tie, so the rows that moved go round again.
+        for n_left in reversed(range(_MAX_ROUNDS)):
+            has_moved = np.zeros(len(rows), dtype=bool)
+            faults = np.zeros(part.new.shape, dtype=bool)
+            for tie in self.ties:
+                if not len(at := np.flatnonzero(tie.concerns(part))):
+                    continue
+                some = part.take(at)
+                if n_left:
+                    tie.mend(some)
+                    has_moved[at] |= np.any(abs(some.new - part.new[at]) > 0, axis=1)
+                    part.new[at] = some.new
+                faults[at] |= tie.blame(some)
+            draft.new[rows], blamed[rows] = part.new, faults
+            if not has_moved.any() or len(self.ties) == 1:
+                break
+            rows, part = rows[has_moved], part.take(has_moved)
+        return blamed
+
+    def complete(self, given: Array, filled: Array) -> Array:
+        """Return ``filled``, with the cells that ``given`` lacks made to fit."""
+        is_filled = np.isnan(given) & ~np.isnan(filled)
+        new = np.where(is_filled, self.steps.nearest(filled).clip(*self.limits), given)
+        self.mend(self.draft(given, new, is_filled, np.arange(len(given))))
+        return new

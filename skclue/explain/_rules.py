@@ -1,0 +1,177 @@
+"""The ties that `fit` found, and the user's own, for the rows being explained."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._search import CellBounds, TieKeeper
+from .._table import Draft, Schema, Table, Tie, Ties, as_table, quietly, select_columns
+from .._typing import Array, TableLike
+
+Function = Callable[[TableLike], Any]
+
+
+def check_functions(schema: Schema, derived: Any, valid: Any) -> dict[int, Function]:
+    """Check ``derived`` and ``valid``, and return the former by position."""
+    if not (valid is None or callable(valid)):
+        raise ValueError(
+            f"valid must be a function from a table to a mask of rows; got {valid!r}."
+        )
+    derived = {} if derived is None else derived
+    if not (isinstance(derived, Mapping) and all(map(callable, derived.values()))):
+        raise ValueError(
+            "derived must be a dict from a column to a function of the table; got "
+            f"{derived!r}."
+        )
+    select = partial(select_columns, names_first=True)
+    return {
+        int(select([key], schema.names, "derived").argmax()): function
+        for key, function in derived.items()
+    }
+
+
+@dataclass(frozen=True)
+class Rules:
+    """All that a counterfactual must keep, beside the bounds on its cells."""
+
+    ties: Ties
+    derived: dict[int, Function]
+    #: The columns that each of those reads.
+    inputs: dict[int, list[int]]
+    valid: Function | None
+
+    @classmethod
+    def of(
+        cls,
+        ties: Ties,
+        derived: dict[int, Function],
+        valid: Function | None,
+        examples: Array,
+    ) -> Self:
+        """See what the functions read, by swapping cells among encoded examples."""
+        schema, inputs = ties.schema, dict[int, list[int]]()
+        if derived:
+            values, n_columns = schema.decode(examples), len(schema.columns)
+            is_swapped = np.eye(n_columns + 1, n_columns, dtype=bool)[:, None]
+            probes = np.concatenate(np.where(is_swapped, values[::-1], values))
+            for j, function in derived.items():
+                cells = _derive(schema, j, function, schema.build(probes))
+                *swapped, plain = np.nan_to_num(cells).reshape(n_columns + 1, -1)
+                is_read = np.any(swapped != plain, axis=1)
+                inputs[j] = [k for k in np.flatnonzero(is_read).tolist() if k != j]
+        return cls(ties, derived, inputs, valid)
+
+    def ties_for(self, table: Table, values: Array) -> Ties:
+        """Return the ties, with the derived columns, for stand-ins of some rows."""
+        if not self.derived:
+            return self.ties
+        schema, write = self.ties.schema, partial(self._write, table, values)
+        return self.ties.with_derived(
+            {
+                j: Derived(
+                    j,
+                    self.inputs[j],
+                    partial(_derive, schema, j, function),
+                    write,
+                    _derive(schema, j, function, table.edit({})),
+                )
+                for j, function in self.derived.items()
+            }
+        )
+
+    def keeper(self, table: Table, values: Array, bounds: CellBounds) -> TieKeeper:
+        """Return what completes the leads for some rows."""
+        valid = None if self.valid is None else partial(self._accepts, table, values)
+        return TieKeeper.of(self.ties_for(table, values), values, bounds, valid)
+
+    def _write(
+        self, table: Table, values: Array, new: Array, origins: Array
+    ) -> TableLike:
+        is_changed = (new != values[origins]) & ~np.isnan(new)
+        return self.ties.schema.write(as_table(table.take(origins)), new, is_changed)
+
+    def _accepts(
+        self, table: Table, values: Array, new: Array, origins: Array
+    ) -> Array:
+        assert self.valid is not None
+        mask = _call("valid", self.valid, self._write(table, values, new, origins))
+        known = mask[~pd.isna(mask)]
+        if pd.api.types.infer_dtype(known) not in {"boolean", "empty"}:
+            raise ValueError(
+                f"valid must return True or False for each row; got {known[0]!r}."
+            )
+        # A nullable dtype has no answer where a cell is missing, which breaks no rule.
+        return np.where(pd.isna(mask), True, mask).astype(bool)
+
+
+@dataclass(frozen=True)
+class Derived(Tie):
+    """A column that is worked out anew wherever its function gives something new."""
+
+    column: int
+    inputs: list[int]
+    derive: Callable[[TableLike], Array]
+    write: Callable[[Array, Array], TableLike]
+    #: What the function gives for the rows being explained.
+    before: Array
+
+    def concerns(self, draft: Draft) -> Array:
+        return np.any(draft.changed(), axis=1)
+
+    def mend(self, draft: Draft) -> None:
+        j, due = self.column, self._due(draft)
+        # Its steps and range are the function's business, but the user's bounds hold.
+        fits = (
+            draft.movable[:, j] & (draft.low[:, j] <= due) & (due <= draft.high[:, j])
+        )
+        np.copyto(draft.new[:, j], due, where=fits)
+
+    def blame(self, draft: Draft) -> Array:
+        cells = draft.new[:, self.column]
+        return draft.cells(
+            (cells != self._due(draft)) & ~np.isnan(cells), [self.column]
+        )
+
+    def mark_followers(self, values: Array, followers: Array) -> None:
+        followers[:, self.column] = True
+
+    def causes(self) -> Iterator[tuple[int, int, float]]:
+        for j in self.inputs:
+            yield self.column, j, len(self.inputs) ** -0.5
+
+    def _due(self, draft: Draft) -> Array:
+        after, before = (
+            self.derive(self.write(draft.new, draft.origins)),
+            self.before[draft.origins],
+        )
+        is_same = (after == before) | (np.isnan(after) & np.isnan(before))
+        return np.where(is_same, draft.old[:, self.column], after)
+
+
+def _derive(schema: Schema, j: int, function: Function, table: TableLike) -> Array:
+    """Return the values of a derived column; NaN for what it cannot hold."""
+    column = schema.columns[j]
+    with np.errstate(all="ignore"), quietly():
+        cells = _call(f"derived[{column.name!r}]", function, table)
+        if cells.dtype.kind == "f":
+            cells = np.where(np.isinf(cells), np.nan, cells)
+        return column.read(cells)[0]
+
+
+def _call(name: str, function: Function, table: TableLike) -> Array:
+    n_rows = len(table)
+    try:
+        result = np.asarray(function(table))
+    except Exception as error:
+        error.add_note(f"Raised by {name}, which must take a table of many rows.")
+        raise
+    if result.shape != (n_rows,):
+        raise ValueError(
+            f"{name} must return one item for each row, but gave the shape "
+            f"{result.shape} for {n_rows:,} rows."
+        )
+    return result
