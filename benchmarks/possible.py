@@ -14,31 +14,35 @@ MAX_ROWS = 500
 
 def within(figure, rows, X, share):
     """Mark the rows whose figure is within the range of that share of ``X``."""
-    low, high = figure(X).replace([np.inf, -np.inf], np.nan).quantile(
-        [(1 - share) / 2, (1 + share) / 2]
+    low, high = (
+        figure(X)
+        .replace([np.inf, -np.inf], np.nan)
+        .quantile([(1 - share) / 2, (1 + share) / 2])
     )
     return figure(rows).between(low, high) | figure(rows).isna()
 
 
 def telco(rows, X):
-    """The bill suits the tenure, and services agree with their parents."""
+    """Require a bill that suits the tenure, and services that suit their parents."""
     offline, no_phone = rows["InternetService"] == "No", rows["PhoneService"] == "No"
     extras = rows.loc[:, "OnlineSecurity":"StreamingMovies"] == "No internet service"
     return (
-        within(lambda t: t["TotalCharges"] / t["tenure"] / t["MonthlyCharges"], rows, X, 1)
+        within(
+            lambda t: t["TotalCharges"] / t["tenure"] / t["MonthlyCharges"], rows, X, 1
+        )
         & extras.eq(offline, axis=0).all(axis=1)
         & ((rows["MultipleLines"] == "No phone service") == no_phone)
     )
 
 
 def diamonds(rows, X):
-    """The depth and the weight suit the three lengths."""
+    """Require a depth and a weight that suit the three lengths."""
     depth = within(lambda t: t["depth"] - 200 * t.z / (t.x + t.y), rows, X, 0.995)
     return depth & within(lambda t: t["carat"] / (t.x * t.y * t.z), rows, X, 0.995)
 
 
 def ames(rows, X):
-    """Areas are the sums of their parts."""
+    """Require areas that are the sums of their parts."""
     totals = {
         "Gr Liv Area": ["1st Flr SF", "2nd Flr SF", "Low Qual Fin SF"],
         "Total Bsmt SF": ["BsmtFin SF 1", "BsmtFin SF 2", "Bsmt Unf SF"],
@@ -48,9 +52,11 @@ def ames(rows, X):
 
 
 def adult(rows, X):
-    """Years suit the education, spouses are married, and no gain has a loss."""
+    """Require years that suit the education, married spouses, and gain or loss."""
     years = X.groupby("education", observed=True)["education-num"].first()
-    is_married = rows["marital-status"].isin(["Married-civ-spouse", "Married-AF-spouse"])
+    is_married = rows["marital-status"].isin(
+        ["Married-civ-spouse", "Married-AF-spouse"]
+    )
     return (
         (rows["education"].astype(str).map(years) == rows["education-num"])
         & (is_married | ~rows["relationship"].isin(["Husband", "Wife"]))
@@ -59,7 +65,7 @@ def adult(rows, X):
 
 
 def lsat(rows, X):
-    """Each group of dummies has one 1."""
+    """Require one 1 in each group of dummies."""
     race, sex = rows.loc[:, "amerind":"white"], rows[["female", "male"]]
     return (race.sum(axis=1) == 1) & (sex.sum(axis=1) == 1)
 
@@ -83,11 +89,14 @@ def measure(data, network, generator, is_possible):
     return {
         "impossible": impossible(e),
         "rows explained": len(explained) / len(e),
-        "drop": 1 - e.uncertainty_after.total.mean() / e.uncertainty_before.total.mean(),
+        "drop": 1
+        - e.uncertainty_after.total.mean() / e.uncertainty_before.total.mean(),
         "changes": (explained.changed & ~explained.follows).sum(axis=1).mean(),
         "followers": explained.follows.sum(axis=1).mean(),
         "support": explained.support.mean(),
-        "impossible, ties=None": impossible(explainer.set_params(ties=None).explain(rows)),
+        "impossible, ties=None": impossible(
+            explainer.set_params(ties=None).explain(rows)
+        ),
     }
 
 
@@ -106,7 +115,9 @@ def main():
             )
             for k in options.splits
         ]
-        print(f"\n{name}\n{pd.DataFrame(lines).mean().round(3).to_string()}", flush=True)
+        print(
+            f"\n{name}\n{pd.DataFrame(lines).mean().round(3).to_string()}", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ class ExternalModel:
         if outcome.proba is None:
             return outcome
         with blaming(self.wrapper):
-            return replace(outcome, prediction=self.wrapper.predict(X))
+            return replace(outcome, prediction=self.wrapper.predict(as_table(X).native))
 
     def predict_without_labels(self, X: TableLike, poll: str | None = None) -> Outcome:
         """`predict`, but spare a classifier the call for its labels."""

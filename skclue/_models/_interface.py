@@ -119,7 +119,7 @@ class Model(Protocol):
         """What an uncertainty of 1 in a search is in the user's units."""
 
     def predict(self, X: TableLike, poll: str | None = None) -> Outcome:
-        """Ask about raw rows, and perhaps ``poll`` the members on a kind."""
+        """Ask about raw rows or a `Table`, and ``poll`` any members on a kind."""
 
     def inputs(self, X: TableLike) -> TableLike:
         """Return what the estimator after the `steps` makes of raw rows."""

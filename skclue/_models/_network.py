@@ -66,7 +66,7 @@ class NetworkModel:
 
     def predict(self, X: TableLike, poll: str | None = None) -> Outcome:
         with quietly():
-            rows = transform(self.steps, X)
+            rows = transform(self.steps, as_table(X).native) if self.steps else X
             location, amounts, members = FittedNetwork(self.network).predict(rows, poll)
         if self.classes is None:
             return Outcome(location, None, amounts, members)

@@ -100,8 +100,6 @@ class TieKeeper:
         self, layout: Layout, rows: Tensor, positions: Tensor, leads: Tensor
     ) -> Tensor:
         """Undo the leads that other cells cannot follow."""
-        if not self.ties.ties:
-            return leads
         done, _ = self._complete(layout, rows, positions, leads)
         at_fault = (done.blamed @ self.ties.credit > 0)[:, self.ties.schema.owners]
         return rows.where(leads.new_tensor(at_fault).view_as(leads) > 0, leads)

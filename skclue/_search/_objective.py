@@ -20,6 +20,9 @@ class Evaluation(NamedTuple):
     #: By how much the log-probability of the target class trails the leader's.
     miss: Tensor
 
+    def take(self, *index: Tensor | slice) -> "Evaluation":
+        return Evaluation(*(tensor[index] for tensor in self))
+
     def reshaped(self, shape: Sequence[int]) -> "Evaluation":
         return Evaluation(*(tensor.reshape(shape) for tensor in self))
 

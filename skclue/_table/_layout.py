@@ -7,6 +7,8 @@ from torch import Tensor
 from ._columns import CategoricalColumn, NumericColumn
 from ._schema import Schema
 
+_MAX_NARROW = 64
+
 
 class Layout:
     """A schema as tensors, so that all columns are handled at once on a device."""
@@ -56,6 +58,12 @@ class Layout:
         groups = np.unique(schema.owners[schema.categorical[schema.owners]])
         self._membership = tensor(schema.owners[:, None] == groups)
         self._groups = torch.tensor(groups, device=device)
+        # On a narrow table, one product costs less than picking the numbers out.
+        self._spread = None
+        if self.n_columns <= _MAX_NARROW:
+            is_counted = (schema.categorical | ~schema.constant)[schema.owners, None]
+            columns = np.arange(self.n_columns)
+            self._spread = tensor((schema.owners[:, None] == columns) & is_counted)
         self._scales, self._centres = tensor(scales), tensor(centres)
         self._low, self._high = tensor(low), tensor(high)
         self._whole_step, self._whole_origin = tensor(whole_step), tensor(whole_origin)
@@ -102,6 +110,8 @@ class Layout:
 
     def sum_by_column(self, entries: Tensor) -> Tensor:
         """Add up each column's entries."""
+        if self._spread is not None:
+            return entries @ self._spread
         sums = entries.new_zeros(*entries.shape[:-1], self.n_columns)
         numbers = self.numeric_entries
         sums[..., self.owners[numbers]] = entries[..., numbers]

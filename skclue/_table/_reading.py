@@ -22,9 +22,11 @@ def table_class(library: str) -> type[Table]:
 
 
 def wrap(X: TableLike) -> Table:
-    """Put an array or a frame behind the common interface."""
+    """Put an array or a frame behind the common interface, unless it is there."""
     # polars is optional: if nobody has imported it, X is not one of its frames.
     polars = sys.modules.get("polars")
+    if isinstance(X, Table):
+        return X
     if isinstance(X, pd.DataFrame):
         return PandasTable(X)
     if polars and isinstance(X, polars.DataFrame):

@@ -46,20 +46,29 @@ class Posterior(Generic[P]):
 
     def chunks(self, rows: Tensor) -> list[Chunk]:
         """Divide rows so that memory stays bounded. Only this reads from the device."""
+        if not rows.isnan().any():
+            positions = torch.arange(len(rows), device=rows.device)
+            return self._divided(positions, 0, needs_draws=False)
         needs_draws = self.gaps.needs_draws(rows)
         chunks = []
         # Apart, so that complete rows do not pay for the others' draws.
         for draws in (False, True):
             if len(positions := (needs_draws == draws).nonzero()[:, 0]):
                 most_gaps = count_most_gaps(rows[positions])
-                n_passes = self.n_for_gaps * N_DRAWS if draws else len(self.strays)
-                per_row = max(
-                    n_passes * max(self.samples.widths[1:]) + self.samples.widths[0],
-                    self.gaps.elements_per_row(most_gaps),
-                )
-                parts = positions.split(chunk_rows(per_row, rows.device))
-                chunks += [Chunk(part, most_gaps, draws) for part in parts]
+                chunks += self._divided(positions, most_gaps, needs_draws=draws)
         return chunks
+
+    def _divided(
+        self, positions: Tensor, most_gaps: int, *, needs_draws: bool
+    ) -> list[Chunk]:
+        n_inputs, *widths = self.samples.widths
+        n_passes = self.n_for_gaps * N_DRAWS if needs_draws else len(self.strays)
+        per_row = max(
+            n_passes * max(widths) + n_inputs * (N_DRAWS if needs_draws else 1),
+            self.gaps.elements_per_row(most_gaps),
+        )
+        parts = positions.split(chunk_rows(per_row, positions.device))
+        return [Chunk(part, most_gaps, needs_draws) for part in parts]
 
     def summarise(
         self, rows: Tensor, chunks: list[Chunk], summary: Callable[[P, Tensor], Tensor]

@@ -142,7 +142,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             units for a regressor. A part that the model does not know is NaN.
         """
         _, table, _ = self._read_table(X)
-        return self._model.predict(table.native).uncertainty
+        return self._model.predict(table).uncertainty
 
     def explain(
         self,
@@ -317,7 +317,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         model, kind, labels = self._model, self.uncertainty, table.index
         self._check_kind(model)
         if top is not None:
-            amounts = getattr(model.predict(table.native).uncertainty, kind)
+            amounts = getattr(model.predict(table).uncertainty, kind)
             rows = most_uncertain(amounts, top)
             table, values, labels = (
                 as_table(table.take(rows)),
@@ -325,7 +325,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                 labels[rows],
             )
         references = self._references
-        before = Snapshot.of(model.predict(table.native, kind), values, references)
+        before = Snapshot.of(model.predict(table, kind), values, references)
         names = self._kept("names", self.get_feature_names_out).copy()
         return ExplainedRows(
             model, kind, schema, table, labels, before, references, names

@@ -60,7 +60,9 @@ class ExplainedRows:
         return self.model.classes
 
     def take(self, rows: Array) -> Self:
-        """Keep some rows."""
+        """Keep some rows, in their order."""
+        if len(rows) == self.table.n_rows:
+            return self
         return replace(
             self,
             table=as_table(self.table.take(rows)),
@@ -118,8 +120,8 @@ class ExplainedRows:
 
         # From here on, only what the user gets counts: a dtype may have rounded it.
         with quietly():
-            found = schema.read(as_table(counterfactuals))
-        outcome = self.model.predict(counterfactuals, self.kind)
+            found = schema.read(written := as_table(counterfactuals))
+        outcome = self.model.predict(written, self.kind)
         changed = known & (found != values)
         old, new = (
             getattr(o.uncertainty, self.kind) for o in (self.before.outcome, outcome)

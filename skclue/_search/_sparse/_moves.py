@@ -10,7 +10,7 @@ from .._batch import SearchBatch
 from .._objective import Goal
 from ._exemplars import Exemplars
 from ._generator import SingleGenerator
-from ._scoring import CandidateScorer, ScoredCandidates
+from ._scoring import CandidateScorer, ScoredCandidates, Trial
 from ._settings import SparseSettings
 
 # Above any cost that a useful neighbour can have.
@@ -59,11 +59,10 @@ def latent_steps(
 
 
 def ever_fewer_changes(
-    scorer: CandidateScorer, starts: Tensor
+    scorer: CandidateScorer, starts: Trial
 ) -> Iterator[ScoredCandidates]:
     """Mask candidates down in stages, keeping the changes that seem to earn most."""
-    batch, strategy, trial = scorer.batch, scorer.strategy, scorer.trial(starts)
-    leads, rows = starts, trial.rows
+    batch, strategy, (leads, rows, _) = scorer.batch, scorer.strategy, starts
     _, slope = scorer.slope(batch.rows.lerp(rows, scorer.settings.slope_position))
     stages = strategy.mask_stages(scorer.preferences.max_changes)
     for sizes in stages:

@@ -51,7 +51,7 @@ class Plausibility:
     ) -> Self:
         """Prepare for some rows, given their squared distances to the exemplars."""
         # A few changes keep a row near these, so the rest need not be asked.
-        ahead = rows.lerp(neighbours.mean(0), settings.neighbourhood_lead)
+        ahead = neighbours.mean(0).masked_fill(rows.isnan(), torch.nan)
         nearness = squares.minimum(exemplars.squared_distances(ahead)).float()
         size = min(settings.neighbourhood, len(exemplars.rows))
         nearest = nearness.topk(size, largest=False, sorted=False).indices

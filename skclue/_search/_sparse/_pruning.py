@@ -10,7 +10,7 @@ from ._scoring import CandidateScorer, Trial
 def prune(
     scorer: CandidateScorer, trial: Trial, evaluation: Evaluation
 ) -> tuple[Trial, Evaluation, Tensor]:
-    """Undo each row's weakest change until the rest all pay; mark the rows pruned."""
+    """Undo each row's weakest change until the rest all pay; list the rows pruned."""
     batch = scorer.batch
     trial = Trial(*(tensor.clone() for tensor in trial))
     evaluation = Evaluation(*(tensor.clone() for tensor in evaluation))
@@ -24,7 +24,7 @@ def prune(
         is_settled |= is_made.sum(1) < 2
         rows, which = (is_made & ~is_settled[:, None]).nonzero().T
         if not len(rows):
-            return trial, evaluation, is_pruned
+            return trial, evaluation, is_pruned.nonzero()[:, 0]
         is_undone = (parts[rows] == which[:, None])[:, batch.layout.owners]
         own, positions = batch.rows[rows], batch.positions[rows]
         leads = own.where(is_undone, trial.leads[rows])

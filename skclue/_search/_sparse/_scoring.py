@@ -34,9 +34,14 @@ class Trial(NamedTuple):
 
 
 class ScoredCandidates(NamedTuple):
-    """Candidates, with their losses and whether they are acceptable."""
+    """The fields of a `Trial`, then what it costs, and then how well it does."""
 
-    candidates: Tensor
+    leads: Tensor
+    rows: Tensor
+    #: Whether it is possible, plausible and within the user's limits.
+    is_allowed: Tensor
+    #: The part of the loss in which the model has no say.
+    price: Tensor
     loss: Tensor
     accepted: Tensor
 
@@ -48,18 +53,16 @@ class ScoredCandidates(NamedTuple):
     def joined(self, other: "ScoredCandidates") -> "ScoredCandidates":
         return ScoredCandidates(*map(torch.cat, zip(self, other, strict=True)))
 
-    def take(self, index: Tensor) -> "ScoredCandidates":
-        """Keep the candidates at some (candidates, rows) positions."""
-        rows = torch.arange(index.shape[1], device=index.device)
-        return ScoredCandidates(*(tensor[index, rows] for tensor in self))
+    def take(self, *index: Tensor | slice | int) -> "ScoredCandidates":
+        """Index the candidates and the rows."""
+        return ScoredCandidates(*(tensor[index] for tensor in self))
 
     def best(self, most: int = 1) -> "ScoredCandidates":
         """Keep each row's best candidates, but for those that only repeat one."""
         ranks, order = self.rank.sort(dim=0, stable=True)
-        repeats = (
-            ranks.diff(dim=0, prepend=-torch.inf * torch.ones_like(ranks[:1])) == 0
-        )
-        return self.take(order.gather(0, repeats.argsort(dim=0, stable=True)[:most]))
+        repeats = ranks.diff(dim=0, prepend=ranks[:1] - 1) == 0
+        chosen = order.gather(0, repeats.argsort(dim=0, stable=True)[:most])
+        return self.take(chosen, torch.arange(ranks.shape[1], device=ranks.device))
 
 
 @dataclass(frozen=True)
@@ -123,20 +126,21 @@ class CandidateScorer:
         price = self.preferences.weight * sizes.sum(-1)
         price += self.settings.change_price * n_leads.double()
         implausibility, admitted = self.plausibility.assess(trial.rows)
-        accepted = (
-            admitted
-            & trial.is_possible
-            & self.suffices(evaluation)
-            & (n_leads > 0)
-            & (is_changed.sum(-1) <= self.preferences.max_changes)
-        )
-        loss = evaluation.cost / self.scales + price + implausibility
-        return ScoredCandidates(trial.leads, loss, accepted)
+        is_few = is_changed.sum(-1) <= self.preferences.max_changes
+        is_allowed = admitted & trial.is_possible & (n_leads > 0) & is_few
+        price += implausibility
+        priced = ScoredCandidates(*trial[:2], is_allowed, price, price, is_allowed)
+        return self.rescored(priced, evaluation)
 
-    def suffices(self, evaluation: Evaluation) -> Tensor:
-        """Mark the candidates that meet the goal."""
-        return (
-            (evaluation.uncertainty < (1 - self.preferences.min_drop) * self.start)
+    def rescored(
+        self, scored: ScoredCandidates, evaluation: Evaluation
+    ) -> ScoredCandidates:
+        """Score the same candidates by another evaluation."""
+        accepted = (
+            scored.is_allowed
+            & (evaluation.uncertainty < (1 - self.preferences.min_drop) * self.start)
             & (evaluation.cost < self.start)
             & (evaluation.miss == 0)
         )
+        loss = evaluation.cost / self.scales + scored.price
+        return scored._replace(loss=loss, accepted=accepted)

@@ -25,7 +25,7 @@ from ._exemplars import Exemplars
 from ._generator import SingleGenerator
 from ._moves import confident_neighbours, ever_fewer_changes, latent_steps, single_edits
 from ._plausibility import Plausibility
-from ._scoring import CandidateScorer, ScoredCandidates
+from ._scoring import CandidateScorer, ScoredCandidates, Trial
 from ._settings import Preferences
 from ._verifying import verify
 
@@ -35,7 +35,6 @@ class SparseSearch:
     """Returns the leads of a few changes that all pay, or else the row as it is."""
 
     point_name: ClassVar[str] = "latent"
-    n_draws = 4
 
     #: In single precision.
     generator: Generator
@@ -44,15 +43,21 @@ class SparseSearch:
     #: Of the rows being explained, once those are known.
     keeper: TieKeeper | None = None
 
+    @property
+    def n_draws(self) -> int:
+        """Narrow rows go through in large chunks, which spreads each step's overhead."""
+        return min(1 + self.generator.layout.width // 64, 8)
+
     def run(
         self, objective: Objective, batch: SearchBatch
     ) -> tuple[Tensor, Callable[[], Trace]]:
         scorer, starts = self._begin(objective.coarse(), batch)
         pool = reduce(ScoredCandidates.joined, ever_fewer_changes(scorer, starts))
-        path, donors = [batch.rows], scorer.trial(starts).rows
+        path = [batch.rows]
         for _ in range(scorer.settings.n_rounds):
-            path += pool.best().candidates
-            pool = pool.joined(self._polish(scorer, path[-1], donors))
+            leads, rows, *_ = pool.best().take(0)
+            pool = pool.joined(self._polish(scorer, leads, rows, starts.rows))
+            path.append(leads)
         found = verify(replace(scorer, objective=objective.independent()), pool)
         plain = replace(objective, goal=replace(objective.goal, usual=None))
         exact = replace(scorer, objective=plain)
@@ -60,7 +65,7 @@ class SparseSearch:
 
     def _begin(
         self, coarse: Objective, batch: SearchBatch
-    ) -> tuple[CandidateScorer, Tensor]:
+    ) -> tuple[CandidateScorer, Trial]:
         """Return a scorer for the rows, and the places to start from."""
         assert self.keeper is not None
         rows, strategy = batch.rows, strategy_for(batch.layout)
@@ -85,16 +90,17 @@ class SparseSearch:
             start.uncertainty,
         )
         steps = latent_steps(generator, rows, slope * batch.free, settings.first_steps)
-        starts = batch.project(torch.cat([neighbours, steps]))
-        return scorer, self.keeper.without_obstacles(
-            batch.layout, rows, batch.positions, starts
-        )
+        starts = scorer.trial(batch.project(torch.cat([neighbours, steps])))
+        if not starts.is_possible.all():
+            arguments = batch.layout, rows, batch.positions, starts.leads
+            starts = scorer.trial(self.keeper.without_obstacles(*arguments))
+        return scorer, starts
 
     def _polish(
-        self, scorer: CandidateScorer, best: Tensor, donors: Tensor
+        self, scorer: CandidateScorer, best: Tensor, rows: Tensor, donors: Tensor
     ) -> ScoredCandidates:
-        batch, (rows,) = scorer.batch, scorer.trial(best[None]).rows
-        (slope,) = scorer.slope(rows[None])[1]
+        """Vary the leads ``best``, which lead to ``rows``."""
+        batch, (slope,) = scorer.batch, scorer.slope(rows[None])[1]
         outputs = single_edits(scorer, rows, slope, donors)
         # What followed in ``best`` or in a donor leads only where it is the edit.
         outputs = outputs.where(outputs != rows, best)

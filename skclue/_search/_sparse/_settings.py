@@ -25,7 +25,7 @@ class SparseSettings:
 
     # Where to start.
     #: Multiples of the price of distance, each of which picks another neighbour.
-    neighbour_pulls: tuple[float, ...] = (0.5, 2.0, 4.0, 8.0, 16.0)
+    neighbour_pulls: tuple[float, ...] = (0.5, 2.0, 5.0, 12.0)
     #: A neighbour with more than this share of the row's uncertainty comes last.
     neighbour_ceiling: float = 0.9
     #: The ratio of a move's L1 length to its L2 length, over the root of its columns.
@@ -50,7 +50,7 @@ class SparseSettings:
     n_advances: int = 2
     short_advance: float = 0.45
     #: How many cells are each moved back, until ``retreat`` of their change is left.
-    n_retreats: int = 3
+    n_retreats: int = 1
     retreat: float = 0.6
 
     # Prices. Among those of plausibility, losses outweigh gains.
@@ -58,11 +58,9 @@ class SparseSettings:
     change_price: float = 0.04
     #: Per unit by which the log of the distance to the training rows rises, or falls.
     further_price: float = 1.2
-    nearer_reward: float = 0.6
-    #: Among so many exemplars, the nearest to the row, that distance is measured.
+    nearer_reward: float = 0.4
+    #: That distance is to so many exemplars: the nearest to the row or to its starts.
     neighbourhood: int = 128
-    #: Or else nearest to the point this far towards the middle of its starts.
-    neighbourhood_lead: float = 0.5
     #: Per nat by which the generator's energy rises, or falls.
     less_likely_price: float = 0.05
     more_likely_reward: float = 0.02

@@ -11,68 +11,57 @@ from ._scoring import CandidateScorer, ScoredCandidates, Trial
 
 
 def verify(judge: CandidateScorer, pool: ScoredCandidates) -> Tensor:
-    """Return each row's best candidate that survives, pruned, or else the row."""
-    finalists = pool.best(judge.settings.n_finalists).candidates
-    judge, scored, trial, evaluation = _hear(judge, finalists)
-    winner = (
-        scored.rank.min(0).indices,
-        torch.arange(len(judge.batch), device=finalists.device),
-    )
-    found, is_found = _settle(
-        judge,
-        Trial(*(tensor[winner] for tensor in trial)),
-        Evaluation(*(tensor[winner] for tensor in evaluation)),
-        scored.accepted[winner],
-    )
-    if len(left := (~is_found).nonzero()[:, 0]):
+    """Return the leads of each row's best candidate that survives, or else the row."""
+    judge, finalists, evaluation = _hear(judge, pool.best(judge.settings.n_finalists))
+    everyone = torch.arange(len(judge.batch), device=pool.loss.device)
+    at = finalists.rank.min(0).indices, everyone
+    found, is_found = _settle(judge, finalists.take(*at), evaluation.take(*at))
+    if len(left := everyone[~is_found]):
         # The coarse objective misleads on these rows, so rank all of theirs anew.
-        found[left] = _try_ever_simpler(judge[left], pool.candidates[:, left])
+        others = pool.take(slice(None), left)
+        found[left] = _try_ever_simpler(judge[left], others)
     return found
 
 
 def _hear(
-    judge: CandidateScorer, candidates: Tensor
-) -> tuple[CandidateScorer, ScoredCandidates, Trial, Evaluation]:
+    judge: CandidateScorer, scored: ScoredCandidates
+) -> tuple[CandidateScorer, ScoredCandidates, Evaluation]:
     """Score candidates against the rows, at a price for each member that dissents."""
-    batch, trial = judge.batch, judge.trial(candidates)
-    rows = torch.cat([batch.rows[None], trial.rows])
-    origins = batch.positions.repeat(len(rows))
+    rows = torch.cat([judge.batch.rows[None], scored.rows])
+    origins = judge.batch.positions.repeat(len(rows))
     both, members = judge.objective.poll(rows.flatten(0, 1), origins)
     both, members = both.reshaped(rows.shape[:2]), members.unflatten(0, rows.shape[:2])
     judge = replace(judge, start=both.uncertainty[0])
-    evaluation = Evaluation(*(tensor[1:] for tensor in both))
-    scored = judge(trial, evaluation)
+    evaluation = both.take(slice(1, None))
     dissent = (members[1:] >= members[0]).double().mean(-1).nan_to_num()
-    loss = scored.loss + judge.settings.dissent_price * dissent
-    return judge, scored._replace(loss=loss), trial, evaluation
+    price = scored.price + judge.settings.dissent_price * dissent
+    return judge, judge.rescored(scored._replace(price=price), evaluation), evaluation
 
 
 def _settle(
-    judge: CandidateScorer, trial: Trial, evaluation: Evaluation, accepted: Tensor
+    judge: CandidateScorer, chosen: ScoredCandidates, evaluation: Evaluation
 ) -> tuple[Tensor, Tensor]:
     """Prune one candidate for each row; return those that are accepted, and a mask."""
-    trial, evaluation, is_pruned = prune(judge, trial, evaluation)
-    if is_pruned.any():
-        stacked = Trial(*(tensor[None] for tensor in trial))
-        (accepted,) = judge(stacked, evaluation).accepted
+    trial = Trial(chosen.leads, chosen.rows, chosen.is_allowed)
+    trial, evaluation, pruned = prune(judge, trial, evaluation)
+    accepted = chosen.accepted.clone()
+    if len(pruned):
+        some = Trial(*(tensor[None, pruned] for tensor in trial))
+        (accepted[pruned],) = judge[pruned](some, evaluation.take(pruned)).accepted
     return trial.leads.where(accepted[:, None], judge.batch.rows), accepted
 
 
-def _try_ever_simpler(judge: CandidateScorer, candidates: Tensor) -> Tensor:
-    trial = judge.trial(candidates)
-    scored = judge(trial, evaluation := judge.evaluate(trial.rows))
-    found, ranks = judge.batch.rows.clone(), scored.rank
-    n_changes = (judge.batch.sizes(candidates) > 0).sum(-1)
-    pending = torch.arange(len(found), device=found.device)
+def _try_ever_simpler(judge: CandidateScorer, reserves: ScoredCandidates) -> Tensor:
+    judge, reserves, evaluation = _hear(judge, reserves)
+    found = judge.batch.rows.clone()
+    ranks = reserves.loss.where(reserves.accepted, torch.inf)
+    n_changes = (judge.batch.sizes(reserves.leads) > 0).sum(-1)
     for most in judge.settings.attempts:
-        choice = ranks.masked_fill(n_changes > most, torch.inf).min(0).indices
-        ranks[at := (choice[pending], pending)] = torch.inf
-        found[pending], is_found = _settle(
-            judge[pending],
-            Trial(*(tensor[at] for tensor in trial)),
-            Evaluation(*(tensor[at] for tensor in evaluation)),
-            scored.accepted[at],
-        )
-        if not len(pending := pending[~is_found]):
-            break
+        best, choice = ranks.masked_fill(n_changes > most, torch.inf).min(0)
+        if len(pending := best.isfinite().nonzero()[:, 0]):
+            ranks[at := (choice[pending], pending)] = torch.inf
+            found[pending], is_found = _settle(
+                judge[pending], reserves.take(*at), evaluation.take(*at)
+            )
+            ranks[:, pending[is_found]] = torch.inf
     return found
