@@ -11,10 +11,10 @@ def parse_options(description, names, **further):
     parser.add_argument("--quick", action="store_true", help="one seed, short fits")
     parser.add_argument("--sets", nargs="+", choices=names, default=names)
     parser.add_argument("--cache", help="a folder in which to keep the fitted models")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     for name, keywords in further.items():
         parser.add_argument(f"--{name}", **keywords)
     options = parser.parse_args()
-    options.seeds, options.n_steps = (
-        ([0], 200) if options.quick else ([0, 1, 2], "auto")
-    )
+    options.n_steps = 200 if options.quick else "auto"
+    options.seeds = options.seeds[:1] if options.quick else options.seeds
     return options

@@ -102,8 +102,7 @@ def measure(data, network, generator, is_possible):
 
 def main():
     """Print means over the splits."""
-    splits = {"nargs": "+", "type": int, "default": [0, 1, 2]}
-    options = parse_options(__doc__, list(RULES), splits=splits)
+    options = parse_options(__doc__, list(RULES))
     cache, folder = Memory(options.cache, verbose=0).cache, options.data
     for name in options.sets:
         lines = [
@@ -113,7 +112,7 @@ def main():
                 cache(fit_generator)(folder, name, k, k),
                 RULES[name],
             )
-            for k in options.splits
+            for k in options.seeds
         ]
         print(
             f"\n{name}\n{pd.DataFrame(lines).mean().round(3).to_string()}", flush=True

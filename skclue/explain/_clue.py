@@ -1,5 +1,6 @@
 """Counterfactual latent uncertainty explanations."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -33,9 +34,11 @@ from ._rows import ExplainedRows
 from ._rules import Function, Rules, check_functions
 from ._score import column_weight
 
-_DEFAULT_LAMBDAS = {"sparse": 0.2, "dense": 5.0}
-# Pixels have no price per change, so distance must hold them back alone.
-_LAMBDA_FOR_STROKES = 0.6
+_METHODS = "sparse", "dense"
+_DENSE_LAMBDA = 5.0
+# Entropy is flat where it is highest, so a classifier needs long moves. Pixels have no
+# price per change, so distance must hold them back alone.
+_LAMBDA_FOR_CLASSES, _LAMBDA_FOR_NUMBERS, _LAMBDA_FOR_STROKES = 0.2, 0.9, 0.6
 _N_ROWS_PROBED = 64
 
 
@@ -64,9 +67,9 @@ class CLUEExplainer(GenerativeExplainer):
         which moves every column.
     lambda_0 : float or "auto", default="auto"
         The price of distance. The sparse method weighs it against the fraction of
-        the uncertainty that remains, and ``"auto"`` is 0.2, or 0.6 for images. The
-        dense method weighs it against nats or standard deviations of the target, and
-        ``"auto"`` is 5.
+        the uncertainty that remains, and ``"auto"`` is 0.2 for a classifier, 0.9 for
+        a regressor and 0.6 for images. The dense method weighs it against nats or
+        standard deviations of the target, and ``"auto"`` is 5.
     lambda_y : float, default=0.0
         The price, as a multiple of the row's uncertainty, of moving a regressor's
         prediction by a standard deviation of the target, or of a probability of 1
@@ -356,7 +359,7 @@ class CLUEExplainer(GenerativeExplainer):
         return Constraints.parse(schema, self.bounds, self.direction)
 
     def _search_settings(self, schema: Schema) -> tuple[float, Descent]:
-        check_option("method", self.method, _DEFAULT_LAMBDAS)
+        check_option("method", self.method, _METHODS)
         check_real("lambda_y", self.lambda_y, allow_zero=True)
         if self.ties is not None and str(self.ties) != "auto":
             raise ValueError(
@@ -373,19 +376,26 @@ class CLUEExplainer(GenerativeExplainer):
                     f"{name} needs method='sparse'. The dense method is the published "
                     "one, which moves every column that is not immutable."
                 )
-        usual = _DEFAULT_LAMBDAS[self.method]
-        if self._is_sparse and schema.image_shape is not None:
-            usual = _LAMBDA_FOR_STROKES
-        lambda_0 = check_real("lambda_0", self.lambda_0, allow_zero=True, auto=usual)
+        lambda_0 = check_real("lambda_0", self.lambda_0, allow_zero=True, auto=math.nan)
         return lambda_0, Descent(
             check_real("step_size", self.step_size),
             check_count("max_steps", self.max_steps),
+        )
+
+    def _usual_lambda(self, schema: Schema) -> float:
+        if not self._is_sparse:
+            return _DENSE_LAMBDA
+        if schema.image_shape is not None:
+            return _LAMBDA_FOR_STROKES
+        return (
+            _LAMBDA_FOR_NUMBERS if self._model.classes is None else _LAMBDA_FOR_CLASSES
         )
 
     def _make_search(
         self, schema: Schema, device: torch.device, radius: float | None = None
     ) -> Search:
         lambda_0, descent = self._search_settings(schema)
+        lambda_0 = self._usual_lambda(schema) if math.isnan(lambda_0) else lambda_0
         if not self._is_sparse:
             return DenseSearch(self._generator(device), lambda_0, descent, radius)
         preferences = Preferences(
@@ -396,5 +406,5 @@ class CLUEExplainer(GenerativeExplainer):
         )
         build = partial(Exemplars.from_state, self._exemplars, self.uncertainty, device)
         exemplars = self._kept(("exemplars", device), build)
-        generator = self._generator(device, torch.float32)
-        return SparseSearch(generator, exemplars, preferences)
+        single = self._generator(device, torch.float32)
+        return SparseSearch(self._generator(device), single, exemplars, preferences)

@@ -147,7 +147,7 @@ def test_finite_differences_give_the_exact_gradient(dense, kind):
     direct = copy.copy(dense).set_params(uncertainty=kind)
     behind = copy.copy(direct)
     behind.estimator_ = make_pipeline(FunctionTransformer(), direct.estimator_)
-    cases = [e._explained_rows(*e._read_table(GAPPY[:30])) for e in (direct, behind)]
+    cases = [e._explained_rows(GAPPY[:30]) for e in (direct, behind)]
     values = cases[0].values
     rows, free = torch.tensor(cases[0].schema.encode(values)), ~np.isnan(values)
     exact, found = (

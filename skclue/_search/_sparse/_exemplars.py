@@ -7,12 +7,14 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from ..._training import in_single_precision
 from ..._typing import State
 
 _N_NEIGHBOURS = 5
 _N_ROWS_FOR_MEDIAN = 128
 # A squared distance below this is rounding error.
-_SAME = 1e-9
+_SAME, _FAR = 1e-9, 1e12
+_N_BUCKETS = 128
 
 
 @dataclass(frozen=True)
@@ -30,33 +32,49 @@ class Exemplars:
 
     def squared_distances(self, rows: Tensor) -> Tensor:
         """Measure from each row to each exemplar, over the row's known entries."""
-        known = rows.nan_to_num()
-        own = known.square().sum(-1, keepdim=True)
-        return torch.cat([known, ~rows.isnan(), own], dim=-1) @ self._factors
+        return _terms(rows) @ self._factors
+
+    def remoteness(self, rows: Tensor, twins: Tensor) -> Tensor:
+        """Return the mean distance to the nearest exemplars, leaving out the twins."""
+        n_nearest = max(1, min(_N_NEIGHBOURS, len(self.rows) - 1))
+
+        def nearest(flat: Tensor) -> Tensor:
+            squares = _terms(flat[:, :-1]) @ self._single_factors
+            squares.scatter_(1, flat[:, -1:].long(), torch.inf)
+            # Two of the nearest seldom share a bucket, and this is far quicker to sort.
+            least = squares.unflatten(1, (-1, _N_BUCKETS)).amin(1)
+            return least.topk(n_nearest, largest=False).values
+
+        twins = twins.expand(rows.shape[:-1])[..., None]
+        squares = in_single_precision(nearest, torch.cat([rows, twins], dim=-1))
+        return squares.nan_to_num().clamp_min(_SAME).sqrt().mean(-1)
+
+    def twins(self, squares: Tensor) -> Tensor:
+        """Return which exemplar each row is, or else a position past the last."""
+        least, nearest = squares.min(-1)
+        return nearest.where(least < _SAME, len(self.rows))
 
     @cached_property
     def usual_remoteness(self) -> Tensor:
         """The median among the exemplars themselves."""
-        some = self.rows[:: max(1, len(self.rows) // _N_ROWS_FOR_MEDIAN)]
-        squares = self.squared_distances(some)
-        return remoteness(squares.masked_fill(twins(squares), torch.inf)).median()
+        positions = torch.arange(len(self.rows), device=self.rows.device)
+        positions = positions[:: max(1, len(positions) // _N_ROWS_FOR_MEDIAN)]
+        return self.remoteness(self.rows[positions], positions).median()
 
     @cached_property
     def _factors(self) -> Tensor:
         ones = torch.ones_like(self.rows[:, :1])
         return torch.cat([-2 * self.rows, self.rows.square(), ones], dim=1).T
 
+    @cached_property
+    def _single_factors(self) -> Tensor:
+        """The same, with at least one more, far from all, to fill the buckets."""
+        far = self._factors.new_zeros(len(self._factors), 1)
+        far[self.rows.shape[1] :] = _FAR
+        n_more = _N_BUCKETS - len(self.rows) % _N_BUCKETS
+        return torch.cat([self._factors, far.expand(-1, n_more)], dim=1).float()
 
-def twins(squares: Tensor) -> Tensor:
-    """Mark the exemplar that each row is, if any, which must not count as near it."""
-    least, nearest = squares.min(-1, keepdim=True)
-    return torch.zeros_like(squares, dtype=torch.bool).scatter(
-        -1, nearest, least < _SAME
-    )
 
-
-def remoteness(squares: Tensor) -> Tensor:
-    """Return the mean distance to the nearest exemplars, given all squared ones."""
-    n_nearest = max(1, min(_N_NEIGHBOURS, squares.shape[-1] - 1))
-    nearest = squares.topk(n_nearest, largest=False).values.double()
-    return nearest.nan_to_num().clamp_min(_SAME).sqrt().mean(-1)
+def _terms(rows: Tensor) -> Tensor:
+    known = rows.nan_to_num()
+    return torch.cat([known, ~rows.isnan(), known.square().sum(-1, keepdim=True)], -1)

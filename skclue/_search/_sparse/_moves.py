@@ -11,7 +11,7 @@ from .._objective import Goal
 from ._exemplars import Exemplars
 from ._generator import SingleGenerator
 from ._scoring import CandidateScorer, ScoredCandidates, Trial
-from ._settings import SparseSettings
+from ._settings import Preferences, SparseSettings
 
 # Above any cost that a useful neighbour can have.
 _LAST_RESORT = 10.0
@@ -24,16 +24,18 @@ def confident_neighbours(
     batch: SearchBatch,
     exemplars: Exemplars,
     squares: Tensor,
-    weight: float,
+    preferences: Preferences,
     settings: SparseSettings,
 ) -> Tensor:
     """Return a few exemplars for each row, from the most confident to the nearest."""
     at = batch.positions[:, None]
     evaluation = goal.evaluate(exemplars.uncertainty, exemplars.locations, at)
-    ceilings = settings.neighbour_ceiling * goal.uncertainty[at]
+    share = min(settings.neighbour_ceiling, 1 - preferences.min_drop)
+    ceilings = share * goal.uncertainty[at]
     is_useless = (evaluation.uncertainty > ceilings) | (evaluation.miss > 0)
     cost = (evaluation.cost / goal.scales[at]).add(is_useless, alpha=_LAST_RESORT)
     lengths = squares.clamp_min(0).sqrt_()
+    weight = max(preferences.weight, settings.least_lambda / batch.layout.n_columns)
     price = weight * settings.move_spread * batch.layout.n_columns**0.5
     chosen = []
     for pull in settings.neighbour_pulls:
@@ -90,26 +92,15 @@ def ever_fewer_changes(
 def single_edits(
     scorer: CandidateScorer, best: Tensor, slope: Tensor, donors: Tensor
 ) -> Tensor:
-    """Move one cell of ``best``: towards a donor's, or back towards the original."""
+    """Move one cell of ``best`` to a donor's, or part of the way there."""
     batch, owners, settings = scorer.batch, scorer.batch.layout.owners, scorer.settings
-
-    def at_leaders(scores: Tensor, most: int, cells: Tensor) -> Tensor:
-        columns = scores.topk(min(most, scores.shape[-1])).indices.T
-        return cells.where(owners == columns[..., None], best)
-
     merits, which = _merits(scorer, slope, best, donors).max(0)
     can_lead = batch.layout.sum_by_column(batch.free.double()) > 0
-    merits, sizes = merits.where(can_lead, -torch.inf), batch.sizes(best) * can_lead
+    n_columns = min(settings.n_advances, batch.layout.n_columns)
+    columns = merits.where(can_lead, -torch.inf).topk(n_columns).indices.T
     donated = donors.take_along_dim(which[None, :, owners], dim=0)[0]
-    advance = best.lerp(donated, settings.short_advance)
-    retreat = batch.rows.lerp(best, settings.retreat)
-    return torch.cat(
-        [
-            at_leaders(merits, settings.n_advances, donated),
-            at_leaders(merits, settings.n_advances, advance),
-            at_leaders(sizes, settings.n_retreats, retreat),
-        ]
-    )
+    advances = donated, best.lerp(donated, settings.short_advance)
+    return torch.cat([a.where(owners == columns[..., None], best) for a in advances])
 
 
 def _merits(scorer: CandidateScorer, slope: Tensor, old: Tensor, new: Tensor) -> Tensor:

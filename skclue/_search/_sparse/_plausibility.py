@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from ._exemplars import Exemplars, remoteness, twins
+from ._exemplars import Exemplars
 from ._generator import SingleGenerator
 from ._settings import SparseSettings
 
@@ -20,10 +20,7 @@ class _Baseline(NamedTuple):
     """The rows themselves, and how plausible they are."""
 
     rows: Tensor
-    #: (rows, neighbours, entries): the way to each of a row's nearest exemplars.
-    ways: Tensor
-    #: Their squared lengths.
-    squares: Tensor
+    twins: Tensor
     remoteness: Tensor
     energy: Tensor
 
@@ -33,7 +30,7 @@ class Plausibility:
     """Compares stand-ins with the rows that they stand for."""
 
     generator: SingleGenerator
-    usual_remoteness: Tensor
+    exemplars: Exemplars
     settings: SparseSettings
     radius: float | None
     own: _Baseline
@@ -42,26 +39,15 @@ class Plausibility:
     def of(
         cls,
         rows: Tensor,
-        squares: Tensor,
-        neighbours: Tensor,
+        twins: Tensor,
         generator: SingleGenerator,
         exemplars: Exemplars,
         settings: SparseSettings,
         radius: float | None,
     ) -> Self:
-        """Prepare for some rows, given their squared distances to the exemplars."""
-        # A few changes keep a row near these, so the rest need not be asked.
-        ahead = neighbours.mean(0).masked_fill(rows.isnan(), torch.nan)
-        nearness = squares.minimum(exemplars.squared_distances(ahead)).float()
-        size = min(settings.neighbourhood, len(exemplars.rows))
-        nearest = nearness.topk(size, largest=False, sorted=False).indices
-        squares = squares.gather(1, nearest)
-        squares = squares.masked_fill(twins(squares), torch.inf)
-        ways = (exemplars.rows[nearest] - rows[:, None]).float().nan_to_num()
-        own = _Baseline(
-            rows, ways, squares.float(), remoteness(squares), generator.energy(rows)
-        )
-        return cls(generator, exemplars.usual_remoteness, settings, radius, own)
+        remoteness = exemplars.remoteness(rows, twins)
+        own = _Baseline(rows, twins, remoteness, generator.energy(rows))
+        return cls(generator, exemplars, settings, radius, own)
 
     def __getitem__(self, index: Tensor) -> Self:
         return replace(self, own=_Baseline(*(tensor[index] for tensor in self.own)))
@@ -69,10 +55,7 @@ class Plausibility:
     def assess(self, candidates: Tensor) -> tuple[Tensor, Tensor]:
         """Return a penalty, negative for a likelier row, and a mask of the admitted."""
         own = self.own
-        moves = (candidates - own.rows).nan_to_num().transpose(0, 1).contiguous()
-        squares = own.squares[:, None] + moves.square().sum(-1, keepdim=True).float()
-        squares.baddbmm_(moves.float(), own.ways.mT, alpha=-2)
-        distance = remoteness(squares).T
+        distance = self.exemplars.remoteness(candidates, own.twins)
         further = (distance / own.remoteness).log()
         rise = self.generator.energy(candidates) - own.energy
         prices = self.settings
@@ -86,7 +69,7 @@ class Plausibility:
             further > 0, prices.further_price * further, prices.nearer_reward * further
         )
 
-        allowance = own.remoteness.maximum(self.usual_remoteness)
+        allowance = own.remoteness.maximum(self.exemplars.usual_remoteness)
         admitted = distance <= self.settings.most_remote * allowance
         if self.radius is not None:
             moves = self.generator.encode(candidates) - self.generator.encode(own.rows)

@@ -35,18 +35,15 @@ class SparseSearch:
     """Returns the leads of a few changes that all pay, or else the row as it is."""
 
     point_name: ClassVar[str] = "latent"
+    n_draws = 2
 
-    #: In single precision.
     generator: Generator
+    #: The same, in single precision.
+    single: Generator
     exemplars: Exemplars
     preferences: Preferences
     #: Of the rows being explained, once those are known.
     keeper: TieKeeper | None = None
-
-    @property
-    def n_draws(self) -> int:
-        """Narrow rows go through in large chunks, which spreads each step's overhead."""
-        return min(1 + self.generator.layout.width // 64, 8)
 
     def run(
         self, objective: Objective, batch: SearchBatch
@@ -69,16 +66,16 @@ class SparseSearch:
         """Return a scorer for the rows, and the places to start from."""
         assert self.keeper is not None
         rows, strategy = batch.rows, strategy_for(batch.layout)
-        generator = SingleGenerator(self.generator, batch.layout)
+        generator = SingleGenerator(self.single, batch.layout)
         settings, radius = strategy.settings, self.preferences.radius
         start, slope = coarse.with_slopes(rows, batch.positions)(rows)
         squares = self.exemplars.squared_distances(rows)
         exemplars, preferences = self.exemplars, self.preferences
         neighbours = confident_neighbours(
-            coarse.goal, batch, exemplars, squares, preferences.weight, settings
+            coarse.goal, batch, exemplars, squares, preferences, settings
         )
         plausibility = Plausibility.of(
-            rows, squares, neighbours, generator, exemplars, settings, radius
+            rows, exemplars.twins(squares), generator, exemplars, settings, radius
         )
         scorer = CandidateScorer(
             coarse,
@@ -101,18 +98,19 @@ class SparseSearch:
     ) -> ScoredCandidates:
         """Vary the leads ``best``, which lead to ``rows``."""
         batch, (slope,) = scorer.batch, scorer.slope(rows[None])[1]
-        outputs = single_edits(scorer, rows, slope, donors)
+        edits = single_edits(scorer, rows, slope, donors)
         # What followed in ``best`` or in a donor leads only where it is the edit.
-        outputs = outputs.where(outputs != rows, best)
+        outputs = [edits.where(edits != rows, best)]
+        outputs += [batch.rows.lerp(best, s)[None] for s in scorer.settings.retreats]
         if lengths := scorer.settings.polishing_steps:
             change = batch.change(best)
             pull = (slope + self.preferences.weight * change.sign()) * (change != 0)
             steps = latent_steps(scorer.plausibility.generator, best, pull, lengths)
-            outputs = torch.cat([batch.keeping(steps, best), outputs])
-        return scorer(scorer.trial(batch.project(outputs)))
+            outputs.append(batch.keeping(steps, best))
+        return scorer(scorer.trial(batch.project(torch.cat(outputs))))
 
     def _trace(self, scorer: CandidateScorer, path: list[Tensor]) -> Trace:
         trial = scorer.trial(torch.stack(path))
         evaluation = scorer.evaluate(trial.rows)
-        codes = scorer.plausibility.generator.encode(trial.rows)
+        codes = self.generator.encode(trial.rows)
         return Trace(codes, scorer(trial, evaluation).loss, evaluation.uncertainty)

@@ -26,6 +26,8 @@ class SparseSettings:
     # Where to start.
     #: Multiples of the price of distance, each of which picks another neighbour.
     neighbour_pulls: tuple[float, ...] = (0.5, 2.0, 5.0, 12.0)
+    #: Below this ``lambda_0``, they would all pick the most confident, however far.
+    least_lambda: float = 0.1
     #: A neighbour with more than this share of the row's uncertainty comes last.
     neighbour_ceiling: float = 0.9
     #: The ratio of a move's L1 length to its L2 length, over the root of its columns.
@@ -49,9 +51,8 @@ class SparseSettings:
     #: How many cells are each moved to a start's, all the way and by ``short_advance``.
     n_advances: int = 2
     short_advance: float = 0.45
-    #: How many cells are each moved back, until ``retreat`` of their change is left.
-    n_retreats: int = 1
-    retreat: float = 0.6
+    #: The shares to which all the changes are cut back.
+    retreats: tuple[float, ...] = (0.7, 0.45)
 
     # Prices. Among those of plausibility, losses outweigh gains.
     #: Per changed cell.
@@ -59,8 +60,6 @@ class SparseSettings:
     #: Per unit by which the log of the distance to the training rows rises, or falls.
     further_price: float = 1.2
     nearer_reward: float = 0.4
-    #: That distance is to so many exemplars: the nearest to the row or to its starts.
-    neighbourhood: int = 128
     #: Per nat by which the generator's energy rises, or falls.
     less_likely_price: float = 0.05
     more_likely_reward: float = 0.02
@@ -86,10 +85,9 @@ IMAGE_SETTINGS = SparseSettings(
     n_starts_kept=4,
     n_rounds=3,
     polishing_steps=(0.3, 0.8),
-    neighbourhood=256,
     # One pixel means nothing on its own.
     n_advances=0,
-    n_retreats=0,
+    retreats=(),
     change_price=0.0,
     least_share=0.05,
     attempts=(math.inf,) * 5,

@@ -117,9 +117,11 @@ class Steps:
         rounded = np.where(self.size > 0, on_step, values)
         if (has_few := self._skips).any():
             few = self.few[has_few]
-            costs = np.fmin(cost(few - values[..., has_few, None]), np.inf)
+            # Minus infinity would be equally far from them all.
+            floored = values[..., has_few].clip(min=np.nanmin(few, axis=1))
+            costs = np.fmin(cost(few - floored[..., None]), np.inf)
             chosen = few[np.arange(len(few)), costs.argmin(-1)]
-            beyond = values[..., has_few] + np.inf
+            beyond = np.where(np.isnan(values[..., has_few]), np.nan, np.inf)
             rounded[..., has_few] = np.where(costs.min(-1) < np.inf, chosen, beyond)
         return rounded
 
