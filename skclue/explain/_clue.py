@@ -36,9 +36,9 @@ from ._score import column_weight
 
 _METHODS = "sparse", "dense"
 _DENSE_LAMBDA = 5.0
-# Entropy is flat where it is highest, so a classifier needs long moves. Pixels have no
-# price per change, so distance must hold them back alone.
-_LAMBDA_FOR_CLASSES, _LAMBDA_FOR_NUMBERS, _LAMBDA_FOR_STROKES = 0.2, 0.9, 0.6
+# A classifier's entropy is flat where it is highest, so only long moves earn anything.
+# Pixels have no price per change, so distance must hold them back alone.
+_LAMBDA, _LAMBDA_FOR_ENTROPY, _LAMBDA_FOR_STROKES = 0.9, 0.2, 0.6
 _N_ROWS_PROBED = 64
 
 
@@ -67,9 +67,9 @@ class CLUEExplainer(GenerativeExplainer):
         which moves every column.
     lambda_0 : float or "auto", default="auto"
         The price of distance. The sparse method weighs it against the fraction of
-        the uncertainty that remains, and ``"auto"`` is 0.2 for a classifier, 0.9 for
-        a regressor and 0.6 for images. The dense method weighs it against nats or
-        standard deviations of the target, and ``"auto"`` is 5.
+        the uncertainty that remains, and ``"auto"`` is 0.9, but 0.2 for a classifier's
+        total or aleatoric uncertainty, and 0.6 for images. The dense method weighs it
+        against nats or standard deviations of the target, and ``"auto"`` is 5.
     lambda_y : float, default=0.0
         The price, as a multiple of the row's uncertainty, of moving a regressor's
         prediction by a standard deviation of the target, or of a probability of 1
@@ -387,9 +387,8 @@ class CLUEExplainer(GenerativeExplainer):
             return _DENSE_LAMBDA
         if schema.image_shape is not None:
             return _LAMBDA_FOR_STROKES
-        return (
-            _LAMBDA_FOR_NUMBERS if self._model.classes is None else _LAMBDA_FOR_CLASSES
-        )
+        is_flat = self._model.classes is not None and self.uncertainty != "epistemic"
+        return _LAMBDA_FOR_ENTROPY if is_flat else _LAMBDA
 
     def _make_search(
         self, schema: Schema, device: torch.device, radius: float | None = None
@@ -403,6 +402,7 @@ class CLUEExplainer(GenerativeExplainer):
             self.max_changes or len(schema.columns),
             self.min_drop,
             radius,
+            bool(self.bounds or self.direction or self._check_settings(schema).any()),
         )
         build = partial(Exemplars.from_state, self._exemplars, self.uncertainty, device)
         exemplars = self._kept(("exemplars", device), build)

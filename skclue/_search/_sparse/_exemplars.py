@@ -11,7 +11,7 @@ from ..._training import in_single_precision
 from ..._typing import State
 
 _N_NEIGHBOURS = 5
-_N_ROWS_FOR_MEDIAN = 128
+_N_ROWS_MEASURED = 128
 # A squared distance below this is rounding error.
 _SAME, _FAR = 1e-9, 1e12
 _N_BUCKETS = 128
@@ -56,10 +56,10 @@ class Exemplars:
 
     @cached_property
     def usual_remoteness(self) -> Tensor:
-        """The median among the exemplars themselves."""
+        """The upper quartile among the exemplars themselves."""
         positions = torch.arange(len(self.rows), device=self.rows.device)
-        positions = positions[:: max(1, len(positions) // _N_ROWS_FOR_MEDIAN)]
-        return self.remoteness(self.rows[positions], positions).median()
+        positions = positions[:: max(1, len(positions) // _N_ROWS_MEASURED)]
+        return self.remoteness(self.rows[positions], positions).quantile(0.75)
 
     @cached_property
     def _factors(self) -> Tensor:

@@ -30,18 +30,31 @@ def confident_neighbours(
     """Return a few exemplars for each row, from the most confident to the nearest."""
     at = batch.positions[:, None]
     evaluation = goal.evaluate(exemplars.uncertainty, exemplars.locations, at)
-    share = min(settings.neighbour_ceiling, 1 - preferences.min_drop)
-    ceilings = share * goal.uncertainty[at]
-    is_useless = (evaluation.uncertainty > ceilings) | (evaluation.miss > 0)
-    cost = (evaluation.cost / goal.scales[at]).add(is_useless, alpha=_LAST_RESORT)
+    shares = evaluation.uncertainty / goal.uncertainty[at]
+    is_useless = (shares > 1 - preferences.min_drop) | (evaluation.miss > 0)
+    cost = evaluation.cost / goal.scales[at]
+    cost.add_(is_useless, alpha=_LAST_RESORT)
+    cost.add_(shares > settings.neighbour_ceiling, alpha=_LAST_RESORT)
     lengths = squares.clamp_min(0).sqrt_()
     weight = max(preferences.weight, settings.least_lambda / batch.layout.n_columns)
     price = weight * settings.move_spread * batch.layout.n_columns**0.5
     chosen = []
     for pull in settings.neighbour_pulls:
-        chosen.append(cost.add(lengths, alpha=pull * price).min(1).indices)
-        cost.scatter_(1, chosen[-1][:, None], torch.inf)
-    return exemplars.rows[torch.stack(chosen)]
+        priced = cost.add(lengths, alpha=pull * price)
+        if preferences.is_constrained:
+            # An exemplar may owe its confidence to cells that the row cannot copy.
+            n_choices = min(settings.n_choices, len(exemplars.rows))
+            priced, some = priced.topk(n_choices, largest=False)
+            rows = exemplars.rows[some.T]
+            lost = (batch.project(rows) - rows).nan_to_num().norm(dim=-1).T
+            best = priced.add(lost, alpha=settings.blocked_price).argmin(
+                1, keepdim=True
+            )
+            chosen.append(some.gather(1, best))
+        else:
+            chosen.append(priced.min(1, keepdim=True).indices)
+        cost.scatter_(1, chosen[-1], torch.inf)
+    return exemplars.rows[torch.cat(chosen, dim=1).T]
 
 
 def latent_steps(

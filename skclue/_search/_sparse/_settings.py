@@ -14,6 +14,8 @@ class Preferences:
     min_drop: float
     #: How far the latent code may move, if there is a limit.
     radius: float | None = None
+    #: Whether any cell is fixed or bounded.
+    is_constrained: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class SparseSettings:
     least_lambda: float = 0.1
     #: A neighbour with more than this share of the row's uncertainty comes last.
     neighbour_ceiling: float = 0.9
+    #: Under constraints, each is the best of so many, at this price for each standard
+    #: deviation of it that the row cannot copy.
+    n_choices: int = 16
+    blocked_price: float = 0.3
     #: The ratio of a move's L1 length to its L2 length, over the root of its columns.
     move_spread: float = 0.6
     #: The lengths of the first steps in latent space.

@@ -144,13 +144,14 @@ class Formula(Tie):
     def _solve_for(self, k: int, draft: Draft, where: Array) -> None:
         """Mend by an input, where that was filled in and the column is known."""
         j, weight = self.inputs[k], self.weights[k]
-        if isinstance(weight, list):
-            return
-        where = where & ~self.holds(draft.new)
-        neutral = draft.new[:, : max(self.inputs) + 1].copy()
+        where, neutral = where & ~self.holds(draft.new), draft.new.copy()
         neutral[:, j] = np.nan
         own, rest = draft.new[:, self.column], self.predict(neutral)
-        if self.is_product:
+        if isinstance(weight, list):
+            # Among several categories, it would be a guess that might break exclusions.
+            levels = np.abs((own - rest)[:, None] - weight).argmin(axis=1)
+            draft.move(j, levels, where & (len(self.inputs) == 1))
+        elif self.is_product:
             draft.move(j, (own / rest) ** (1 / weight), where)
         else:
             draft.move(j, (own - rest) / weight, where)
@@ -175,7 +176,7 @@ def _sum(constant: float, terms: _Terms) -> str:
 
 
 def _product(constant: float, terms: _Terms) -> str:
-    words = f"{constant:.4g}"
+    words = f"{float(f'{constant:.3g}'):g}"
     for name, weight in sorted(terms, key=lambda term: np.all(np.less(term[1], 0))):
         assert not isinstance(weight, list)
         power = "" if abs(weight) == 1 else f"^{abs(weight):g}"

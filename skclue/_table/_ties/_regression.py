@@ -1,6 +1,7 @@
 """Find the few columns that fix a number, in spite of gaps and dirty rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,6 +21,7 @@ _N_TRIMS, _TRIM = 5, 4.5
 _NEEDED = 1.4
 _TINY = 1e-6
 _ROWS_PER_WEIGHT = 4
+_MIN_KNOWN = 0.8
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,15 @@ class Design:
     def explain(self, column: int, barred: set[int]) -> dict[int, float] | None:
         """Return the weights, by entry, of the columns that nearly fix a column."""
         (target,) = np.flatnonzero(self.owners == column).tolist()
-        chosen = self._select(target, ~np.isin(self.owners, [column, *barred]))
+        is_open = ~np.isin(self.owners, [column, *barred])
+        chosen, left = self._select(target, is_open)
+        if left > _MOST_LEFT_AT_FIRST:
+            return None
+        chosen += [k for k in self._jointly_needed(target, left) if is_open[k]]
         used = np.flatnonzero(np.isin(self.owners, self.owners[chosen]))
         table = self.entries[:, [*used, target]]
         table = table[~np.isnan(table).any(axis=1)]
-        if not chosen or len(table) < max(MIN_ROWS, _ROWS_PER_WEIGHT * len(used)):
+        if len(table) < max(MIN_ROWS, _ROWS_PER_WEIGHT * len(used)):
             return None
         table = np.column_stack([table[:, :-1], np.ones(len(table)), table[:, -1]])
         moments = _trimmed_moments(table)
@@ -74,8 +80,8 @@ class Design:
             is_used = trials[int(np.argmin(errors))]
         return None
 
-    def _select(self, target: int, is_open: Array) -> list[int]:
-        """Add the most useful entry for as long as one helps."""
+    def _select(self, target: int, is_open: Array) -> tuple[list[int], float]:
+        """Add the most useful entry while one helps; also return the variance left."""
         shared, own = self.covariance[target].copy(), self.covariance.diagonal().copy()
         start, chosen = own[target], list[int]()
         directions = np.zeros((_MAX_ENTRIES, len(own)))
@@ -88,7 +94,23 @@ class Design:
             directions[len(chosen)] = new = new / np.sqrt(own[best])
             shared, own = shared - new[target] * new, own - new**2
             chosen.append(best)
-        return chosen if own[target] < _MOST_LEFT_AT_FIRST * start else []
+        return chosen, float(own[target] / start)
+
+    def _jointly_needed(self, target: int, left: float) -> list[int]:
+        """Return the entries that help only together, as a sum's do beside a proxy."""
+        weights = np.abs(self._precision[target])
+        has_rows = len(self.entries) > _ROWS_PER_WEIGHT * len(weights)
+        if not has_rows or weights[target] * left < _NEEDED**2:
+            return []
+        # A category or a column with many gaps would cost more rows than it is worth.
+        is_plain = np.bincount(self.owners)[self.owners] == 1
+        is_plain &= self.covariance.diagonal() > _MIN_KNOWN
+        largest = np.argsort(-weights * is_plain)[: min(_MAX_ENTRIES, is_plain.sum())]
+        return largest[weights[largest] > _MIN_GAIN * weights[target]].tolist()
+
+    @cached_property
+    def _precision(self) -> Array:
+        return np.linalg.inv(self.covariance + _TINY * np.eye(len(self.owners)))
 
 
 def _trimmed_moments(table: Array) -> Array:

@@ -103,7 +103,7 @@ class Steps:
     @cached_property
     def _skips(self) -> Array:
         """Whether the few values leave out steps, so that rounding is not enough."""
-        return np.any(np.diff(self.few) > 1.5 * self.length[..., None], axis=-1)
+        return np.any(abs(np.diff(self.few)) > 1.5 * self.length[..., None], axis=-1)
 
     def _round(
         self,
