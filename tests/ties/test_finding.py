@@ -92,6 +92,18 @@ def test_a_sum_has_all_its_parts_and_no_bystander():
     }
 
 
+def test_a_bystander_that_is_mostly_missing_does_not_hide_a_sum():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, 500, (N, 3)), columns=list("abc"))
+    X["total"] = X.sum(axis=1)
+    # The few rows that have this label are the ones whose total is wrong.
+    X["total"] += np.repeat([300, -300, 0], [11, 11, N - 22])
+    X["note"] = np.repeat(
+        ["high", "low", *"stuvwxyz", None], [11, 11, *[3] * 8, N - 46]
+    )
+    assert "total is a + b + c." in sentences(X)
+
+
 def test_dummies_may_be_truth_values_and_lack_a_level():
     rng = np.random.default_rng(0)
     shares = {"a": 0.5, "b": 0.3, "c": 0.19, "d": 0.01}

@@ -51,7 +51,9 @@ class Design:
         filled = np.nan_to_num(entries)
         return cls(entries, owners, scales, filled.T @ filled / len(filled))
 
-    def explain(self, column: int, barred: set[int]) -> dict[int, float] | None:
+    def explain(
+        self, column: int, barred: set[int], n_retries: int = 3
+    ) -> dict[int, float] | None:
         """Return the weights, by entry, of the columns that nearly fix a column."""
         (target,) = np.flatnonzero(self.owners == column).tolist()
         is_open = ~np.isin(self.owners, [column, *barred])
@@ -63,7 +65,12 @@ class Design:
         table = self.entries[:, [*used, target]]
         table = table[~np.isnan(table).any(axis=1)]
         if len(table) < max(MIN_ROWS, _ROWS_PER_WEIGHT * len(used)):
-            return None
+            # One bystander with many gaps can leave too few whole rows.
+            gaps = np.isnan(self.entries[:, used]).mean(axis=0)
+            if not n_retries or gaps.max(initial=0) <= 1 - _MIN_KNOWN:
+                return None
+            gappiest = self.owners[used[gaps.argmax()]]
+            return self.explain(column, barred | {gappiest}, n_retries - 1)
         table = np.column_stack([table[:, :-1], np.ones(len(table)), table[:, -1]])
         moments = _trimmed_moments(table)
         is_used = np.ones(len(used), dtype=bool)
