@@ -1,27 +1,48 @@
-"""Time the sparse search on Credit, beside U-FIDO, DiCE and its own matrix products."""
+"""Time the sparse search on Credit, beside a release, peers and its matrix products."""
 
 import contextlib
 import io
-import time
+import pickle
+from pathlib import Path
 
 import dice_ml
 import numpy as np
 import pandas as pd
+from data import load
 from joblib import Memory
 from options import parse_options
 from real_tables import make_setting, most_uncertain
+from release import run_at_release
+from stresses import seconds
 from torch.profiler import ProfilerActivity, profile
 
 from skclue import CLUEExplainer, UFIDOExplainer, VAEACImputer
 
 PRODUCTS = {"aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm"}
 
+AT_THE_RELEASE = """
+import pickle, sys, skclue
+benchmarks, X, y, rows = pickle.load(sys.stdin.buffer)
+sys.path.append(benchmarks)
+from sparse_speed import in_batch_and_alone
+explain = skclue.CLUEExplainer(random_state=0).fit(X, y).explain
+found = explain(rows).counterfactuals
+pickle.dump((*in_batch_and_alone(explain, rows), found), sys.stdout.buffer)
+"""
+
 
 def per_row(function, rows):
     """Return the milliseconds per row of one call."""
-    start = time.perf_counter()
-    function(rows)
-    return 1000 * (time.perf_counter() - start) / len(rows)
+    return 1000 * seconds(function, rows) / len(rows)
+
+
+def in_batch_and_alone(function, rows):
+    """Return the milliseconds per row of one call for all, and of a call for each."""
+    function(rows[:10])  # Libraries load on first use.
+    return (
+        np.median([per_row(function, rows) for _ in range(3)]),
+        np.median([per_row(function, rows[i : i + 1]) for i in range(50)]),
+    )
 
 
 def products_per_row(function, rows):
@@ -59,7 +80,7 @@ def make_dice(setting):
 
 def main():
     """Print the times, and their ratios to that of the sparse search."""
-    options = parse_options(__doc__, ["credit"])
+    options = parse_options(__doc__, ["credit"], release={"default": "f7f6beb"})
     make = Memory(options.cache, verbose=0).cache(make_setting)
     setting = make(options.data, "credit", 0, options.n_steps)
     rows = most_uncertain(
@@ -71,13 +92,18 @@ def main():
     )
     vaeac = VAEACImputer(n_steps=options.n_steps)
     ufido = UFIDOExplainer(setting.network, vaeac, random_state=0).fit(setting.X)
-    sparse(rows[:10])  # Libraries load on first use.
+    y = load(options.data, "credit")[1][setting.X.index]
+    arguments = str(Path(__file__).resolve().parent), setting.X, y, rows
+    old_batch, old_alone, old_found = pickle.loads(
+        run_at_release(options.release, AT_THE_RELEASE, *arguments)
+    )
+    batch, alone = in_batch_and_alone(sparse, rows)
     times = {
-        "sparse": np.median([per_row(sparse, rows) for _ in range(3)]),
+        "sparse": batch,
+        "the release": old_batch,
+        "sparse, a row at a time": alone,
+        "the release, a row at a time": old_alone,
         "its matrix products": products_per_row(sparse, rows),
-        "sparse, a row at a time": np.median(
-            [per_row(sparse, rows[i : i + 1]) for i in range(30)]
-        ),
         "dense": per_row(dense, rows),
         # Neither gains from a larger batch.
         "U-FIDO": per_row(ufido.explain, rows[::10]),
@@ -85,6 +111,10 @@ def main():
     }
     table = pd.Series(times).to_frame("ms per row")
     print(table.assign(ratio=table / times["sparse"]).round(2))
+    answers = {"sparse": sparse(rows).counterfactuals, "the release": old_found}
+    for name, found in answers.items():
+        drop = 1 - setting.judge(found).mean() / setting.judge(rows).mean()
+        print(f"The judge's drop, {name}: {drop:.3f}")
 
 
 if __name__ == "__main__":

@@ -160,6 +160,15 @@ def test_nothing_is_found_in_columns_that_are_merely_correlated(seed):
     assert sentences(dict(enumerate(columns))) == []
 
 
+def test_a_count_that_thins_out_excludes_nothing_but_one_that_stops_does():
+    rng = np.random.default_rng(0)
+    count = rng.integers(0, 10, 5000)
+    fading = rng.random(5000) < 0.8 * 0.5**count * (count < 7)
+    assert sentences({"count": count, "flag": fading}) == []
+    stopping = rng.random(5000) < 0.5 * (count < 7)
+    assert len(sentences({"count": count, "flag": stopping})) == 1
+
+
 @pytest.mark.parametrize(
     ("cells", "rounded"),
     [

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from ..._typing import Array
@@ -44,14 +45,18 @@ def find_exclusions(
     expected = totals * totals.T / by_column(totals.T).clip(min=1)
     evidence = _MIN_EVIDENCE + 2 * math.log(len(owners))
     is_rare = counts <= MAX_DIRTY * expected
-    is_hole = is_rare & (expected >= evidence)
+    # A number's last values are no exception if those before them are already rare.
+    is_value = ~schema.categorical[owners] & (states.tests == IS)
+    trend = np.where(is_value, _rates_of_neighbours(counts, expected, owners), 1)
+    by_trend = expected * np.minimum(trend, trend.T)
+    is_hole = (counts <= MAX_DIRTY * by_trend) & (by_trend >= evidence)
     thins_out = ~is_hole & (counts < _SHARP * expected) & (expected >= _ROWS_TO_TELL)
     clashes = is_hole & ~by_column(thins_out, np.logical_or)
 
     # A state that implies another also excludes those that are too rare to tell.
     is_gap = states.tests == IS_MISSING
     is_main = counts == by_column(counts, np.maximum)
-    strays, by_chance = (by_column(table * ~is_main) for table in (counts, expected))
+    strays, by_chance = (by_column(table * ~is_main) for table in (counts, by_trend))
     implies = (strays <= MAX_DIRTY * by_chance) & (by_chance >= evidence)
     clashes |= implies & ~is_main & (is_rare | (counts <= 1))
     # And so it is with every level of a column that determines another.
@@ -71,6 +76,14 @@ def find_exclusions(
         kept = np.ix_(is_kept, is_kept)
         fields = {name: array[is_kept] for name, array in asdict(states).items()}
         yield Exclusions(fields, clashes[kept], affinity[kept].astype(float))
+
+
+def _rates_of_neighbours(counts: Array, expected: Array, owners: Array) -> Array:
+    """Return how common the nearest states that do occur are, as a share of chance."""
+    occurs = (counts > MAX_DIRTY * expected) & (expected >= _ROWS_TO_TELL)
+    rates = np.where(occurs, counts / expected.clip(min=1), np.nan)
+    by_column = pd.DataFrame(rates.T).groupby(owners)
+    return np.fmin(np.fmax(by_column.ffill(), by_column.bfill()), 1).to_numpy().T
 
 
 def _list_states(schema: Schema, values: Array, steps: Steps, of_gaps: bool) -> States:

@@ -1,0 +1,177 @@
+"""Check that the ties and the causes which are reported are real, and hold up."""
+
+import numpy as np
+import pandas as pd
+from data import split
+from joblib import Memory
+from options import parse_options
+from real_tables import most_uncertain
+from stresses import seconds
+from worlds import fit_generator, fit_network
+
+from skclue import CLUEExplainer, VAEACImputer
+from skclue._table import Schema, Ties, as_table, quietly
+
+MAX_ROWS = 300
+REFITTED = ["credit", "telco", "insurance"]
+
+
+def find_ties(X):
+    """Return the rules that an explainer would find, without fitting any model."""
+    with quietly():
+        schema = Schema.infer(table := as_table(X))
+    values = schema.read(table)
+    ties = Ties.of_steps(schema, values, "auto").with_ties_of(values, of_gaps=True)
+    return ties.to_frame()
+
+
+def random_table(n_rows, n_columns, correlation, seed):
+    """Return numbers, amounts, counts, flags and labels with one common factor."""
+    rng = np.random.default_rng(seed)
+    common, own = rng.normal(size=(n_rows, 1)), rng.normal(size=(n_rows, n_columns))
+    scores = correlation**0.5 * common + (1 - correlation) ** 0.5 * own
+    kinds = [
+        lambda z: 10 * z + rng.uniform(0, 50),
+        lambda z: np.exp(z + rng.uniform(0, 3)).round(2),
+        lambda z: rng.poisson(np.exp(1 + z / 2)),
+        lambda z: z > 0,
+        lambda z: np.array(list("abc"))[np.digitize(z, [-0.6, 0.6])],
+    ]
+    return pd.DataFrame({f"c{j}": kinds[j % 5](z) for j, z in enumerate(scores.T)})
+
+
+def by_chance(options, cache):
+    """Count the ties in 20 tables of each size and correlation."""
+    return {
+        (f"{n_rows} rows", f"correlation {correlation}"): sum(
+            len(find_ties(random_table(n_rows, 20, correlation, seed)))
+            for seed in range(100, 120)
+        )
+        for n_rows in (200, 5000)
+        for correlation in (0, 0.5, 0.8)
+    }
+
+
+def by_width(options, cache):
+    """Time the search for ties in 5,000 rows."""
+    return {
+        f"seconds, {n} columns": seconds(find_ties, random_table(5000, n, 0.5, 0))
+        for n in (20, 100, 500)
+    }
+
+
+def leaders(explanation):
+    """Return the column of the main change, for each row that has one."""
+    return explanation.to_frame().sort_values("share").groupby("row")["feature"].last()
+
+
+def noise_apart_from_level(options, cache):
+    """Return how often the planted column leads, among the uncertain noisy rows."""
+    lines = []
+    for seed in options.seeds:
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame(rng.normal(size=(6000, 8))).add_prefix("x")
+        noise = np.where(X["x5"] > 0.5, 0.2, 0.1) * rng.normal(size=len(X))
+        y = np.exp(0.8 * X["x0"] + 0.4 * X["x1"]) * (1 + noise)
+        explainer = CLUEExplainer(random_state=seed).fit(X[:4000], y[:4000])
+        rows = most_uncertain(explainer, X[4000:], "total", 400).query("x5 > 0.5")
+        for relative in (False, True):
+            e = explainer.set_params(relative=relative).explain(rows)
+            lines.append({f"{relative=}": (leaders(e) == "x5").sum() / len(rows)})
+    return pd.DataFrame(lines).mean()
+
+
+def _explainer(options, cache, name, k, seed):
+    models = (
+        cache(f)(options.data, name, k, seed) for f in (fit_network, fit_generator)
+    )
+    data = split(options.data, name, k)
+    explainer = CLUEExplainer(*models).fit(data.X_train)
+    return explainer, data, most_uncertain(explainer, data.X_test, "total", MAX_ROWS)
+
+
+def far_cells(options, cache):
+    """Multiply a number in each row by 100, and count the cards that name it."""
+    figures = {}
+    for name in REFITTED:
+        explainer, data, rows = _explainer(options, cache, name, *options.seeds[:1] * 2)
+        rng, numbers = np.random.default_rng(0), rows.select_dtypes("number")
+        # Zero would stay as it is.
+        picked = (rng.random(numbers.shape) * (numbers.abs() > 0)).idxmax(axis=1)
+        is_picked = pd.get_dummies(picked).reindex_like(numbers).eq(True)
+        rows = rows.assign(**numbers.mask(is_picked, 100 * numbers))
+        cards = map(str, explainer.explain(rows))
+        is_named = np.array([c in s for c, s in zip(picked, cards, strict=True)])
+        known = data.X_train[numbers.columns]
+        is_outside = (rows[known.columns] > known.max()) | (
+            rows[known.columns] < known.min()
+        )
+        is_outside = (is_outside & is_picked).any(axis=1)
+        figures |= {
+            (name, "named"): is_named.mean(),
+            (name, "outside the range"): is_outside.mean(),
+            (name, "named, if outside"): is_named[is_outside].mean(),
+        }
+    return figures
+
+
+def after_a_refit(options, cache):
+    """Fit both models again with another seed, and ask them about the first answers."""
+    lines = []
+    for name in REFITTED:
+        for k in options.seeds:
+            first, _, rows = _explainer(options, cache, name, k, k)
+            second = _explainer(options, cache, name, k, k + 100)[0]
+            e = first.explain(rows)
+            claimed, confirmed = (
+                np.mean(
+                    model.predict_uncertainty(rows).total
+                    - model.predict_uncertainty(e.counterfactuals).total
+                )
+                / model.predict_uncertainty(rows).total.mean()
+                for model in (first, second)
+            )
+            ours, theirs = leaders(e), leaders(second.explain(rows))
+            lines.append(
+                {
+                    (name, "claimed drop"): claimed,
+                    (name, "share that remains"): confirmed / claimed,
+                    (name, "same main column"): ours.eq(theirs)[ours.index].mean(),
+                }
+            )
+    return pd.DataFrame(lines).mean()
+
+
+def imputed_zeros(options, cache):
+    """Compare the zeros in real and drawn rows, in the column nearest to half zeros."""
+    data = split(options.data, "ames", options.seeds[0])
+    imputer = VAEACImputer(random_state=0).fit(data.X_train)
+    zeros = (data.X_train.select_dtypes("number") == 0).mean()
+    name = (zeros - 0.48).abs().idxmin()
+    (filled,) = imputer.sample_imputations(data.X_test.assign(**{name: np.nan}), 1, 0)
+    tables = {"real": data.X_train, "drawn": imputer.sample(2000, 0), "filled": filled}
+    return {(name, label): (X[name] == 0).mean() for label, X in tables.items()}
+
+
+CHECKS = {
+    "chance": by_chance,
+    "width": by_width,
+    "relative": noise_apart_from_level,
+    "far": far_cells,
+    "refit": after_a_refit,
+    "zeros": imputed_zeros,
+}
+
+
+def main():
+    """Print each check's figures."""
+    options = parse_options(__doc__, list(CHECKS))
+    for name in options.sets:
+        figures = pd.Series(
+            CHECKS[name](options, Memory(options.cache, verbose=0).cache)
+        )
+        print(f"\n{name}\n{figures.round(3).to_string()}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
