@@ -1,4 +1,4 @@
-"""Work in single precision, without letting a row's batch change its result."""
+"""Work in single precision, keeping a row's batch out of its result."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 # Kernels treat the last few rows, and very small batches, apart, and round otherwise
-# there. In whole blocks, a row gives the same bits wherever it stands.
+# there. In whole blocks, only the narrowest products still depend on a row's place.
 _BLOCK = 32
 # In standard deviations. Squares and differences must stay meaningful.
 _FURTHEST = 1e4

@@ -46,9 +46,11 @@ class StackedMLP:
     def __call__(self, inputs: Tensor) -> Tensor:
         """Map (n, inputs) or (networks, n, inputs) to (networks, n, outputs)."""
         hidden = inputs.expand(len(self.weights), -1, -1)
-        for depth, (weight, bias) in enumerate(split_layers(self.weights, self.widths)):
-            hidden = torch.baddbmm(bias, silu(hidden) if depth else hidden, weight)
-        return hidden
+        *layers, last = split_layers(self.weights, self.widths)
+        for weight, bias in layers:
+            hidden = silu(torch.baddbmm(bias, hidden, weight))
+        # With few columns, a product would round each row by where it stands.
+        return torch.baddbmm(last.bias.mT, last.weight.mT, hidden.mT).mT
 
 
 class Backpropagation:

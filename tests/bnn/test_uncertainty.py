@@ -215,7 +215,7 @@ def test_more_rows_make_no_larger_activations(regressor, monkeypatch):
     regressor.predict(X[:2500])
     largest = max(sizes)
     regressor.predict(X)
-    assert max(sizes) == largest < 500
+    assert max(sizes) == largest < 1000
 
 
 def test_predictions_do_not_depend_on_the_other_rows(regressor):

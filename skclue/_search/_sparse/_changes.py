@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from ..._table import Layout
-from ._settings import IMAGE_SETTINGS, TABLE_SETTINGS, SparseSettings
+from ._settings import IMAGE_SETTINGS, TABLE_SETTINGS, WIDER_SETTINGS, SparseSettings
 
 
 class ChangeStrategy(Protocol):
@@ -31,6 +31,9 @@ class ChangeStrategy(Protocol):
     def number(self, changed: Tensor) -> Tensor:
         """Give the columns of each change one number, from 0, and the others -1."""
 
+    def wider(self) -> "ChangeStrategy | None":
+        """Return the strategy for a second attempt, if one is worth its cost."""
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -46,6 +49,9 @@ class Cells:
 
     def number(self, changed: Tensor) -> Tensor:
         return (changed.cumsum(1) - 1).where(changed, -1)
+
+    def wider(self) -> "Cells":
+        return Cells(WIDER_SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,9 @@ class Strokes:
         masks = changed.cpu().numpy().reshape(-1, *self.shape)
         labels = np.array([ndimage.label(mask, touching)[0].ravel() for mask in masks])
         return torch.tensor(labels - 1, device=changed.device, dtype=torch.long)
+
+    def wider(self) -> None:
+        return None
 
 
 def strategy_for(layout: Layout) -> ChangeStrategy:

@@ -10,7 +10,7 @@ from .._batch import SearchBatch
 from .._objective import Goal
 from ._exemplars import Exemplars
 from ._generator import SingleGenerator
-from ._scoring import CandidateScorer, ScoredCandidates, Trial
+from ._scoring import CandidateScorer, ScoredCandidates, Trial, ordered
 from ._settings import Preferences, SparseSettings
 
 # Above any cost that a useful neighbour can have.
@@ -94,7 +94,7 @@ def ever_fewer_changes(
         yield (scored := scorer(trial, evaluation))
         # Only the starts that have done best go on, from their smallest masks.
         ranks = scored.loss.unflatten(0, (len(sizes), -1)).amin(0)
-        kept = ranks.argsort(dim=0, stable=True)[: scorer.settings.n_starts_kept]
+        kept = ordered(ranks)[: scorer.settings.n_starts_kept]
         leads, rows, slope, latest = (
             tensor[-len(leads) :].take_along_dim(kept[..., None], 0)
             for tensor in (trial.leads, trial.rows, slope, latest)

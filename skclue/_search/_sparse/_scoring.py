@@ -23,6 +23,14 @@ from ._settings import Preferences, SparseSettings
 
 # Finite, so that the least bad of the rejected can still be improved on.
 _REJECTION = 100.0
+# One candidate's loss may differ by a hundredth of this from batch to batch.
+_SAME = 1e-5
+
+
+def ordered(losses: Tensor) -> Tensor:
+    """Sort along the first axis, where of two that are the same the first wins."""
+    handicaps = _SAME * torch.ones_like(losses).cumsum(0)
+    return (losses + handicaps).argsort(dim=0, stable=True)
 
 
 class Trial(NamedTuple):
@@ -60,7 +68,7 @@ class ScoredCandidates(NamedTuple):
     def best(self, most: int = 1) -> "ScoredCandidates":
         """Keep each row's best candidates, but for those that only repeat one."""
         ranks, order = self.rank.sort(dim=0, stable=True)
-        repeats = ranks.diff(dim=0, prepend=ranks[:1] - 1) == 0
+        repeats = ranks.diff(dim=0, prepend=ranks[:1] - 1) < _SAME
         chosen = order.gather(0, repeats.argsort(dim=0, stable=True)[:most])
         return self.take(chosen, torch.arange(ranks.shape[1], device=ranks.device))
 

@@ -5,7 +5,8 @@
 3. Polish the best: step in latent space under its mask, and edit single cells.
 4. Verify the best few on what the search has not seen, and undo what does not pay.
 
-All but the last see only a coarse objective.
+All but the last see only a coarse objective. A row that finds nothing tries once more,
+from more starts.
 """
 
 from collections.abc import Callable
@@ -20,7 +21,7 @@ from .._batch import SearchBatch
 from .._following import TieKeeper
 from .._interfaces import Generator, Trace
 from .._objective import Objective
-from ._changes import strategy_for
+from ._changes import ChangeStrategy, strategy_for
 from ._exemplars import Exemplars
 from ._generator import SingleGenerator
 from ._moves import confident_neighbours, ever_fewer_changes, latent_steps, single_edits
@@ -48,7 +49,20 @@ class SparseSearch:
     def run(
         self, objective: Objective, batch: SearchBatch
     ) -> tuple[Tensor, Callable[[], Trace]]:
-        scorer, starts = self._begin(objective.coarse(), batch)
+        strategy = strategy_for(batch.layout)
+        scorer, (*path, found) = self._attempt(objective, batch, strategy)
+        left = (batch.sizes(found) == 0).all(1).nonzero()[:, 0]
+        if len(left) and (wider := strategy.wider()):
+            found[left] = self._attempt(objective, batch[left], wider)[1][-1]
+        plain = replace(objective, goal=replace(objective.goal, usual=None))
+        exact = replace(scorer, objective=plain)
+        return found, partial(self._trace, exact, [*path, found])
+
+    def _attempt(
+        self, objective: Objective, batch: SearchBatch, strategy: ChangeStrategy
+    ) -> tuple[CandidateScorer, list[Tensor]]:
+        """Return a scorer, and the leads on the way from the rows to their answers."""
+        scorer, starts = self._begin(objective.coarse(), batch, strategy)
         pool = reduce(ScoredCandidates.joined, ever_fewer_changes(scorer, starts))
         path = [batch.rows]
         for _ in range(scorer.settings.n_rounds):
@@ -56,17 +70,14 @@ class SparseSearch:
             pool = pool.joined(self._polish(scorer, leads, rows, starts.rows))
             path.append(leads)
         found = verify(replace(scorer, objective=objective.independent()), pool)
-        plain = replace(objective, goal=replace(objective.goal, usual=None))
-        exact = replace(scorer, objective=plain)
-        return found, partial(self._trace, exact, [*path, found])
+        return scorer, [*path, found]
 
     def _begin(
-        self, coarse: Objective, batch: SearchBatch
+        self, coarse: Objective, batch: SearchBatch, strategy: ChangeStrategy
     ) -> tuple[CandidateScorer, Trial]:
         """Return a scorer for the rows, and the places to start from."""
         assert self.keeper is not None
-        rows, strategy = batch.rows, strategy_for(batch.layout)
-        generator = SingleGenerator(self.single, batch.layout)
+        rows, generator = batch.rows, SingleGenerator(self.single, batch.layout)
         settings, radius = strategy.settings, self.preferences.radius
         start, slope = coarse.with_slopes(rows, batch.positions)(rows)
         squares = self.exemplars.squared_distances(rows)

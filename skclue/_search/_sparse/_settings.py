@@ -84,6 +84,12 @@ class SparseSettings:
 
 
 TABLE_SETTINGS = SparseSettings()
+WIDER_SETTINGS = SparseSettings(
+    neighbour_pulls=(1.0, 3.0, 8.0, 8.0, 20.0, 20.0, 50.0, 50.0),
+    first_steps=(0.3, 1.5),
+    n_starts_kept=10,
+    n_rounds=2,
+)
 IMAGE_SETTINGS = SparseSettings(
     neighbour_pulls=(0.5, 2.0, 8.0),
     further_price=0.5,
