@@ -7,7 +7,7 @@ from joblib import Memory
 from options import parse_options
 from real_tables import most_uncertain
 from stresses import seconds
-from worlds import fit_generator, fit_network
+from worlds import fit_explainer
 
 from skclue import CLUEExplainer, VAEACImputer
 from skclue._table import Schema, Ties, as_table, quietly
@@ -82,11 +82,7 @@ def noise_apart_from_level(options, cache):
 
 
 def _explainer(options, cache, name, k, seed):
-    models = (
-        cache(f)(options.data, name, k, seed) for f in (fit_network, fit_generator)
-    )
-    data = split(options.data, name, k)
-    explainer = CLUEExplainer(*models).fit(data.X_train)
+    explainer, data = fit_explainer(cache, options.data, name, k, seed)
     return explainer, data, most_uncertain(explainer, data.X_test, "total", MAX_ROWS)
 
 

@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from skclue import (
     BayesianMLPClassifier,
     BayesianMLPRegressor,
+    CLUEExplainer,
     GroundTruth,
     VAEACImputer,
     VAEImputer,
@@ -68,3 +69,10 @@ def make_world(folder, name, seed, n_steps):
         VAEACImputer(**common),
     ]
     return World(truth, X, y, *(FrozenEstimator(model.fit(X, y)) for model in models))
+
+
+def fit_explainer(cache, folder, name, k, seed):
+    """Return the default explainer of a split, and that split; ``cache`` keeps fits."""
+    models = (cache(f)(folder, name, k, seed) for f in (fit_network, fit_generator))
+    data = split(folder, name, k)
+    return CLUEExplainer(*models).fit(data.X_train), data

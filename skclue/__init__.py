@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from . import datasets, metrics, pipeline
+from . import datasets, inspection, metrics, pipeline
 from ._models import UncertaintyClassifier, UncertaintyRegressor
 from ._report import write_report
 from ._uncertainty import Uncertainty
@@ -30,6 +30,7 @@ __all__ = [
     "VAEACImputer",
     "VAEImputer",
     "datasets",
+    "inspection",
     "metrics",
     "pipeline",
     "write_report",

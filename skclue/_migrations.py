@@ -21,6 +21,8 @@ def to_format_2(cls: type, state: State) -> State:
     is_imputer = hasattr(cls, "sample_imputations") and "_weights" in state
     if is_imputer or "_exemplars" in state:
         state["_ties_state"] = None
+    if "_exemplars" in state:
+        state["_exemplars"] = state["_exemplars"] | {"sample": None}
     if is_imputer:
         no_spikes = np.full((2, state["n_features_in_"]), np.nan)
         state["_spikes"] = {"rows": no_spikes, "gaps": no_spikes}

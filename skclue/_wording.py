@@ -29,6 +29,13 @@ def format_number(value: float) -> str:
     return format_pair(float(value), float(value))[0]
 
 
+def format_cell(cell: object) -> str:
+    """Write a cell of the user's table."""
+    if isinstance(cell, float) and not math.isinf(cell):
+        return "missing" if math.isnan(cell) else format_number(cell)
+    return one_line(cell)
+
+
 def one_line(item: object) -> str:
     """Spell out the characters that would break a table or steer a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(item))

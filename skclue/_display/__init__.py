@@ -1,5 +1,6 @@
 """Cards, text, HTML and drawings, from plain records. Nothing here knows of models."""
 
+from ._bars import Bars, plot_bars, render_bars_as_html, render_bars_as_text
 from ._cards import Card
 from ._draw_changes import plot_changes, plot_pictures
 from ._draw_groups import plot_group, plot_shares
@@ -13,6 +14,7 @@ __all__ = [
     "AFTER",
     "BEFORE",
     "GREY",
+    "Bars",
     "Card",
     "Change",
     "Extent",
@@ -21,11 +23,14 @@ __all__ = [
     "RowState",
     "group_card",
     "new_axes",
+    "plot_bars",
     "plot_changes",
     "plot_group",
     "plot_pictures",
     "plot_shares",
     "remedy",
+    "render_bars_as_html",
+    "render_bars_as_text",
     "render_cards",
     "render_text",
     "row_card",

@@ -41,10 +41,10 @@ def template_environment(package: str) -> Environment:
     return environment
 
 
-_TEMPLATES = template_environment(__package__)
+TEMPLATES = template_environment(__package__)
 
 
 def render_cards(cards: list[Card], n_omitted: int, heading: str = "") -> str:
     """Write a table for each card, for a notebook."""
-    template = _TEMPLATES.get_template("cards.html")
+    template = TEMPLATES.get_template("cards.html")
     return template.render(cards=cards, n_omitted=n_omitted, heading=heading)

@@ -11,6 +11,7 @@ from ._probing import ignores, probe
 from ._regressor import UncertaintyRegressor
 from ._steps import Step, flatten, fresh_copy, is_frozen, transform, unfreeze
 from ._task import task_of
+from ._variants import Variants, differ
 
 __all__ = [
     "ExternalModel",
@@ -22,7 +23,9 @@ __all__ = [
     "UncertaintyClassifier",
     "UncertaintyFunction",
     "UncertaintyRegressor",
+    "Variants",
     "blaming",
+    "differ",
     "distil",
     "ends_in_network",
     "flatten",

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._base import fitted_schema
-from .._table import as_table, quietly
+from .._table import Schema, as_table, quietly
 from .._typing import Array, State, TableLike
 from .._uncertainty import KINDS
 from ..bnn import BayesianMLP, FittedNetwork, Posterior
@@ -83,10 +83,33 @@ class NetworkModel:
         self, kind: str, originals: Originals, device: torch.device
     ) -> UncertaintyFunction:
         function = NetworkFunction(FittedNetwork(self.network).posterior(device), kind)
-        schema, own = originals.schema, fitted_schema(self.network)
-        if not self.steps and schema.with_encoding_of(own) == schema:
+        if self.encodes_as(originals.schema):
             return function
         return TransformedFunction(function, self, originals)
+
+    def encodes_as(self, schema: Schema) -> bool:
+        """Tell whether the network can take a schema's encoded rows as they are."""
+        if self.steps:
+            return False
+        return schema.with_encoding_of(fitted_schema(self.network)) == schema
+
+    def estimate(
+        self, encoded: Array, device: torch.device, most_samples: int | None
+    ) -> Array:
+        """Return `Outcome.figures` in single precision, by at most so many samples."""
+        posterior = FittedNetwork(self.network).posterior(device)
+        posterior = posterior.others(0, most_samples or len(posterior.strays))
+
+        def summary(predictive: Any, _: Tensor) -> Tensor:
+            location = predictive.location()
+            if self.classes is None:
+                location = self.centre + self.unit * location
+            else:
+                location = location.exp()
+            return torch.column_stack([self.unit * predictive.uncertainty(), location])
+
+        rows = torch.tensor(encoded, device=device)
+        return posterior.summarise(rows, posterior.chunks(rows), summary).cpu().numpy()
 
     def detached(self) -> Self:
         steps = [replace(s, estimator=copy.copy(s.estimator)) for s in self.steps]

@@ -84,12 +84,24 @@ class Table(ABC):
         """Make a table from its columns, in these dtypes where they fit."""
 
 
+def with_nan(cells: Array) -> Array:
+    """Spell gaps as NaN, which is what scikit-learn's transformers look for."""
+    return np.where(pd.isna(cells), np.nan, cells) if cells.dtype == object else cells
+
+
 def wider_dtype(
     dtype: np.dtype[Any], cells: Array, *, exact: bool = False
 ) -> np.dtype[Any] | None:
     """Return the dtype that a column needs to take ``cells``; None if its own does."""
     if dtype.kind == "O":
         return None
+    if (is_gap := pd.isna(cells)).any():
+        known = cells[~is_gap]
+        if dtype.kind not in "iuf":
+            return np.dtype(object)
+        wider = wider_dtype(dtype, known, exact=exact) if len(known) else None
+        is_whole = (dtype if wider is None else wider).kind in "iu"
+        return np.dtype(np.float64) if is_whole else wider
     content = pd.api.types.infer_dtype(cells, skipna=False)
     if (dtype.kind, content) in {("b", "boolean"), ("U", "string")}:
         return None

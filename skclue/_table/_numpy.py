@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 
 from .._typing import Array, State
-from ._container import Edit, Table, wider_dtype
+from ._container import Edit, Table, wider_dtype, with_nan
 
 
 class NumpyTable(Table):
@@ -39,7 +39,7 @@ class NumpyTable(Table):
                 dtype = np.promote_types(dtype, cells.astype(str).dtype)
         edited = self.native.astype(dtype)
         for j, (rows, cells) in edits.items():
-            edited[rows, j] = cells
+            edited[rows, j] = with_nan(cells)
         return edited
 
     @staticmethod

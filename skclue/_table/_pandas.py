@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._typing import Array, State
-from ._container import Edit, Table, wider_dtype
+from ._container import Edit, Table, wider_dtype, with_nan
 
 _NULLABLE = {"int64": "Int64", "float64": "Float64", "object": "object"}
 
@@ -65,7 +65,7 @@ class PandasTable(Table):
             dense = column.sparse.to_dense() if is_sparse else column
             dtype = _dtype_for(dense.dtype, cells, exact=exact)
             array = dense.astype(dtype).array.copy()
-            array[rows] = pd.array(cells, dtype=dtype)
+            array[rows] = pd.array(with_nan(cells), dtype=dtype)
             if is_sparse and dtype == dense.dtype:
                 dtype = column.dtype
             # With the dtype spelt out, pandas infers nothing from objects.
@@ -104,6 +104,9 @@ def _dtype_for(dtype: Any, cells: Array, *, exact: bool = False) -> Any:
         levels = dtype.categories.tolist()
         new = [c for c in pd.unique(cells) if not pd.isna(c) and c not in levels]
         return pd.CategoricalDtype(levels + new, dtype.ordered) if new else dtype
+    if not isinstance(dtype, np.dtype | pd.SparseDtype):  # It can hold any gap.
+        if not len(cells := cells[~pd.isna(cells)]):
+            return dtype
     wider = wider_dtype(_plain(dtype), cells, exact=exact)
     if wider is None:
         return dtype

@@ -6,6 +6,7 @@ from ._net import Learner, gradients_enabled, training
 from ._precision import in_single_precision
 from ._progress import progress_bar
 from ._seeds import normal_like, numpy_generator, torch_generator
+from ._workers import run_tasks
 
 __all__ = [
     "STEPS_PER_EPOCH",
@@ -19,6 +20,7 @@ __all__ = [
     "numpy_generator",
     "progress_bar",
     "resolve_device",
+    "run_tasks",
     "torch_generator",
     "training",
 ]

@@ -252,13 +252,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             self._external_state = replace(model, surrogate=surrogate).to_state()
 
     def _check_kind(self, model: Model) -> None:
-        if self.uncertainty not in model.kinds:
-            task = "Regressor" if model.classes is None else "Classifier"
-            raise ValueError(
-                f"uncertainty={self.uncertainty!r}, but this model knows only its "
-                f"total. To split that, explain Uncertainty{task}(model, "
-                "n_refits=10), and fit on the model's training rows and their y."
-            )
+        check_kind("uncertainty", self.uncertainty, model)
 
     def _parts(self) -> list[Any]:
         """Return the estimators given as parameters, or None for a default one."""
@@ -364,6 +358,17 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
     def _clips(self) -> bool:
         """Whether new numbers are kept within the training range."""
         return True
+
+
+def check_kind(parameter: str, kind: str, model: Model) -> None:
+    """Raise unless a model knows a kind of uncertainty."""
+    if kind not in model.kinds:
+        task = "Regressor" if model.classes is None else "Classifier"
+        raise ValueError(
+            f"{parameter}={kind!r}, but this model knows only its total. To split "
+            f"that, explain Uncertainty{task}(model, n_refits=10), and fit on the "
+            "model's training rows and their y."
+        )
 
 
 def model_of(explainer: Explainer) -> Model:

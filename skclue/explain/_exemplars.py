@@ -18,12 +18,17 @@ def collect_exemplars(
     most = min(max(_MAX_CELLS // table.n_columns, _MIN_ROWS), _MAX_ROWS)
     sample = as_table(table.thin(most))
     filled = schema.read(as_table(imputer.transform(sample.native)))
-    encoded = schema.encode(np.where(sample.missing(), filled, schema.read(sample)))
+    values, is_gap = schema.read(sample), sample.missing()
+    encoded = schema.encode(np.where(is_gap, filled, values))
     # A frozen imputer has never seen some categories, and leaves them as they are.
     rows, first = np.unique(np.nan_to_num(encoded), axis=0, return_index=True)
     outcome = model.predict(sample.take(first))
     return {
         "rows": rows,
+        # As they came, with their gaps and repeats. A wild cell is no gap to the model.
+        "sample": np.where(
+            np.isnan(values) & ~is_gap, schema.decode(np.nan_to_num(encoded)), values
+        ),
         "locations": locations_of(model, outcome),
         **{kind: getattr(outcome.uncertainty, kind) / model.unit for kind in KINDS},
     }

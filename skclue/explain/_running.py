@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from joblib import effective_n_jobs
 from sklearn.utils import Bunch
-from sklearn.utils.parallel import Parallel, delayed
 
 from .._search import CellBounds, Search, SparseSearch, Trace
 from .._table import Layout
-from .._training import chunk_rows, gradients_enabled, progress_bar
+from .._training import chunk_rows, gradients_enabled, run_tasks
 from .._typing import Array
 from ._rows import Changes, ExplainedRows
 
@@ -55,26 +54,20 @@ class Runner:
             len(pending) / (n_workers * _CHUNKS_PER_SHARD * self._chunk_size(given))
         )
         shards = np.array_split(pending, n_workers * n_rounds)
-        # Dask sends a large argument to just one worker, and cannot recover it if that
-        # worker dies. What is bound to the function travels with the task.
-        jobs = (
-            delayed(
-                partial(
-                    self._run_shard,
-                    given.take(rows),
-                    bounds.take(rows),
-                    None if targets is None else targets[rows],
-                )
-            )()
+        tasks = (
+            partial(
+                self._run_shard,
+                given.take(rows),
+                bounds.take(rows),
+                None if targets is None else targets[rows],
+            )
             for rows in shards
         )
-        # Not every backend can hand results over as they come, so ask only if need be.
-        parallel = Parallel(n_workers, return_as="generator" if verbose else "list")
-        with progress_bar(len(pending), "Explaining", "row", verbose=verbose) as bar:
-            for rows, (changes, some_paths) in zip(shards, parallel(jobs), strict=True):
-                found.values[rows], found.follows[rows] = changes
-                paths += some_paths
-                bar.update(len(rows))
+        sizes = [len(rows) for rows in shards]
+        results = run_tasks(tasks, sizes, "Explaining", n_workers, verbose=verbose)
+        for rows, (changes, some_paths) in zip(shards, results, strict=True):
+            found.values[rows], found.follows[rows] = changes
+            paths += some_paths
         return found, paths
 
     def _chunk_size(self, given: ExplainedRows) -> int:

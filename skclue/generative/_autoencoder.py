@@ -117,6 +117,21 @@ class Autoencoder(nn.Module, ABC):
         outputs = outputs.take_along_dim(chosen[None, :, None], dim=0)[0]
         return self.likelihood.sample(outputs, generator)
 
+    def impute_by(self, rows: Tensor, luck: Tensor) -> Tensor:
+        """`impute` many times, as (draws, n, entries), with the same luck for all rows.
+
+        ``luck`` is uniform, and has a line for each draw: of latents, then of entries.
+        """
+        latents, entries = luck[:, None].tensor_split([self.shape.latent_dim], dim=-1)
+        noise = torch.special.ndtri(latents).expand(-1, len(rows), -1)
+        outputs, log_weights = self.conditional(rows, noise)
+        # Systematic resampling, which keeps every part once if they weigh the same.
+        marks = (torch.ones_like(log_weights).cumsum(0) - 0.5) / len(luck)
+        edges = log_weights.double().softmax(0).cumsum(0)
+        chosen = torch.searchsorted(edges.T.contiguous(), marks.T.contiguous()).T
+        outputs = outputs.take_along_dim(chosen.clamp_max(len(luck) - 1)[..., None], 0)
+        return self.likelihood.sample_by(outputs, entries)
+
     def log_density(self, rows: Tensor) -> Tensor:
         """Estimate the log-density of the known entries, by importance sampling."""
         _, log_weights = self.weigh(rows, self.noise, self.inner)

@@ -259,6 +259,24 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         return copies
 
 
+def joint_draws(imputer: Imputer, values: Array, n_draws: int) -> Array:
+    """Complete each row many times, as (rows, draws, columns), with the same luck."""
+    schema, n_rows = imputer._schema, len(values)
+    n_numbers = imputer.latent_dim_ + len(schema.owners)
+    # Each number's draws are evenly spread, which takes much of the noise away.
+    grid = np.tile((np.arange(n_draws) + 0.5) / n_draws, (n_numbers, 1))
+    luck = np.random.default_rng(0).permuted(grid, axis=1).T
+
+    def draw(network: Autoencoder, rows: torch.Tensor) -> torch.Tensor:
+        return network.impute_by(rows, rows.new_tensor(luck)).transpose(0, 1)
+
+    encoded = imputer._apply(draw, schema.encode(values), n_draws)
+    drawn = imputer._unrounded(encoded.reshape(n_rows * n_draws, -1))
+    drawn = sharpen(imputer._spikes["gaps"], drawn)
+    whole = imputer._ties.complete(values.repeat(n_draws, axis=0), drawn)
+    return whole.reshape(n_rows, n_draws, -1)
+
+
 def fitted_autoencoder(
     imputer: Imputer, device: torch.device, dtype: torch.dtype
 ) -> Autoencoder:

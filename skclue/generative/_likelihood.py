@@ -109,3 +109,9 @@ class RowLikelihood:
             self.layout.pixels, self.numbers(outputs).sample(generator)
         )
         return torch.where(self.layout.categorical, labels, numbers)
+
+    def sample_by(self, outputs: Tensor, luck: Tensor) -> Tensor:
+        """`sample`, with a given uniform number for each entry."""
+        mean, std = self.numbers(outputs)
+        numbers = mean.where(self.layout.pixels, mean + std * torch.special.ndtri(luck))
+        return torch.where(self.layout.categorical, mean - (-luck.log()).log(), numbers)

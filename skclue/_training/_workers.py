@@ -1,0 +1,32 @@
+"""Share work among joblib's workers."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from sklearn.utils.parallel import Parallel, delayed
+
+from ._progress import progress_bar
+
+T = TypeVar("T")
+
+
+def run_tasks(
+    tasks: Iterable[Callable[[], T]],
+    sizes: Sequence[int],
+    description: str,
+    n_workers: int,
+    *,
+    verbose: bool,
+) -> Iterator[T]:
+    """Yield the results, in order, of tasks that have so many rows each.
+
+    A task has its arguments bound. Dask sends a large argument to just one worker, and
+    cannot recover it if that worker dies; what is bound travels with the task.
+    """
+    # Not every backend can hand results over as they come, so ask only if need be.
+    parallel = Parallel(n_workers, return_as="generator" if verbose else "list")
+    with progress_bar(sum(sizes), description, "row", verbose=verbose) as bar:
+        results = parallel(delayed(task)() for task in tasks)
+        for size, result in zip(sizes, results, strict=True):
+            bar.update(size)
+            yield result

@@ -1,0 +1,54 @@
+"""What the rest of skclue may know of a fitted `CLUEExplainer`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from .._models import Model, unfreeze
+from .._table import Schema, Table
+from .._typing import Array, TableLike
+from ..generative import Imputer
+from ._clue import CLUEExplainer
+
+
+@dataclass(frozen=True)
+class FittedExplainer:
+    """A view of an explainer's parts."""
+
+    explainer: CLUEExplainer
+
+    @property
+    def schema(self) -> Schema:
+        return self.explainer._schema
+
+    @property
+    def model(self) -> Model:
+        return self.explainer._model
+
+    @property
+    def imputer(self) -> Imputer:
+        return unfreeze(self.explainer.generator_)
+
+    @property
+    def device(self) -> torch.device:
+        return self.explainer._run_device
+
+    @property
+    def is_read(self) -> Array:
+        """The mask of columns that can be varied, and that the model may react to."""
+        mask = np.array([not getattr(c, "empty", False) for c in self.schema.columns])
+        mask[self.explainer._ignored] = False
+        return mask
+
+    @property
+    def training_values(self) -> Array:
+        """Up to 2,048 training rows. Format 1 has only distinct, completed ones."""
+        exemplars = self.explainer._exemplars
+        if exemplars["sample"] is None:
+            return self.schema.decode(exemplars["rows"])
+        return exemplars["sample"]
+
+    def read(self, X: TableLike) -> tuple[Table, Array]:
+        """Check a table against the fit, and return it with its values."""
+        return self.explainer._read_table(X)[1:]

@@ -1,0 +1,100 @@
+"""How many errors a person would catch by checking the most uncertain rows."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._parameters import check_option
+from .._table import Target, listing, read_target
+from .._typing import Array, TableLike
+from .._uncertainty import KINDS
+from ..explain import CLUEExplainer, check_kind
+from ._rows import Rows, parts_of
+
+
+def review_curve(
+    explainer: CLUEExplainer, X: TableLike, y: Any, *, of: str = "total"
+) -> pd.DataFrame:
+    """Say what is caught, and what is left, if the most uncertain rows are checked.
+
+    Parameters
+    ----------
+    explainer : CLUEExplainer
+        A fitted explainer. Its ``n_jobs``, ``device`` and ``verbose`` apply.
+    X : array or DataFrame of shape (n_samples, n_features)
+        Rows that the model was not trained on.
+    y : array-like of shape (n_samples,)
+        Their true targets.
+    of : {"total", "aleatoric", "epistemic"}, default="total"
+        The kind of uncertainty by which rows are picked.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A line for reviewing nothing, and one for each distinct uncertainty:
+
+        - ``share_reviewed``, from 0 to 1;
+        - ``threshold``: the rows at or above this uncertainty are reviewed;
+        - ``errors_caught``: their share of the wrong classes, or of the squared error.
+          It is NaN if the model makes none;
+        - ``error``: the error rate, or the RMSE, of the other rows. It is NaN on the
+          last line, where none is left.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from skclue import CLUEExplainer, inspection
+    >>> X, y = load_iris(return_X_y=True)
+    >>> explainer = CLUEExplainer(LogisticRegression(max_iter=500), random_state=0)
+    >>> curve = inspection.review_curve(explainer.fit(X[::2], y[::2]), X[1::2], y[1::2])
+    >>> float(curve.query("share_reviewed <= 0.3")["errors_caught"].max())
+    1.0
+    """
+    rows = Rows.read(parts_of(explainer), X)
+    check_option("of", of, KINDS)
+    check_kind("of", of, rows.model)
+    target, classes = read_target(y, len(rows), "review_curve"), rows.model.classes
+    truth = target.numbers() if classes is None else _positions(target, classes)
+    amounts, predictions = rows.predict(partial(_uncertainty_and_prediction, of)).T
+    losses = (predictions - truth) ** 2 if classes is None else predictions != truth
+
+    # Rows that are equally uncertain are reviewed together, or not at all.
+    thresholds, groups = np.unique(amounts, return_inverse=True)
+    n_left, loss_left = (
+        np.append(0, np.bincount(groups, weights).cumsum())[::-1]
+        for weights in (None, losses)
+    )
+    with np.errstate(invalid="ignore"):
+        caught, error = 1 - loss_left / loss_left[0], loss_left / n_left
+    return pd.DataFrame(
+        {
+            "share_reviewed": (len(rows) - n_left) / len(rows),
+            "threshold": np.append(np.inf, thresholds[::-1]),
+            "errors_caught": caught,
+            "error": np.sqrt(error) if classes is None else error,
+        }
+    )
+
+
+def _positions(target: Target, classes: Array) -> Array:
+    """Return each label's place among the classes; -1, always an error, if it is new."""
+    places = {label: k for k, label in enumerate(classes.tolist())}
+    positions = np.array([places.get(label, -1) for label in target.values.tolist()])
+    if np.mean(positions < 0) >= 0.5:
+        raise ValueError(
+            f"y holds {listing(pd.unique(target.values[positions < 0]), limit=5)}, but "
+            f"the model's classes are {listing(classes)}. Write y as it was in training."
+        )
+    return positions
+
+
+def _uncertainty_and_prediction(kind: str, rows: Rows) -> Array:
+    # A model's own class may not be its likeliest, as with a tuned threshold.
+    outcome, classes = rows.model.predict(rows.table), rows.model.classes
+    prediction = outcome.prediction
+    if classes is not None:
+        prediction = pd.Index(classes).get_indexer(prediction)
+    return np.column_stack([getattr(outcome.uncertainty, kind), prediction])
