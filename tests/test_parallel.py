@@ -29,6 +29,7 @@ from .helpers import (
     quick_ufido,
     with_params,
 )
+from .inspection.calls import call_all
 
 pytestmark = pytest.mark.slow
 
@@ -58,15 +59,18 @@ def test_n_jobs_does_not_change_the_result(make):
     assert_allclose(*(np.concatenate([p.loss for p in e.paths]) for e in (one, two)))
 
 
-def test_workers_share_the_cores(sparse, tmp_path, monkeypatch):
-    def record(table, parent, folder):
-        if os.getpid() != parent:
-            Path(folder, str(os.getpid())).write_text(str(torch.get_num_threads()))
-        return table
+def record_threads(table, parent, folder):
+    if os.getpid() != parent:
+        Path(folder, str(os.getpid())).write_text(str(torch.get_num_threads()))
+    return table
 
+
+def test_workers_share_the_cores(sparse, tmp_path, monkeypatch):
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)
-    behind(sparse, record, folder=tmp_path).set_params(n_jobs=2).explain(NEW[:4])
+    behind(sparse, record_threads, folder=tmp_path).set_params(n_jobs=2).explain(
+        NEW[:4]
+    )
     assert {int(f.read_text()) for f in tmp_path.iterdir()} == {
         max(1, joblib.cpu_count() // 2)
     }
@@ -118,6 +122,18 @@ def test_on_a_cluster(sparse, tmp_path, worker_dies):
     assert marker.exists() == worker_dies
     assert_allclose(found.delta, expected.delta, atol=1e-9)
     assert_array_equal(found.status, expected.status)
+
+
+@pytest.mark.usefixtures("client")
+@pytest.mark.parametrize("backend", ["loky", "dask"])
+def test_inspection_follows_n_jobs(sparse, tmp_path, backend):
+    explainer = behind(sparse, record_threads, folder=tmp_path)
+    expected = call_all(explainer, NEW, Y[: len(NEW)])
+    assert not any(tmp_path.iterdir())
+    with joblib.parallel_config(backend=backend):
+        found = call_all(explainer.set_params(n_jobs=2), NEW, Y[: len(NEW)])
+    assert any(tmp_path.iterdir())
+    assert_allclose(found, expected, atol=1e-6)
 
 
 @pytest.mark.usefixtures("client")

@@ -12,7 +12,14 @@ import skclue
 import skclue.plot
 
 PINNED = Path(__file__).with_name("public_interface.txt")
-MODULES = [skclue, skclue.datasets, skclue.metrics, skclue.pipeline, skclue.plot]
+MODULES = [
+    skclue,
+    skclue.datasets,
+    skclue.inspection,
+    skclue.metrics,
+    skclue.pipeline,
+    skclue.plot,
+]
 
 
 def describe_call(name, function):

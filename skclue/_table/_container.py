@@ -97,17 +97,16 @@ def wider_dtype(
         return None
     if (is_gap := pd.isna(cells)).any():
         known = cells[~is_gap]
-        if dtype.kind not in "iuf":
-            return np.dtype(object)
         wider = wider_dtype(dtype, known, exact=exact) if len(known) else None
-        is_whole = (dtype if wider is None else wider).kind in "iu"
-        return np.dtype(np.float64) if is_whole else wider
+        if (kind := (dtype if wider is None else wider).kind) == "f":
+            return wider
+        return np.dtype(np.float64 if kind in "iu" else object)
     content = pd.api.types.infer_dtype(cells, skipna=False)
     if (dtype.kind, content) in {("b", "boolean"), ("U", "string")}:
         return None
     numbers = content in {"integer", "floating", "mixed-integer-float"}
     if not numbers or dtype.kind not in "iuf":
-        return np.dtype(object)
+        return np.dtype(np.float64 if numbers and dtype.kind == "b" else object)
     values = cells.astype(np.float64)
     if dtype.kind == "f":
         overflows = np.any(np.abs(values) > np.finfo(dtype).max)

@@ -105,9 +105,8 @@ def _dtype_for(dtype: Any, cells: Array, *, exact: bool = False) -> Any:
         new = [c for c in pd.unique(cells) if not pd.isna(c) and c not in levels]
         return pd.CategoricalDtype(levels + new, dtype.ordered) if new else dtype
     if not isinstance(dtype, np.dtype | pd.SparseDtype):  # It can hold any gap.
-        if not len(cells := cells[~pd.isna(cells)]):
-            return dtype
-    wider = wider_dtype(_plain(dtype), cells, exact=exact)
+        cells = cells[~pd.isna(cells)]
+    wider = wider_dtype(_plain(dtype), cells, exact=exact) if len(cells) else None
     if wider is None:
         return dtype
     return wider if isinstance(dtype, np.dtype) else _NULLABLE[wider.name]

@@ -164,7 +164,8 @@ class Attribution(Versioned):
         (base,), (values,), (cells,) = self.base_values, self.values, self._cells()
         title = (
             f"Row {one_line(self._labels[0])}: the {what} is "
-            f"{format_number(base + values.sum())}, and {format_number(base)} on average"
+            f"{format_number(base + values.sum())}, and on average "
+            f"{format_number(base)}"
         )
         lines = [f"{n} = {format_cell(c)}" for n, c in zip(names, cells, strict=True)]
         return Bars.largest_first(title, "What it adds", lines, values, is_signed=True)

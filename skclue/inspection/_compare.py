@@ -1,4 +1,4 @@
-"""Which columns have moved between two tables, and what that does to the uncertainty."""
+"""Which columns have moved between two tables, and what that does to the model."""
 
 import warnings
 from functools import partial

@@ -1,7 +1,7 @@
 """Which unlabelled rows would teach the model most.
 
-The model's error is taken for a Gaussian process over the rows. Its size at a row is the
-model's own doubt, and it is shared by rows that are alike in the columns that matter.
+The model's error is taken for a Gaussian process over the rows. Its size at a row is
+the model's own doubt, and rows that are alike in the columns that matter share it.
 """
 
 import math
@@ -67,7 +67,7 @@ def select_for_labelling(explainer: CLUEExplainer, X: TableLike, n: int) -> Arra
     rows = Rows.read(fitted, X)
     if check_count("n", n) > len(rows):
         raise ValueError(
-            f"n is {n:,}, but X has only {len(rows):,} rows. Ask for fewer, or pass more."
+            f"n is {n:,}, but X has only {len(rows):,} rows. Ask for fewer."
         )
     cells = np.nan_to_num(rows.values[:, fitted.is_read], nan=np.inf)
     _, firsts, counts = np.unique(cells, axis=0, return_index=True, return_counts=True)

@@ -1,7 +1,7 @@
 """Find the columns whose cells no longer fit their rows.
 
-A Gaussian over a few features of each column learns from the old rows how the columns go
-together. A cell's *misfit* is how much likelier its row would be if that column had
+A Gaussian over a few features of each column learns from the old rows how the columns
+go together. A cell's *misfit* is how much likelier its row would be if that column had
 nothing to do with the rest. Each old row is judged without itself, as the new ones are.
 """
 

@@ -80,13 +80,13 @@ def review_curve(
 
 
 def _positions(target: Target, classes: Array) -> Array:
-    """Return each label's place among the classes; -1, always an error, if it is new."""
+    """Return each label's place among the classes; a new one's is -1, an error."""
     places = {label: k for k, label in enumerate(classes.tolist())}
     positions = np.array([places.get(label, -1) for label in target.values.tolist()])
     if np.mean(positions < 0) >= 0.5:
         raise ValueError(
             f"y holds {listing(pd.unique(target.values[positions < 0]), limit=5)}, but "
-            f"the model's classes are {listing(classes)}. Write y as it was in training."
+            f"the model's classes are {listing(classes)}. Write y as in training."
         )
     return positions
 

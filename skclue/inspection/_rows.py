@@ -25,9 +25,8 @@ def parts_of(explainer: Any) -> FittedExplainer:
     """Check that it is a `CLUEExplainer`, and return a view of it."""
     if not isinstance(explainer, CLUEExplainer):
         raise TypeError(
-            f"explainer must be a fitted CLUEExplainer; got {type(explainer).__name__}. "
-            "For a model of your own, pass "
-            "CLUEExplainer(FrozenEstimator(model)).fit(X_train)."
+            f"explainer must be a CLUEExplainer; got {type(explainer).__name__}. For a "
+            "model of your own, use CLUEExplainer(FrozenEstimator(model)).fit(X_train)."
         )
     check_n_jobs(explainer.n_jobs)
     return FittedExplainer(explainer)

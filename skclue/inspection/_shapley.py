@@ -74,7 +74,7 @@ class Games:
                 yield games, design
 
     def _worth(self, games: Array, columns: Array, subsets: Array) -> Array:
-        """Return the worth of each subset, of which the first is empty, the last full."""
+        """Return the worth of each subset. The first is empty, and the last full."""
         origins, partial = self.origins[games], subsets[:-1]
         figures = self.figures[origins, None]
         if len(partial):

@@ -106,15 +106,14 @@ def plot_selection(
     )
     axes, ax = PCA(2).fit(codes), new_axes(ax)
     total = explainer.predict_uncertainty(rows).total
-    cloud = ax.scatter(
-        *axes.transform(codes).T, 8, total, cmap="YlGnBu", vmax=np.quantile(total, 0.99)
-    )
+    x, y = axes.transform(codes).T
+    cloud = ax.scatter(x, y, 8, total, cmap="YlGnBu", vmax=np.quantile(total, 0.99))
     ax.figure.colorbar(cloud, ax=ax, label="Total uncertainty")
     x, y = axes.transform(marks).T
-    ax.scatter(x, y, 40, facecolors="none", edgecolors=BEFORE, label="to label")
+    ax.scatter(x, y, 70, facecolors="none", edgecolors=BEFORE, linewidths=1.5)
     ax.set(xticks=[], yticks=[], xlabel="Similar rows lie close together")
-    ax.set_title(f"{len(marks):,} of {table.n_rows:,} rows", fontsize="medium")
-    ax.legend(frameon=False)
+    title = f"Ringed: the {len(marks):,} of {table.n_rows:,} rows to label"
+    ax.set_title(title, fontsize="medium")
     return ax
 
 

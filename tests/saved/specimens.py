@@ -25,6 +25,7 @@ from skclue import (
     UncertaintyRegressor,
 )
 from skclue._saving import current_format
+from skclue.inspection import Attribution, attribute
 
 from .. import helpers
 
@@ -83,6 +84,7 @@ def make_specimens():
     explanation = specimens["dense"].explain(rows(), keep_paths=True)
     summariser = CLUESummariser(random_state=0).fit(explanation)
     return specimens | {
+        "attribution": attribute(specimens["dense"], rows(), of="prediction"),
         "explanation": explanation,
         "summariser": summariser,
         "summary": summariser.summarise(explanation),
@@ -94,6 +96,8 @@ def behaviour(item):
     if isinstance(item, Explanation):
         frame = item.to_frame()[["percentile", "new_percentile", "share"]]
         parts = [frame, item.delta, item.proba_after, item.paths[0].loss]
+    elif isinstance(item, Attribution):
+        parts = [item.to_frame(), item.base_values, item.target_class == "low"]
     elif isinstance(item, Summary):
         parts = [item.to_frame().select_dtypes("number"), item.changes()["frequency"]]
     elif isinstance(item, CLUESummariser):

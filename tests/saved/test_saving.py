@@ -22,6 +22,7 @@ from ..helpers import customers
 from .specimens import FOLDER, behaviour, make_specimens, rows
 
 PUBLIC = {getattr(skclue, name) for name in skclue.__all__}
+PUBLIC |= {skclue.inspection.Attribution}
 VERSIONS = range(1, _saving.current_format() + 1)
 #: A saved explainer holds a twin of each of these specimens.
 NETWORK_WITHIN = {
@@ -45,9 +46,8 @@ def read_file(version):
         gzip.decompress((FOLDER / f"format_{version}.pickle.gz").read_bytes())
     )
     if pd.__version__.startswith("2."):  # It cannot read the frames of pandas 3.
-        saved = {
-            k: v for k, v in saved.items() if not k.endswith(("explanation", "summary"))
-        }
+        results = "attribution", "explanation", "summary"
+        saved = {k: v for k, v in saved.items() if not k.endswith(results)}
     return saved
 
 
