@@ -101,6 +101,9 @@ def on_table(data, model, generator, judge, seed):
     figures = {
         "rows explained": len(explained) / len(e),
         "columns changed": explained.changed.sum(axis=1).mean(),
+        "without followers": (explained.changed & ~explained.follows)
+        .sum(axis=1)
+        .mean(),
         "remoteness, after / before": new.mean() / old.mean(),
     }
     answers = {"": e.counterfactuals} | {

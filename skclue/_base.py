@@ -1,11 +1,14 @@
 """What all estimators that read tables have in common."""
 
+import copy
+import operator
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
@@ -14,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._saving import Versioned
 from ._table import Schema, Table, as_table
 from ._training import gradients_enabled, resolve_device
-from ._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
+from ._typing import Array, ColumnSpec, ImageShape, Seed, State, TableLike
 
 T = TypeVar("T")
 #: For each estimator, its attributes and what has been built from just those.
@@ -53,6 +56,32 @@ class TableEstimator(Versioned, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A new ``device`` also holds for the fitted parts.
+
+        Parameters
+        ----------
+        **params : dict
+            The parameters, as in scikit-learn.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
+        super().set_params(**params)
+        if "device" in params:
+            for name in vars(self).keys() - self.get_params(deep=False).keys():
+                setattr(self, name, on_device(getattr(self, name), self.device))
+        return self
+
+    def _to_state(self) -> State:
+        # skops cannot store an Index, and a list of columns means the same.
+        return {
+            name: value.tolist() if isinstance(value, pd.Index) else value
+            for name, value in vars(self).items()
+        }
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -111,3 +140,23 @@ class TableEstimator(Versioned, BaseEstimator):
 def fitted_schema(estimator: TableEstimator) -> Schema:
     """Return what an estimator has learnt of its table's columns."""
     return estimator._schema
+
+
+def on_device(item: Any, device: str | torch.device) -> Any:
+    """Return it, or a shallow copy in which skclue's estimators have this device."""
+    if type(item) in (list, tuple):
+        parts = [on_device(part, device) for part in item]
+        return item if all(map(operator.is_, parts, item)) else type(item)(parts)
+    if type(item) is dict:
+        parts = on_device(values := list(item.values()), device)
+        return item if parts is values else dict(zip(item, parts, strict=True))
+    if not isinstance(item, BaseEstimator):
+        return item
+    attributes = on_device(vars(item), device)
+    if isinstance(item, TableEstimator) and item.device != device:
+        attributes = attributes | {"device": device}
+    if attributes is vars(item):
+        return item
+    twin = copy.copy(item)
+    vars(twin).update(attributes)
+    return twin

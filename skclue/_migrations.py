@@ -3,6 +3,8 @@
 They write arrays out rather than call the code that fits them, which will change.
 """
 
+import copy
+
 import numpy as np
 
 from ._typing import State
@@ -26,6 +28,8 @@ def to_format_2(cls: type, state: State) -> State:
     if is_imputer:
         no_spikes = np.full((2, state["n_features_in_"]), np.nan)
         state["_spikes"] = {"rows": no_spikes, "gaps": no_spikes}
+    if "directions_" in state:
+        state["_delta_names"] = None
     if "counterfactuals" in state:
         return _explanation_to_format_2(state)
     return _network_to_format_2(state, is_regressor) if "_samples" in state else state
@@ -39,6 +43,7 @@ def _explanation_to_format_2(state: State) -> State:
         "follows": np.zeros_like(state["changed"]),
         "support": np.full(n_rows, np.nan),
         "_level_shares": np.zeros(n_rows),
+        "_table": copy.deepcopy(state["original"]),
         "_ties": None,
         "_known_shares": None,
     }

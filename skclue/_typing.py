@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
-#: A NumPy array, or a pandas or polars DataFrame.
+#: A NumPy array, or a frame of any library that narwhals reads.
 TableLike: TypeAlias = Any
 #: Column names, positions or a mask; or a keyword such as ``"auto"``.
 ColumnSpec: TypeAlias = str | Iterable[Hashable] | None

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
+from .._table import Target
 from .._typing import Array, TableLike
 from ._sources import Parts, entropy
 from ._task import task_of
@@ -99,6 +100,9 @@ class UncertaintyClassifier(ClassifierMixin, Wrapper):
     def _check_kind(self) -> None:
         if task_of(self.estimator) != "classification":
             raise TypeError(f"{self._name} is a regressor. Use UncertaintyRegressor.")
+
+    def _check_target(self, target: Target) -> None:
+        target.check_text(is_classification=True)
 
     def _learn(self, X: TableLike, y: Any, rng: np.random.Generator) -> None:
         classes = getattr(self.estimator_, "classes_", None)

@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._table import read_target
+from .._table import Target, quietly, read_target
 from .._typing import Array, TableLike
 from ._fitting import fit_copy, needs_target
 from ._sources import (
@@ -99,12 +99,15 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         if task_of(self.estimator) != "regression":
             raise TypeError(f"{self._name} is a classifier. Use UncertaintyClassifier.")
 
+    def _check_target(self, target: Target) -> None:
+        target.numbers()
+
     def _learn(self, X: TableLike, y: Any, rng: np.random.Generator) -> None:
         X, y = indexable(X, y)
         seed, some = int(rng.integers(2**31)), _safe_indexing(X, [0, 0])
         self.predict(some)
-        name = type(self).__name__
-        targets = None if y is None else read_target(y, len(y), name).numbers()
+        with quietly():
+            targets = None if y is None else read_target(y, X, self._name).numbers()
         errors = out_of_bag(self.estimator_, copy.deepcopy(X), targets)
         if errors is None and read_parts(self.estimator_, some).total is None:
             errors = self._held_out_errors(X, y, targets, seed)

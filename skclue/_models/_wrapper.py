@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import all_or_nothing
 from .._parameters import check_count, check_n_jobs
 from .._saving import Versioned
-from .._table import check_same_names
+from .._table import Target, check_same_names, read_target
 from .._training import numpy_generator
 from .._typing import Array, Seed, TableLike
 from .._uncertainty import Uncertainty
@@ -54,6 +54,10 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         """Raise unless the estimator is a model for this wrapper's task."""
 
     @abstractmethod
+    def _check_target(self, target: Target) -> None:
+        """Raise if the model would misread its target."""
+
+    @abstractmethod
     def _learn(self, X: TableLike, y: Any, rng: np.random.Generator) -> None:
         """Learn what else is needed, once `estimator_` is fitted."""
 
@@ -89,11 +93,8 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         check_n_jobs(self.n_jobs)
         if self.n_refits != 0 and check_count("n_refits", self.n_refits) < 2:
             raise ValueError("n_refits must be 0, or else 2 or more, which can differ.")
-        if y is None and needs_target(self):
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is "
-                "None."
-            )
+        if y is not None or needs_target(self):
+            self._check_target(read_target(y, X, type(self).__name__))
         rng = numpy_generator(self.random_state)
         warn_of_retraining(self.estimator)
         with all_or_nothing(self):
@@ -197,7 +198,7 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         first, *others = flatten(self.estimator_)
         names = (
             getattr(first.estimator, "feature_names_in_", []),
-            getattr(X, "columns", []),
+            getattr(X, "column_names", getattr(X, "columns", [])),
         )
         # It also writes spaces as underscores, and makes up names for an array.
         own, given = ([re.sub(r"\s", "_", str(n)) for n in side] for side in names)

@@ -1,9 +1,6 @@
 """The report: one page for a reader who does not know the method."""
 
 import os
-import shutil
-import uuid
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +8,8 @@ import numpy as np
 from .._display import group_card, remedy, template_environment
 from .._typing import Array
 from ..explain import Explanation, cards_of, details_of
-from ..summary import CLUESummariser, Summary, groups_of
+from ..summary import CLUESummariser, Summary, explanation_of, groups_of
+from ._file import replace_file
 
 _N_GROUPS, _N_ROWS, _N_BINS, _MAX_LINES = 6, 10, 24, 12
 
@@ -58,8 +56,19 @@ def write_report(
         raise ValueError("The explanation has no rows to report on.")
     if summary is None:
         summary = CLUESummariser(random_state=0).fit(explanation).summarise(explanation)
+    _check_same_fit(explanation, explanation_of(summary))
     template = template_environment(__package__).get_template("report.html")
-    _replace_file(Path(path), template.render(_contents(explanation, summary)))
+    replace_file(path, template.render(_contents(explanation, summary)))
+
+
+def _check_same_fit(ours: Explanation, theirs: Explanation) -> None:
+    columns, others = (details_of(e).schema.columns for e in (ours, theirs))
+    classes = (np.asarray(e.classes) for e in (ours, theirs))
+    if columns != others or not np.array_equal(*classes):
+        raise ValueError(
+            "The summary is of another table's explanation, or another target's. "
+            "Summarise this explanation, or leave the summary out."
+        )
 
 
 def _contents(e: Explanation, summary: Summary) -> dict[str, Any]:
@@ -93,17 +102,3 @@ def _histogram(amounts: Array) -> dict[str, Any]:
     top = min(amounts.max(), 2 * np.quantile(amounts, 0.98)) or 1.0
     counts, _ = np.histogram(amounts.clip(max=top), _N_BINS, (0, top))
     return {"counts": counts.tolist(), "top": float(top), "is_cut": top < amounts.max()}
-
-
-def _replace_file(path: Path, text: str) -> None:
-    path = path.expanduser().resolve()
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"The folder {str(path.parent)!r} does not exist.")
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

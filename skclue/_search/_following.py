@@ -113,9 +113,11 @@ class TieKeeper:
     def _complete(
         self, layout: Layout, rows: Tensor, positions: Tensor, leads: Tensor
     ) -> tuple[Completed, Array]:
-        origins = positions.expand(leads.shape[:-1]).flatten().cpu().numpy()
         is_moved = layout.sum_by_column((leads - rows).nan_to_num().abs()) > 0
         moved = layout.values(leads).where(is_moved, torch.nan)
-        values = moved.flatten(0, -2).cpu().numpy()
+        # One read, since each makes a GPU wait.
+        both = torch.cat([moved, positions.expand(leads.shape[:-1])[..., None]], dim=-1)
+        table = both.flatten(0, -2).cpu().numpy()
+        values, origins = table[:, :-1], table[:, -1].astype(int)
         values = np.where(np.isnan(values), self.values[origins], values)
         return self.complete(values, origins), origins

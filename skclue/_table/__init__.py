@@ -17,6 +17,7 @@ from ._container import Edit, Table
 from ._inference import declared_categorical, without_unusable
 from ._layout import Layout
 from ._names import check_same_names, listing, select_columns
+from ._pairing import pick_rows
 from ._percentiles import percentiles, reference_values
 from ._reading import as_table, wrap
 from ._schema import Schema
@@ -46,6 +47,7 @@ __all__ = [
     "infer_task",
     "listing",
     "percentiles",
+    "pick_rows",
     "quietly",
     "read_target",
     "reference_values",

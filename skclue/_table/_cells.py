@@ -76,7 +76,7 @@ def _unusable(name: Hashable, cell: object) -> Exception:
             "into real and imaginary parts."
         )
     if isinstance(cell, _TIMES):
-        return dates_error(name, str(cell))
+        return dates_error(f"Column {name!r}", str(cell))
     return TypeError(
         f"Column {name!r} holds {cell!r:.60}, but each cell of the X argument must "
         f"be a string or a number, not {type(cell).__name__!r}. Unpack the column or "
@@ -84,9 +84,9 @@ def _unusable(name: Hashable, cell: object) -> Exception:
     )
 
 
-def dates_error(name: Hashable, example: str) -> ValueError:
+def dates_error(subject: str, example: str) -> ValueError:
     """Make the error for a column of dates or times."""
     return ValueError(
-        f"Column {name!r} holds dates or times, such as {example!r}. Turn them into "
+        f"{subject} holds dates or times, such as {example!r}. Turn them into "
         "numbers (days since a start, the month, the weekday) or drop the column."
     )

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ class Edit(NamedTuple):
 class Table(ABC):
     """A read-only view of the user's table; every change makes a copy."""
 
-    library: ClassVar[str]
+    library: str
     #: ``None`` for an array.
     names: list[Hashable] | None
 
@@ -29,15 +30,21 @@ class Table(ABC):
         self.n_rows: int = native.shape[0]
         self.n_columns: int = native.shape[1]
 
-    @property
+    @cached_property
     def labels(self) -> list[Hashable]:
         """The columns' names, made up as scikit-learn does for an array."""
         return self.names or [f"x{j}" for j in range(self.n_columns)]
 
     @property
+    def own_index(self) -> pd.Index | None:
+        """The rows' labels, if the library has any."""
+        return None
+
+    @property
     def index(self) -> pd.Index:
         """The rows' labels, or their positions where there are none."""
-        return pd.RangeIndex(self.n_rows)
+        own = self.own_index
+        return pd.RangeIndex(self.n_rows) if own is None else own.to_flat_index()
 
     def missing(self) -> Array:
         """Return the mask of empty cells."""
@@ -79,45 +86,9 @@ class Table(ABC):
     @staticmethod
     @abstractmethod
     def build(
-        names: Sequence[Hashable], dtypes: Sequence[State], columns: Sequence[Array]
+        library: str,
+        names: Sequence[Hashable],
+        dtypes: Sequence[State],
+        columns: Sequence[Array],
     ) -> TableLike:
         """Make a table from its columns, in these dtypes where they fit."""
-
-
-def with_nan(cells: Array) -> Array:
-    """Spell gaps as NaN, which is what scikit-learn's transformers look for."""
-    return np.where(pd.isna(cells), np.nan, cells) if cells.dtype == object else cells
-
-
-def wider_dtype(
-    dtype: np.dtype[Any], cells: Array, *, exact: bool = False
-) -> np.dtype[Any] | None:
-    """Return the dtype that a column needs to take ``cells``; None if its own does."""
-    if dtype.kind == "O":
-        return None
-    if (is_gap := pd.isna(cells)).any():
-        known = cells[~is_gap]
-        wider = wider_dtype(dtype, known, exact=exact) if len(known) else None
-        if (kind := (dtype if wider is None else wider).kind) == "f":
-            return wider
-        return np.dtype(np.float64 if kind in "iu" else object)
-    content = pd.api.types.infer_dtype(cells, skipna=False)
-    if (dtype.kind, content) in {("b", "boolean"), ("U", "string")}:
-        return None
-    numbers = content in {"integer", "floating", "mixed-integer-float"}
-    if not numbers or dtype.kind not in "iuf":
-        return np.dtype(np.float64 if numbers and dtype.kind == "b" else object)
-    values = cells.astype(np.float64)
-    if dtype.kind == "f":
-        overflows = np.any(np.abs(values) > np.finfo(dtype).max)
-        return (
-            np.dtype(np.float64)
-            if dtype.itemsize < 8 and (exact or overflows)
-            else None
-        )
-    if np.all(values == np.round(values)):
-        for candidate in (dtype, np.dtype(np.int64)):
-            limits = np.iinfo(candidate)
-            if limits.min <= int(values.min()) and int(values.max()) <= limits.max:
-                return None if candidate is dtype else candidate
-    return np.dtype(np.float64)

@@ -1,40 +1,23 @@
 """Decide what each training column is, and refuse those that would be misread."""
 
-import re
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from .._typing import Array, ColumnSpec
-from ._cells import check_usable, dates_error, factorise, is_number, read_numbers
+from ._cells import check_usable, factorise, is_number, read_numbers
 from ._columns import (
     CategoricalColumn,
     Column,
     NumericColumn,
     centre_and_scale,
-    group_spellings,
 )
 from ._container import Table
-from ._names import listing, select_columns
+from ._names import select_columns
+from ._text import check_text, warn_of_spellings
 from ._warnings import quietly, warn
 from ._wild import describe_values, find_wild
-
-_MAX_LEVELS = 1000
-_MIN_ROWS_OF_AN_IDENTIFIER = 50
-_DISTINCT_SHARE_OF_AN_IDENTIFIER = 0.9
-# "3rd" and "5G" are labels. Only many distinct ones suggest numbers with a unit.
-_MIN_LEVELS_WITH_A_UNIT = 20
-
-_DIGITS = r"[-+\u2212(<>~]?\s*[$€£¥]?\s*[-+]?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?"
-_NUMBER = re.compile(rf"{_DIGITS}\s*[%$€£¥)-]?", re.IGNORECASE)
-_QUANTITY = re.compile(rf"{_DIGITS}\s*[^\d\s]{{0,8}}", re.IGNORECASE)
-_MONTH = r"(\d\d?|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
-    rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/. ]){_MONTH}\3(\d\d){{1,2}}"
-    rf"|{_MONTH} \d\d?, \d{{4}})([ T]\d\d?:.*)?",
-    re.IGNORECASE,
-)
 
 
 def declared_categorical(spec: ColumnSpec, table: Table) -> Array:
@@ -101,7 +84,8 @@ def _infer_column(
         return _categorical(name, distinct)
     if all(map(is_number, distinct)):
         return _numeric(name, cells, whole, is_pixel)
-    _check_text(name, distinct, np.bincount(positions[positions >= 0]))
+    counts = np.bincount(positions[positions >= 0])
+    check_text(f"Column {name!r}", distinct, counts, "list it in categorical_features")
     return _categorical(name, distinct)
 
 
@@ -141,45 +125,5 @@ def _categorical(name: Hashable, distinct: list[Any]) -> CategoricalColumn:
         int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct
     ]
     levels.sort(key=lambda x: (0, x) if is_number(x) else (1, str(x)))
-    if alike := [group for group in group_spellings(levels).values() if len(group) > 1]:
-        warn(
-            f"Column {name!r} has categories that differ only in how they are "
-            f"written: {'; '.join(map(listing, alike[:5]))}. They are kept apart. If "
-            "they mean the same, clean the column first."
-        )
+    warn_of_spellings(f"Column {name!r}", levels)
     return CategoricalColumn(name, levels)
-
-
-def _check_text(name: Hashable, distinct: list[Any], counts: Array) -> None:
-    """Raise if undeclared text looks like anything but categories."""
-    text = [str(cell).strip() for cell in distinct]
-    declare = "If they really are categories, list it in categorical_features."
-
-    def mostly(pattern: re.Pattern[str]) -> Array | None:
-        matches = np.array([bool(pattern.fullmatch(cell)) for cell in text])
-        share = max(matches.mean(), np.average(matches, weights=counts))
-        return matches if share >= 0.5 else None
-
-    if (dates := mostly(_DATE)) is not None:
-        raise ValueError(f"{dates_error(name, text[dates.argmax()])} {declare}")
-    many = len(distinct) > _MIN_LEVELS_WITH_A_UNIT
-    if (numbers := mostly(_QUANTITY if many else _NUMBER)) is not None:
-        # Show what stops the conversion: strays first, then the oddest spellings.
-        oddness = np.array([len(re.sub(r"[\d.]", "", cell)) for cell in text])
-        order = np.lexsort((-oddness, numbers))
-        raise ValueError(
-            f"Column {name!r} looks like numbers stored as text, such as "
-            f"{listing([distinct[i] for i in order[:3]])}. Convert it to numbers "
-            f"(pandas.read_csv has decimal=, thousands= and na_values=). {declare}"
-        )
-    n_cells = counts.sum()
-    is_identifier = (
-        n_cells >= _MIN_ROWS_OF_AN_IDENTIFIER
-        and len(distinct) >= _DISTINCT_SHARE_OF_AN_IDENTIFIER * n_cells
-    )
-    if is_identifier or len(distinct) > _MAX_LEVELS:
-        raise ValueError(
-            f"Column {name!r} has {len(distinct):,} different values in {n_cells:,} "
-            f"rows, such as {listing(distinct[:3])}. It looks like an identifier or "
-            f"free text: drop it, or move it to the index. {declare}"
-        )

@@ -5,7 +5,8 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 
 from .._typing import Array, State
-from ._container import Edit, Table, wider_dtype, with_nan
+from ._container import Edit, Table
+from ._dtypes import describe_objects, merged, wider_dtype, with_nan
 
 
 class NumpyTable(Table):
@@ -19,7 +20,8 @@ class NumpyTable(Table):
 
     def describe_dtype(self, j: int) -> State:
         dtype = self.native.dtype
-        return {"name": dtype.name if dtype.kind in "biuf" else "object"}
+        is_plain = dtype.kind in "biuf"
+        return {"name": dtype.name} if is_plain else describe_objects(self.cells(j))
 
     def take(self, rows: Array) -> Array:
         return self.native[rows]
@@ -39,12 +41,18 @@ class NumpyTable(Table):
                 dtype = np.promote_types(dtype, cells.astype(str).dtype)
         edited = self.native.astype(dtype)
         for j, (rows, cells) in edits.items():
-            edited[rows, j] = with_nan(cells)
+            if edited.dtype == object:
+                edited[:, j] = merged(edited[:, j], rows, cells)
+            else:
+                edited[rows, j] = with_nan(cells)
         return edited
 
     @staticmethod
     def build(
-        names: Sequence[Hashable], dtypes: Sequence[State], columns: Sequence[Array]
+        library: str,
+        names: Sequence[Hashable],
+        dtypes: Sequence[State],
+        columns: Sequence[Array],
     ) -> Array:
         rows = np.arange(len(columns[0]))
         blank = np.zeros((len(rows), len(columns)), dtype=dtypes[0]["name"])

@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from .._typing import Array, State
-from ._container import Edit, Table, wider_dtype, with_nan
+from ._container import Edit, Table
+from ._dtypes import (
+    as_decimals,
+    describe_objects,
+    fit_digits,
+    merged,
+    wider_dtype,
+    with_nan,
+)
 
 _NULLABLE = {"int64": "Int64", "float64": "Float64", "object": "object"}
 
@@ -24,20 +32,21 @@ class PandasTable(Table):
         self._dtypes = native.dtypes.tolist()
 
     @property
-    def index(self) -> pd.Index:
-        return self.native.index.to_flat_index()
+    def own_index(self) -> pd.Index:
+        return self.native.index
 
     @cached_property
     def _columns(self) -> list[pd.Series]:
         return [column for _, column in self.native.items()]
 
     def has_category_dtype(self, j: int) -> bool:
-        return isinstance(self._dtypes[j], pd.CategoricalDtype)
+        is_dictionary = _arrow_type(dtype := self._dtypes[j]).startswith("dictionary")
+        return is_dictionary or isinstance(dtype, pd.CategoricalDtype)
 
     def cells(self, j: int) -> Array:
         if isinstance(self._dtypes[j], np.dtype):
             return self._columns[j].to_numpy()
-        return self._columns[j].array.astype(object)
+        return np.asarray(self._columns[j].array.astype(object))
 
     def describe_dtype(self, j: int) -> State:
         dtype = self._dtypes[j]
@@ -45,7 +54,12 @@ class PandasTable(Table):
             levels = dtype.categories.tolist()
             return {"name": "category", "levels": levels, "ordered": dtype.ordered}
         if _plain(dtype).kind == "O":
-            return {"name": "object"}
+            return describe_objects(self.cells(j))
+        if isinstance(dtype, pd.SparseDtype):  # pandas cannot parse all of its names.
+            return {
+                "name": dtype.subtype.name,
+                "fill": np.asarray(dtype.fill_value).item(),
+            }
         return {"name": str(dtype)}
 
     def take(self, rows: Array) -> pd.DataFrame:
@@ -60,21 +74,23 @@ class PandasTable(Table):
     def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> pd.DataFrame:
         edited = self.native.copy()
         for j, (rows, cells) in edits.items():
-            column = self._columns[j]
-            is_sparse = isinstance(column.dtype, pd.SparseDtype)
-            dense = column.sparse.to_dense() if is_sparse else column
-            dtype = _dtype_for(dense.dtype, cells, exact=exact)
-            array = dense.astype(dtype).array.copy()
-            array[rows] = pd.array(with_nan(cells), dtype=dtype)
-            if is_sparse and dtype == dense.dtype:
-                dtype = column.dtype
+            dtype = _dtype_for(self._dtypes[j], cells, exact=exact)
+            # These arrays cannot be written to, or not without a look at the old cells.
+            if isinstance(dtype, pd.SparseDtype | pd.ArrowDtype) or dtype == "object":
+                array = _array(merged(self.cells(j), rows, cells), dtype)
+            else:
+                array = self._columns[j].astype(dtype).array.copy()
+                array[rows] = _array(cells, dtype)
             # With the dtype spelt out, pandas infers nothing from objects.
             edited.isetitem(j, pd.Series(array, index=edited.index, dtype=dtype))
         return edited
 
     @staticmethod
     def build(
-        names: Sequence[Hashable], dtypes: Sequence[State], columns: Sequence[Array]
+        library: str,
+        names: Sequence[Hashable],
+        dtypes: Sequence[State],
+        columns: Sequence[Array],
     ) -> pd.DataFrame:
         series = [
             pd.Series(cells, dtype=_dtype_for(_restore(dtype), cells))
@@ -83,9 +99,20 @@ class PandasTable(Table):
         return pd.DataFrame(dict(zip(names, series, strict=True)))
 
 
+def _array(cells: Array, dtype: Any) -> Any:
+    is_decimal = _arrow_type(dtype).startswith("decimal")
+    return pd.array(as_decimals(cells) if is_decimal else with_nan(cells), dtype=dtype)
+
+
+def _arrow_type(dtype: Any) -> str:
+    return str(getattr(dtype, "pyarrow_dtype", ""))
+
+
 def _restore(description: State) -> Any:
     if description["name"] == "category":
         return pd.CategoricalDtype(description["levels"], description["ordered"])
+    if "fill" in description:
+        return pd.SparseDtype(description["name"], description["fill"])
     return pd.api.types.pandas_dtype(description["name"])
 
 
@@ -106,7 +133,15 @@ def _dtype_for(dtype: Any, cells: Array, *, exact: bool = False) -> Any:
         return pd.CategoricalDtype(levels + new, dtype.ordered) if new else dtype
     if not isinstance(dtype, np.dtype | pd.SparseDtype):  # It can hold any gap.
         cells = cells[~pd.isna(cells)]
-    wider = wider_dtype(_plain(dtype), cells, exact=exact) if len(cells) else None
-    if wider is None:
+    if not len(cells):
         return dtype
-    return wider if isinstance(dtype, np.dtype) else _NULLABLE[wider.name]
+    if _arrow_type(dtype) == "null":
+        return pd.Series(cells.tolist()).convert_dtypes(dtype_backend="pyarrow").dtype
+    if _arrow_type(dtype).startswith("decimal"):
+        digits = dtype.pyarrow_dtype.precision, dtype.pyarrow_dtype.scale
+        return dtype if fit_digits(cells, *digits) else "Float64"
+    if (wider := wider_dtype(_plain(dtype), cells, exact=exact)) is None:
+        return dtype
+    return (
+        wider if isinstance(dtype, np.dtype | pd.SparseDtype) else _NULLABLE[wider.name]
+    )

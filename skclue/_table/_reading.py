@@ -1,8 +1,9 @@
 """Recognise the user's container, and check its shape."""
 
-import sys
 from collections import Counter
+from collections.abc import Mapping
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -11,33 +12,41 @@ from sklearn.utils import check_array
 from .._typing import Array, TableLike
 from ._container import Table
 from ._names import listing
+from ._narwhals import NarwhalsTable
 from ._numpy import NumpyTable
 from ._pandas import PandasTable
-from ._polars import PolarsTable
 
 
 def table_class(library: str) -> type[Table]:
     """Return the class that handles a library's tables."""
-    return {"pandas": PandasTable, "polars": PolarsTable}.get(library, NumpyTable)
+    return {"numpy": NumpyTable, "pandas": PandasTable}.get(library, NarwhalsTable)
 
 
 def wrap(X: TableLike) -> Table:
     """Put an array or a frame behind the common interface, unless it is there."""
-    # polars is optional: if nobody has imported it, X is not one of its frames.
-    polars = sys.modules.get("polars")
     if isinstance(X, Table):
         return X
     if isinstance(X, pd.DataFrame):
         return PandasTable(X)
-    if polars and isinstance(X, polars.DataFrame):
-        return PolarsTable(X)
-    if polars and isinstance(X, polars.LazyFrame):
-        raise TypeError("X is a polars LazyFrame. Pass X.collect().")
-    if isinstance(X, pd.Series):
+    if isinstance(X, Mapping):
+        raise ValueError(
+            "X is a dict, but a table is required. Make a frame: pandas.DataFrame([X]) "
+            "for one row, or pandas.DataFrame(X) for a dict of columns."
+        )
+    frame = nw.from_native(X, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.Series):
         raise ValueError(
             "X is a Series, but a table is required. Reshape your data: "
             "frame.iloc[[i]] gives one row, and frame[[name]] one column."
         )
+    if isinstance(frame, nw.LazyFrame):
+        if frame.implementation.is_polars():
+            raise TypeError("X is a polars LazyFrame. Pass X.collect().")
+        return wrap(frame.collect().to_native())  # As NumPy would, but with the names.
+    if isinstance(frame, nw.DataFrame):
+        return NarwhalsTable(frame)
+    if hasattr(X, "__arrow_c_stream__") and hasattr(X, "column_names"):
+        return NarwhalsTable(nw.from_arrow(X, backend="pyarrow"))
     return NumpyTable(_as_array(X))
 
 
@@ -70,6 +79,11 @@ def _as_array(X: TableLike) -> Array:
     if np.ma.is_masked(X):
         array = array.astype(float if array.dtype.kind in "iuf" else object)
         array[X.mask] = np.nan
+    if array.ndim == 1 and len(array) and isinstance(array[0], Mapping):
+        raise ValueError(
+            "X is a list of dicts, but a table is required. Make a frame: "
+            "pandas.DataFrame(X)."
+        )
     if array.ndim != 2:
         check_array(array, dtype=None, ensure_all_finite=False)
     return array

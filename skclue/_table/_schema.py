@@ -12,6 +12,7 @@ import numpy as np
 from .._typing import Array, ColumnSpec, ImageShape, State, TableLike
 from ._columns import CategoricalColumn, Column, NumericColumn
 from ._container import Edit, Table
+from ._dtypes import as_decimals
 from ._images import as_pixels, check_image_shape
 from ._inference import infer_columns
 from ._names import check_same_names, listing
@@ -268,4 +269,8 @@ class Schema:
     def build(self, values: Array) -> TableLike:
         """Make a new table with the training table's container and dtypes."""
         cells = [column.cells(values[:, j]) for j, column in enumerate(self.columns)]
-        return table_class(self.library).build(self.names, self.dtypes, cells)
+        for j, dtype in enumerate(self.dtypes):
+            cells[j] = as_decimals(cells[j]) if dtype.get("is_decimal") else cells[j]
+        return table_class(self.library).build(
+            self.library, self.names, self.dtypes, cells
+        )

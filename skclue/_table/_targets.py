@@ -3,12 +3,17 @@
 import warnings
 from typing import Any, NamedTuple, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from .._typing import Array
+from .._typing import Array, TableLike
+from ._container import Table
 from ._names import listing
+from ._pairing import warn_if_reordered
+from ._reading import wrap
+from ._text import FEW_LEVELS, are_codes, check_text, warn_of_spellings
 from ._wild import describe_values, find_wild
 
 TASKS = ("auto", "regression", "classification")
@@ -20,9 +25,24 @@ class Target(NamedTuple):
 
     values: Array
     is_labels: bool
+    #: Whether it is text that no category dtype vouches for.
+    is_text: bool = False
+
+    def check_text(self, *, is_classification: bool = False) -> None:
+        """Refuse what a column of X would be refused for, such as a stray ``"?"``.
+
+        Where classes are asked for, a few labels or any number of codes will do.
+        """
+        if self.is_text:
+            labels, counts = np.unique(self.values, return_counts=True)
+            distinct = labels.tolist()
+            is_plain = len(distinct) <= FEW_LEVELS or are_codes(distinct)
+            if not (is_classification and is_plain):
+                check_text("The target y", distinct, counts, "give y a category dtype")
 
     def classes(self) -> Array:
         """Return the sorted labels of a classification."""
+        self.check_text(is_classification=True)
         classes = np.unique(self.values)
         if len(classes) < 2:
             raise ValueError(
@@ -40,6 +60,7 @@ class Target(NamedTuple):
     def numbers(self) -> Array:
         """Return the target of a regression."""
         if self.values.dtype.kind not in "biuf":
+            self.check_text()
             raise ValueError(
                 f"Regression needs numbers, but y holds {str(self.values[0])!r}. "
                 "Convert y to numbers, or use BayesianMLPClassifier or "
@@ -68,20 +89,23 @@ class Target(NamedTuple):
         return self._replace(values=self.values[rows])
 
 
-def read_target(y: Any, n_rows: int, owner: str) -> Target:
-    """Return ``y`` as a vector with one known value for each row."""
+def read_target(y: Any, X: TableLike, owner: str) -> Target:
+    """Return ``y`` as a vector with one known value for each row of ``X``."""
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
-    has_category_dtype = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-    # Beside text in a list, NumPy would turn NaN into the label "nan".
-    array = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
-    values = column_or_1d(array, warn=True) if array.ndim != 1 else array
+    X = X.native if isinstance(X, Table) else X
+    n_rows = (X if hasattr(X, "shape") else np.asarray(X, dtype=object)).shape[0]
+    values, has_category_dtype = _read_vector(y)
     if len(values) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {len(values)}.")
-    if (missing := np.flatnonzero(pd.isna(values))).size:
+    warn_if_reordered("y", y, getattr(X, "index", None))
+    is_missing = pd.isna(values)
+    if values.dtype.kind in "OU":
+        is_missing |= [isinstance(cell, str) and not cell.strip() for cell in values]
+    if (missing := np.flatnonzero(is_missing)).size:
         raise ValueError(
-            f"y is missing (NaN) in {missing.size} of {n_rows} rows, first at position "
-            f"{missing[0]}. Drop those rows before fitting."
+            f"y is missing (NaN) or blank in {missing.size} of {n_rows} rows, first at "
+            f"position {missing[0]}. Drop those rows before fitting."
         )
 
     content = pd.api.types.infer_dtype(values)
@@ -96,11 +120,29 @@ def read_target(y: Any, n_rows: int, owner: str) -> Target:
             f"Unknown label type: y holds {content} values, such as {values[0]!r}. It "
             "must be all real numbers, all text or all truth values."
         )
-    return Target(values, has_category_dtype or content in {"string", "boolean"})
+    if content == "string":
+        warn_of_spellings("The target y", sorted(set(values.tolist())))
+    is_labels = has_category_dtype or content in {"string", "boolean"}
+    return Target(values, is_labels, content == "string" and not has_category_dtype)
+
+
+def _read_vector(y: Any) -> tuple[Array, bool]:
+    """Return a target's cells, and whether it has a category dtype."""
+    column = nw.from_native(y, pass_through=True, allow_series=True)
+    if isinstance(column, nw.Series):
+        y = y.to_frame() if isinstance(y, pd.Series) else column.to_frame().to_native()
+    if isinstance(column, nw.Series | nw.DataFrame) and y.shape[1] == 1:
+        table = wrap(y)
+        return table.cells(0), table.has_category_dtype(0)
+    # Beside text in a list, NumPy would turn NaN into the label "nan".
+    array = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    values = column_or_1d(array, warn=True) if array.ndim != 1 else array
+    return values, isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
 
 
 def infer_task(target: Target) -> str:
     """Tell classification from regression."""
+    target.check_text()
     distinct = np.unique(target.values)
     if target.is_labels or len(distinct) == 2:
         return "classification"

@@ -1,17 +1,20 @@
 """What every network needs in order to train: a skorch net, batches, devices, seeds."""
 
 from ._batches import STEPS_PER_EPOCH, Batch, endless_batches
-from ._devices import chunk_rows, resolve_device
+from ._callbacks import usable_callbacks
+from ._devices import available_memory, chunk_rows, resolve_device
 from ._net import Learner, gradients_enabled, training
 from ._precision import in_single_precision
 from ._progress import progress_bar
 from ._seeds import normal_like, numpy_generator, torch_generator
+from ._threads import threads_for
 from ._workers import run_tasks
 
 __all__ = [
     "STEPS_PER_EPOCH",
     "Batch",
     "Learner",
+    "available_memory",
     "chunk_rows",
     "endless_batches",
     "gradients_enabled",
@@ -21,6 +24,8 @@ __all__ = [
     "progress_bar",
     "resolve_device",
     "run_tasks",
+    "threads_for",
     "torch_generator",
     "training",
+    "usable_callbacks",
 ]

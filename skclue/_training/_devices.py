@@ -1,37 +1,72 @@
 """Choose a device, and how much work to give it at once."""
 
+import os
 import warnings
+from functools import cache
 
 import torch
 
 # A CPU is fastest when a chunk stays in its cache, a GPU when it is kept full.
 _CHUNK_ELEMENTS = {"cpu": 2**19, "cuda": 2**26}
+# With its gradients, a chunk holds up to some thirty tensors of doubles.
+_BYTES_PER_ELEMENT = 256
 
 
 def resolve_device(
     device: str | torch.device, *, fall_back: bool = False
 ) -> torch.device:
-    """Turn the ``device`` parameter into a device that exists.
+    """Turn the ``device`` parameter into a device that works.
 
     ``fall_back`` lets a model that was fitted on a GPU run where there is none.
     """
     if device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        device, fall_back = "cuda" if torch.cuda.is_available() else "cpu", True
     kind, _, index = str(device).partition(":")
     if kind not in _CHUNK_ELEMENTS or not (index or "0").isdigit():
         raise ValueError(
             f"device must be 'auto', 'cpu', 'cuda' or 'cuda:<index>'; got {device!r}."
         )
-    n_gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if kind == "cpu" or int(index or 0) < n_gpus:
+    if kind == "cpu" or not (problem := _gpu_problem(str(device), int(index or 0))):
         return torch.device(device)
-    problem = f"device={str(device)!r}, but PyTorch finds {n_gpus or 'no'} CUDA GPU(s)."
     if not fall_back:
         raise ValueError(f"{problem} Use device='auto' or device='cpu'.")
     warnings.warn(f"{problem} Running on the CPU.", UserWarning, stacklevel=2)
     return torch.device("cpu")
 
 
+def _gpu_problem(device: str, index: int) -> str | None:
+    n_gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if index >= n_gpus:
+        return f"device={device!r}, but PyTorch finds {n_gpus or 'no'} CUDA GPU(s)."
+    try:
+        _try_kernel(device)
+    except (RuntimeError, AssertionError) as error:  # As torch raises them.
+        cause = str(error).partition("\n")[0].rstrip(".")
+        return f"This build of PyTorch cannot use the GPU {device!r}: {cause}."
+    return None
+
+
+@cache
+def _try_kernel(device: str) -> None:
+    """Run something, since a card that the build has no kernels for is "available"."""
+    torch.ones(1, device=device).add(1).item()
+
+
+def available_memory(device: torch.device) -> float:
+    """Return the bytes that are free on a GPU, or that the machine has in all."""
+    if device.type == "cuda":
+        idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + idle
+    if hasattr(os, "sysconf"):
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return float("inf")
+
+
 def chunk_rows(elements_per_row: int, device: torch.device) -> int:
     """Return how many rows to process at once, given the largest tensor per row."""
-    return max(1, _CHUNK_ELEMENTS[device.type] // elements_per_row)
+    most = _CHUNK_ELEMENTS[device.type]
+    if device.type == "cuda":
+        # A power of two, so that chunks and their rounding seldom change with the load.
+        fits = int(available_memory(device)) // _BYTES_PER_ELEMENT
+        most = min(most, 2 ** fits.bit_length() // 2)
+    return max(1, most // elements_per_row)

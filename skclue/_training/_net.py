@@ -70,6 +70,7 @@ class Trainer(NeuralNet):
         losses = []
         for batch in iterator:
             self.notify("on_batch_begin", batch=batch, training=training)
+            self.history.record_batch(f"{prefix}_batch_size", batch[0].shape[-2])
             losses.append(step_fn(batch))
             self.module_.after_step()
             self.notify("on_batch_end", batch=batch, training=training, loss=losses[-1])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from ._progress import progress_bar
@@ -23,8 +24,9 @@ def run_tasks(
     A task has its arguments bound. Dask sends a large argument to just one worker, and
     cannot recover it if that worker dies; what is bound travels with the task.
     """
-    # Not every backend can hand results over as they come, so ask only if need be.
-    parallel = Parallel(n_workers, return_as="generator" if verbose else "list")
+    # Not every backend can hand results over as they come.
+    streams = verbose and get_active_backend()[0].supports_return_generator
+    parallel = Parallel(n_workers, return_as="generator" if streams else "list")
     with progress_bar(sum(sizes), description, "row", verbose=verbose) as bar:
         results = parallel(delayed(task)() for task in tasks)
         for size, result in zip(sizes, results, strict=True):

@@ -1,17 +1,21 @@
 """What the Bayesian regressor and classifier share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from itertools import pairwise
 from typing import Any, Generic, Self
 
 import numpy as np
 import torch
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from .._base import TableEstimator
 from .._parameters import check_count, check_option, check_real
 from .._table import Layout, Target, read_target
-from .._training import numpy_generator, resolve_device
+from .._training import numpy_generator, resolve_device, threads_for, usable_callbacks
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from .._uncertainty import KINDS, Uncertainty
 from ._chains import run_chains
@@ -112,38 +116,15 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
             The fitted estimator.
         """
         with self._fitting():
-            device = resolve_device(self.device)
-            rng = numpy_generator(self.random_state)
-            schema, encoded = self._learn_table(X)
-            target = read_target(y, len(encoded), type(self).__name__)
-            sound = self._learn_target(encoded, target, rng)
-            plan, hidden = self._plan(len(sound)), self._hidden_widths()
-            outputs = self._likelihood.outputs
-
-            rows = torch.tensor(encoded, device=device)
-            gaps = Gaps.fit(rows, schema, rng)
-            self._gaps_state = gaps.to_state()
-            self._features_state = fit_features(
-                encoded, schema.measurements, self._signal(target)
+            device, callbacks = (
+                resolve_device(self.device),
+                usable_callbacks(self.callbacks),
             )
-            features = Features(self._features_state, device)
-            # Only now, since a column may vary in no rows but those that are left out.
-            rows, target = rows[sound], target.take(sound)
-            inputs = features(gaps.training_inputs(rows)).float()
-            targets = torch.tensor(self._encode_target(target), device=device)
-            targets = targets.float() if targets.is_floating_point() else targets
-            self._widths = [inputs.shape[1], *hidden, len(outputs)]
-            check_memory(self._widths, plan, device)
-            chains = self._start_chains(inputs, targets, plan, rng)
-            run = run_chains(chains, self.callbacks or (), verbose=self.verbose)
-
-            self._samples = torch.cat(chains.samples)[: plan.n_samples].cpu().numpy()
-            self._strays = draw_strays(plan.n_samples, outputs, rng)
-            self._n_for_gaps = count_networks_for_gaps(plan.n_samples)
-            self.n_steps_ = plan.n_steps
-            self.diagnostics_ = diagnose(chains, run)
-            has_settled = warn_of_trouble(chains, run, self.diagnostics_)
-            self._calibrate(chains, target, has_settled=has_settled)
+            rng = numpy_generator(self.random_state)
+            _, encoded = self._learn_table(X)
+            target = read_target(y, X, type(self).__name__)
+            with self._threads():
+                self._sample(encoded, target, callbacks, device, rng)
         return self
 
     def predict_uncertainty(self, X: TableLike) -> Uncertainty:
@@ -178,13 +159,52 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
             The log-probability of a class, of a whole number that is treated as one,
             or of a value at a limit. Otherwise the log-density in the target's units.
         """
-        posterior, rows = self._prepare(X)
-        target = read_target(y, len(rows), type(self).__name__)
-        targets = torch.tensor(self._encode_target(target), device=rows.device)
-        log_probs = posterior.summarise(
-            rows, posterior.chunks(rows), lambda m, at: m.log_prob(targets[at])
+        check_is_fitted(self)
+        target = read_target(y, X, type(self).__name__)
+        targets = torch.tensor(self._encode_target(target), device=self._run_device)
+        log_probs = self._summarise(X, lambda m, at: m.log_prob(targets[at]))
+        return log_probs + self._log_jacobian(target)
+
+    def _sample(
+        self,
+        encoded: Array,
+        target: Target,
+        callbacks: list[Any],
+        device: torch.device,
+        rng: np.random.Generator,
+    ) -> None:
+        schema, sound = self._schema, self._learn_target(encoded, target, rng)
+        plan, outputs = self._plan(len(sound)), self._likelihood.outputs
+
+        rows = torch.tensor(encoded, device=device)
+        gaps = Gaps.fit(rows, schema, rng)
+        self._gaps_state = gaps.to_state()
+        self._features_state = fit_features(
+            encoded, schema.measurements, self._signal(target)
         )
-        return log_probs.cpu().numpy() + self._log_jacobian(target)
+        features = Features(self._features_state, device)
+        # Only now, since a column may vary in no rows but those that are left out.
+        rows, target = rows[sound], target.take(sound)
+        inputs = features(gaps.training_inputs(rows)).float()
+        targets = torch.tensor(self._encode_target(target), device=device)
+        targets = targets.float() if targets.is_floating_point() else targets
+        self._widths = [inputs.shape[1], *self._hidden_widths(), len(outputs)]
+        check_memory(self._widths, plan, device)
+        chains = self._start_chains(inputs, targets, plan, rng)
+        run = run_chains(chains, callbacks, verbose=self.verbose)
+
+        self._samples = torch.cat(chains.samples)[: plan.n_samples].cpu().numpy()
+        self._strays = draw_strays(plan.n_samples, outputs, rng)
+        self._n_for_gaps = count_networks_for_gaps(plan.n_samples)
+        self.n_steps_ = plan.n_steps
+        self.diagnostics_ = diagnose(chains, run)
+        has_settled = warn_of_trouble(chains, run, self.diagnostics_)
+        self._calibrate(chains, target, has_settled=has_settled)
+
+    def _threads(self) -> AbstractContextManager[None]:
+        n_entries = len(self._schema.owners)
+        layers = pairwise([n_entries, *self._hidden_widths()])
+        return threads_for(max(map(math.prod, layers), default=n_entries))
 
     def _calibrate(
         self, chains: Inference, target: Target, *, has_settled: bool
@@ -202,11 +222,6 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
 
     def _plan(self, n_rows: int) -> Plan:
         check_option("inference", self.inference, METHODS)
-        if not isinstance(self.callbacks, list | tuple | None):
-            raise ValueError(
-                "callbacks must be None or a list of skorch callbacks; got "
-                f"{self.callbacks!r}."
-            )
         usual_steps = default_steps(n_rows, METHODS[self.inference].max_default_steps)
         return Plan(
             n_steps=check_count("n_steps", self.n_steps, auto=usual_steps),
@@ -240,31 +255,30 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
             samples, gaps, features, self._likelihood, strays, self._n_for_gaps
         )
 
-    def _prepare(self, X: TableLike) -> tuple[Posterior[P], Tensor]:
+    def _summarise(self, X: TableLike, summary: Callable[[P, Tensor], Tensor]) -> Array:
         schema, _, values = self._read_table(X)
-        rows = torch.tensor(schema.encode(values), device=self._run_device)
-        return self._posterior(rows.device), rows
+        with self._threads():
+            rows = torch.tensor(schema.encode(values), device=self._run_device)
+            posterior = self._posterior(rows.device)
+            return (
+                posterior.summarise(rows, posterior.chunks(rows), summary).cpu().numpy()
+            )
 
     def _predict(self, X: TableLike, summary: Callable[[P], Tensor]) -> Array:
         """Summarise each row's predictive distribution; rows are the first axis."""
-        posterior, rows = self._prepare(X)
-        result = posterior.summarise(
-            rows, posterior.chunks(rows), lambda mixture, _: summary(mixture)
-        )
-        return result.cpu().numpy()
+        return self._summarise(X, lambda mixture, _: summary(mixture))
 
     def _predict_with_uncertainty(
         self, X: TableLike, poll: str | None = None
     ) -> tuple[Array, Uncertainty, Array]:
-        posterior, rows = self._prepare(X)
-
-        def summary(predictive: P, _: Tensor) -> Tensor:
+        def summary(predictive: P, positions: Tensor) -> Tensor:
             figures = [predictive.uncertainty(), predictive.location()]
             if poll is not None:
-                figures.append(posterior.by_sample(predictive)[..., KINDS.index(poll)])
+                members = self._posterior(positions.device).by_sample(predictive)
+                figures.append(members[..., KINDS.index(poll)])
             return torch.column_stack(figures)
 
-        table = posterior.summarise(rows, posterior.chunks(rows), summary).cpu().numpy()
+        table = self._summarise(X, summary)
         end = table.shape[1] - (len(self._samples) if poll else 0)
         amounts, location, members = np.split(table, [len(KINDS), end], axis=1)
         uncertainty = Uncertainty(*(amounts * self._uncertainty_unit).T.copy())

@@ -1,6 +1,5 @@
 """Run an inference method through skorch, and recover the chains that blow up."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -35,8 +34,6 @@ def run_chains(
     plan, data = chains.plan, (chains.problem.inputs, chains.problem.targets)
     batches = endless_batches(data, plan.batch_size, chains.rng, (plan.n_chains,))
     losses, recoveries = [], np.zeros(plan.n_chains, dtype=np.int64)
-    # skorch writes to its callbacks, and the user's are parameters.
-    callbacks = copy.deepcopy(callbacks)
     with (
         progress_bar(plan.n_steps, "Sampling networks", "step", verbose=verbose) as bar,
         training(chains, data, batches, plan.n_steps, callbacks) as run_epoch,

@@ -29,6 +29,8 @@ _MAX_ROWS_FOR_EM = 5000
 _EM_ROUNDS = 8
 # One-hot and duplicated columns make the covariance singular.
 _MIN_RIDGE = 1e-3
+# Beyond this a matrix of all pairs is too large, and the entries count as independent.
+_MAX_RELATED_ENTRIES = 4096
 
 
 class Gaps:
@@ -40,6 +42,7 @@ class Gaps:
 
         self.layout, self._state = layout, state
         self.normal_scores = NormalScores(state["normal_scores"], layout.owners.device)
+        #: The precision is empty if the entries count as independent.
         self.mean, self.precision = tensor("mean"), tensor("precision")
         #: (entries, draws): standard scores for a row's first gap, its second, ...
         self.scores = tensor("scores")
@@ -53,10 +56,11 @@ class Gaps:
         """Estimate the Gaussian by expectation-maximisation."""
         n_gaps = rows.isnan().sum(0).cpu().numpy()
         first_entries = np.unique(schema.owners, return_index=True)[1]
+        are_related = len(n_gaps) <= _MAX_RELATED_ENTRIES
         state = {
             "normal_scores": fit_normal_scores(rows.cpu().numpy(), schema.measurements),
             "mean": np.zeros(len(n_gaps)),
-            "precision": np.eye(len(n_gaps)),
+            "precision": np.eye(len(n_gaps) * are_related),
             "scores": _balanced_scores(len(n_gaps), rng),
             "flagged": first_entries[n_gaps[first_entries] > 0],
             "learnt": n_gaps >= _MIN_GAPS_TO_LEARN,
@@ -66,7 +70,7 @@ class Gaps:
         rows = gaps.normal_scores.forward(rows)
         gaps.mean = rows.nanmean(0)
         rows = rows[torch.tensor(chosen, device=rows.device)]
-        for _ in range(_EM_ROUNDS if n_gaps.any() else 1):
+        for _ in range(are_related * (_EM_ROUNDS if n_gaps.any() else 1)):
             gaps._improve(rows)
         return gaps
 
@@ -108,7 +112,8 @@ class Gaps:
 
     def elements_per_row(self, most_gaps: int) -> int:
         """Return the size, per row, of the largest tensor that conditioning makes."""
-        return max(most_gaps**2, self.layout.width * (N_DRAWS if most_gaps else 1))
+        block = min(most_gaps**2, self.precision.numel())
+        return max(block, self.layout.width * (N_DRAWS if most_gaps else 1))
 
     def _conditioned_chunks(
         self, rows: Tensor
@@ -122,6 +127,8 @@ class Gaps:
         missing = rows.isnan()
         if not most_gaps:
             return rows, rows.new_zeros(1, *rows.shape)
+        if not len(self.precision):
+            return rows.where(~missing, self.mean), self.scores.T[:, None] * missing
         # Gather each row's gaps at the front, padded with independent dummies.
         order = missing.byte().argsort(dim=1, descending=True, stable=True)
         slots = order[:, :most_gaps]

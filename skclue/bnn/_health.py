@@ -1,12 +1,11 @@
 """Refuse runs that cannot work, and spot chains that have stopped working."""
 
-import os
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from .._training import chunk_rows
+from .._training import available_memory, chunk_rows
 from .._typing import Array
 from ._inference import Checkpoint, Inference
 from ._network import StackedMLP, count_weights
@@ -30,12 +29,7 @@ _MAX_LEAP = 25.0
 
 def check_memory(widths: Sequence[int], plan: Plan, device: torch.device) -> None:
     """Raise if the posterior samples cannot fit on the device."""
-    if device.type == "cuda":
-        available = torch.cuda.get_device_properties(device).total_memory
-    elif hasattr(os, "sysconf"):
-        available = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    else:
-        return
+    available = available_memory(device)
     n_weights = count_weights(widths)
     needed = n_weights * (
         plan.n_samples * _BYTES_PER_SAMPLED_WEIGHT

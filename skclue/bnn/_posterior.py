@@ -13,7 +13,7 @@ from torch import Tensor
 from .._training import chunk_rows, in_single_precision
 from .._typing import Array
 from ._features import Features
-from ._gaps import N_DRAWS, Gaps, count_most_gaps
+from ._gaps import N_DRAWS, Gaps
 from ._likelihoods import Likelihood, P
 from ._network import StackedMLP
 from ._prior import Output
@@ -46,17 +46,19 @@ class Posterior(Generic[P]):
 
     def chunks(self, rows: Tensor) -> list[Chunk]:
         """Divide rows so that memory stays bounded. Only this reads from the device."""
-        if not rows.isnan().any():
-            positions = torch.arange(len(rows), device=rows.device)
-            return self._divided(positions, 0, needs_draws=False)
-        needs_draws = self.gaps.needs_draws(rows)
-        chunks = []
+        n_gaps, needs_draws = rows.isnan().sum(1), self.gaps.needs_draws(rows)
+        counts = (
+            needs_draws.sum(),
+            *((n_gaps * m).max() for m in (~needs_draws, needs_draws)),
+        )
+        n_drawn, most_learnt, most_drawn = torch.stack(counts).tolist()
         # Apart, so that complete rows do not pay for the others' draws.
-        for draws in (False, True):
-            if len(positions := (needs_draws == draws).nonzero()[:, 0]):
-                most_gaps = count_most_gaps(rows[positions])
-                chunks += self._divided(positions, most_gaps, needs_draws=draws)
-        return chunks
+        order = needs_draws.byte().argsort(stable=True)
+        plain, drawn = order.split([len(rows) - n_drawn, n_drawn])
+        return [
+            *self._divided(plain, most_learnt, needs_draws=False),
+            *self._divided(drawn, most_drawn, needs_draws=True),
+        ]
 
     def _divided(
         self, positions: Tensor, most_gaps: int, *, needs_draws: bool
@@ -68,7 +70,7 @@ class Posterior(Generic[P]):
             self.gaps.elements_per_row(most_gaps),
         )
         parts = positions.split(chunk_rows(per_row, positions.device))
-        return [Chunk(part, most_gaps, needs_draws) for part in parts]
+        return [Chunk(part, most_gaps, needs_draws) for part in parts if len(part)]
 
     def summarise(
         self, rows: Tensor, chunks: list[Chunk], summary: Callable[[P, Tensor], Tensor]

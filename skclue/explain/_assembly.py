@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from .._base import TableEstimator, fitted_schema
+from .._base import TableEstimator, fitted_schema, on_device
 from .._models import (
     ExternalModel,
     Model,
@@ -90,7 +90,11 @@ def inherit(
 ) -> Any:
     """Clone an estimator; what it leaves at the default, it takes from ``parent``."""
     if is_frozen(estimator):
-        return estimator
+        return (
+            estimator
+            if parent.device == "auto"
+            else on_device(estimator, parent.device)
+        )
     estimator = fresh_copy(estimator)
     seed = parent.random_state
     rng = numpy_generator(seed)

@@ -32,7 +32,7 @@ from .._table import (
     read_target,
     select_columns,
 )
-from .._training import numpy_generator, resolve_device
+from .._training import numpy_generator, resolve_device, threads_for
 from .._typing import Array, ColumnSpec, TableLike
 from .._uncertainty import KINDS, Uncertainty
 from ..bnn import BayesianMLPClassifier, BayesianMLPRegressor
@@ -40,7 +40,7 @@ from . import _assembly as assembly
 from ._explanation import Explanation
 from ._rows import ExplainedRows, most_uncertain
 from ._running import Runner
-from ._score import column_weight, trade_off_score
+from ._score import column_weight, trade_off_score, warn_of_new_classes
 from ._snapshot import Snapshot, training_references
 
 _MAX_ROWS_RANKED = 5000
@@ -105,7 +105,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             schema = Schema.infer(usable, declared, whole, shape)
             is_fixed = self._check_settings(schema)
 
-            estimator = self._choose_estimator(y, table.n_rows)
+            estimator = self._choose_estimator(y, table)
             estimator = assembly.inherit(estimator, self, table, declared, shape)
             self.estimator_, model = assembly.fit_model(estimator, self, table, y)
             self._check_kind(model)
@@ -123,8 +123,9 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                     schema.categorical,
                 )
                 self._keep_schema(schema := self._fit_generator(usable, schema))
-                self._keep_model(model, schema, table)
-                self._fit_search(table, schema)
+                with threads_for():
+                    self._keep_model(model, schema, table)
+                    self._fit_search(table, schema)
         return self
 
     def predict_uncertainty(self, X: TableLike) -> Uncertainty:
@@ -221,8 +222,8 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         ----------
         X : array or DataFrame of shape (n_samples, n_features)
             The rows to explain. Scores compare only on the same rows.
-        y : None
-            Ignored.
+        y : array-like, default=None
+            It has no say in the score. A class that the model lacks gives a warning.
 
         Returns
         -------
@@ -230,6 +231,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             0 for changing nothing, and 1 for removing all uncertainty without moving.
         """
         explanation = self.explain(X)
+        warn_of_new_classes(y, explanation.classes)
         return trade_off_score(
             getattr(explanation.uncertainty_before, explanation.kind),
             getattr(explanation.uncertainty_after, explanation.kind),
@@ -258,11 +260,11 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         """Return the estimators given as parameters, or None for a default one."""
         return [self.estimator]
 
-    def _choose_estimator(self, y: Any, n_rows: int) -> Any:
+    def _choose_estimator(self, y: Any, table: Table) -> Any:
         check_option("task", self.task, TASKS)
         task = self.task
-        if needs_target(self.estimator):
-            target = read_target(y, n_rows, type(self).__name__)
+        if y is not None or needs_target(self.estimator):
+            target = read_target(y, table, type(self).__name__)
             if self.estimator is None:
                 task = infer_task(target) if task == "auto" else task
                 is_regression = task == "regression"

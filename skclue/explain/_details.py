@@ -6,8 +6,8 @@ from typing import Self
 import pandas as pd
 
 from .._models import Model, model_from_state
-from .._table import Schema, Ties
-from .._typing import Array, State
+from .._table import Schema, Ties, wrap
+from .._typing import Array, State, TableLike
 from ._snapshot import Snapshot
 
 _MIN_SHIFT = 15.0
@@ -24,6 +24,8 @@ class Details:
     is_sparse: bool
     #: Index labels, or the positions that the rows had in the explained table.
     labels: pd.Index
+    #: A copy of the rows that the user cannot reach, and so cannot change.
+    table: TableLike
     before: Snapshot
     after: Snapshot
     #: How much of each drop comes from lowering a regressor's prediction.
@@ -56,6 +58,7 @@ class Details:
         return replace(
             self,
             labels=self.labels[rows],
+            table=wrap(self.table).take(rows),
             before=self.before.take(rows),
             after=self.after.take(rows),
             level_shares=self.level_shares[rows],
@@ -69,6 +72,7 @@ class Details:
             "_model": self.model.to_state(),
             "_is_sparse": self.is_sparse,
             "_rows": self.labels,
+            "_table": self.table,
             "_before": self.before.to_state(),
             "_after": self.after.to_state(),
             "_level_shares": self.level_shares,
@@ -86,6 +90,7 @@ class Details:
             model_from_state(state["_model"]),
             state["_is_sparse"],
             state["_rows"],
+            state["_table"],
             Snapshot.from_state(state["_before"]),
             Snapshot.from_state(state["_after"]),
             state["_level_shares"],

@@ -6,7 +6,7 @@ from .._models import Model, locations_of
 from .._table import Schema, Table, as_table
 from .._typing import State
 from .._uncertainty import KINDS
-from ..generative import Imputer
+from ..generative import Imputer, filled_in
 
 _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 1024, 2048, 2**19
 
@@ -17,7 +17,7 @@ def collect_exemplars(
     """Keep some distinct training rows, completed, with the model's verdict on them."""
     most = min(max(_MAX_CELLS // table.n_columns, _MIN_ROWS), _MAX_ROWS)
     sample = as_table(table.thin(most))
-    filled = schema.read(as_table(imputer.transform(sample.native)))
+    filled = schema.read(as_table(filled_in(imputer, sample)))
     values, is_gap = schema.read(sample), sample.missing()
     encoded = schema.encode(np.where(is_gap, filled, values))
     # A frozen imputer has never seen some categories, and leaves them as they are.

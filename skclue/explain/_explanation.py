@@ -19,7 +19,7 @@ from .._display import (
     row_card,
 )
 from .._saving import Versioned
-from .._table import wrap
+from .._table import pick_rows, wrap
 from .._typing import Array, State, TableLike
 from .._uncertainty import Uncertainty
 from ._details import Details
@@ -132,7 +132,7 @@ class Explanation(Versioned):
         if (details := self._details).shares is not None:
             return details.shares
         cells = self.changed, self.follows
-        return compute_shares(details, self.original, *cells, details.ties)
+        return compute_shares(details, *cells, details.ties)
 
     def __len__(self) -> int:
         return len(self.status)
@@ -146,9 +146,7 @@ class Explanation(Versioned):
                 f"An explanation is indexed by the positions of rows; got {key!r}. For "
                 "labels and columns, use to_frame() or counterfactuals."
             )
-        if not isinstance(key, slice):
-            key = np.asarray(key) if np.size(key) else slice(0)
-        rows = np.atleast_1d(np.arange(len(self))[key])
+        rows = np.atleast_1d(pick_rows(key, self._details.labels))
         return replace(
             self,
             original=wrap(self.original).take(rows),

@@ -142,6 +142,7 @@ class ExplainedRows:
             self.model.detached(),
             self.rules is not None,
             self.labels,
+            self.table.edit({}),
             self.before.without_members(),
             after.without_members(),
             self._level_share(after.outcome),
@@ -150,7 +151,7 @@ class ExplainedRows:
         if self.rules is not None and self.rules.derived:
             # The user's functions may not pickle, so they are asked now or never.
             ties = self.rules.ties_for(self.table, values)
-            shares = compute_shares(details, original, changed, follows, ties)
+            shares = compute_shares(details, changed, follows, ties)
             details = replace(details, shares=shares)
         return Explanation(
             original=original,

@@ -12,13 +12,15 @@ from sklearn.utils import Bunch
 
 from .._search import CellBounds, Search, SparseSearch, Trace
 from .._table import Layout
-from .._training import chunk_rows, gradients_enabled, run_tasks
+from .._training import chunk_rows, gradients_enabled, run_tasks, threads_for
 from .._typing import Array
 from ._rows import Changes, ExplainedRows
 
 # About what a generator and a trace hold for each row that a search tries.
 _ELEMENTS_PER_ROW = 1024
 _CHUNKS_PER_SHARD = 4
+# Of the first layer of a generator, which is the largest that a search goes through.
+_USUAL_WIDTH = 128
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class Runner:
         targets: Array | None,
     ) -> tuple[Array, list[Bunch]]:
         parts, paths = [], list[Bunch]()
-        with gradients_enabled():
+        with gradients_enabled(), threads_for(_USUAL_WIDTH * self.layout.width):
             objective = given.objective(
                 bounds.free, self.device, self.lambda_y, targets
             )

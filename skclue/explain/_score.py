@@ -1,11 +1,13 @@
 """One number for how well explanations trade uncertainty against distance."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from .._table import Schema
+from .._table import Schema, listing
 from .._typing import Array
 
 # Or a wide table would make any change look small.
@@ -38,3 +40,17 @@ def trade_off_score(
         np.abs(delta).sum(axis=1), weights=before if was_uncertain else None
     )
     return float(1 - np.hypot(remaining, moved * weight))
+
+
+def warn_of_new_classes(y: Any, classes: Array | None) -> None:
+    """Warn of a fold whose training rows lacked a class."""
+    if y is None or classes is None:
+        return
+    if unseen := set(pd.Series(np.ravel(y)).dropna().tolist()) - {*classes.tolist()}:
+        warnings.warn(
+            f"y holds {listing(sorted(unseen, key=str))}, which the model was not "
+            "trained on. An explainer is no classifier, so cv=k does not stratify: "
+            "pass cv=StratifiedKFold(k).",
+            UserWarning,
+            stacklevel=3,
+        )

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from .._table import Ties, wrap
-from .._typing import Array, TableLike
+from .._typing import Array
 from ._details import Details
 
 # Subsets of a row's changes that the model is asked about: all of them, up to 8.
@@ -16,13 +16,16 @@ _MAX_CELLS = 2**21
 
 def compute_shares(
     details: Details,
-    original: TableLike,
     changed: Array,
     follows: Array,
     ties: Ties | None,
 ) -> Array:
     """Return a matrix like ``changed``; 0 for a follower, NaN for no change or drop."""
-    table, leads, has_dropped = wrap(original), changed & ~follows, details.drop > 0
+    table, leads, has_dropped = (
+        wrap(details.table),
+        changed & ~follows,
+        details.drop > 0,
+    )
     shares = np.where(follows & has_dropped[:, None], 0.0, np.nan)
     counts = np.where(has_dropped, leads.sum(axis=1), 0)
     for count in np.unique(counts[counts > 0]):

@@ -1,6 +1,7 @@
 """What the estimators that own an autoencoder share."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,13 @@ from torch import Tensor
 from .._base import TableEstimator
 from .._parameters import check_count
 from .._table import Layout, Schema
-from .._training import chunk_rows, numpy_generator, resolve_device, torch_generator
+from .._training import (
+    chunk_rows,
+    numpy_generator,
+    resolve_device,
+    threads_for,
+    torch_generator,
+)
 from .._typing import Array
 from ._autoencoder import N_DRAWS, Autoencoder, Shape
 from ._fitting import fit_autoencoder
@@ -62,18 +69,17 @@ class GenerativeEstimator(TableEstimator):
         def train(
             network: Autoencoder, rows: Array, n_steps: int, stop_early: bool
         ) -> int:
-            load_weights(
-                network, network.initial_state(rows, rng), device, torch.float32
-            )
-            tensor = torch.tensor(rows, device=device, dtype=torch.float32)
-            return fit_autoencoder(
-                network,
-                tensor,
-                n_steps,
-                rng,
-                stop_early=stop_early,
-                verbose=self.verbose,
-            )
+            with self._threads():
+                state = network.initial_state(rows, rng)
+                load_weights(network, state, device, torch.float32)
+                return fit_autoencoder(
+                    network,
+                    torch.tensor(rows, device=device, dtype=torch.float32),
+                    n_steps,
+                    rng,
+                    stop_early=stop_early,
+                    verbose=self.verbose,
+                )
 
         network = self._blank_network(device, torch.float32, two_level=False)
         self.n_steps_ = train(network, encoded, n_steps, self.n_steps == "auto")
@@ -87,6 +93,10 @@ class GenerativeEstimator(TableEstimator):
             network.inner = self._blank_inner(device, torch.float32)
             train(network.inner, codes, min(self.n_steps_, _MAX_INNER_STEPS), False)
             self._keep_weights(network)
+
+    def _threads(self) -> AbstractContextManager[None]:
+        _, width, _ = self._shape
+        return threads_for(width * max(width, len(self._schema.owners)))
 
     def _keep_weights(self, network: Autoencoder) -> None:
         self._weights = {k: w.cpu().numpy() for k, w in network.state_dict().items()}
@@ -124,12 +134,12 @@ class GenerativeEstimator(TableEstimator):
         n_draws: int = 1,
     ) -> Array:
         """Run a function of the network over a matrix, in chunks."""
-        device = self._run_device
-        network = self._network(device)
-        widest = max(network.shape.width, 2 * network.layout.width)
-        rows = torch.tensor(np.ascontiguousarray(matrix), device=device)
-        chunks = rows.split(chunk_rows(n_draws * widest, device))
-        return torch.cat([method(network, chunk) for chunk in chunks]).cpu().numpy()
+        with self._threads():
+            network = self._network(device := self._run_device)
+            widest = max(network.shape.width, 2 * network.layout.width)
+            rows = torch.tensor(np.ascontiguousarray(matrix), device=device)
+            chunks = rows.split(chunk_rows(n_draws * widest, device))
+            return torch.cat([method(network, chunk) for chunk in chunks]).cpu().numpy()
 
     def _draw_rows(self, n_samples: int, rng: np.random.Generator) -> Array:
         """Return encoded samples."""

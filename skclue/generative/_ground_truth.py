@@ -157,7 +157,7 @@ class GroundTruth(GenerativeEstimator):
         with self._fitting():
             check_option("task", self.task, TASKS)
             _, encoded = self._learn_table(X)
-            target = read_target(y, len(encoded), type(self).__name__)
+            target = read_target(y, X, type(self).__name__)
             self.task_ = infer_task(target) if self.task == "auto" else self.task
             self.__dict__.pop("classes_", None)
             if self.task_ == "regression":

@@ -1,7 +1,6 @@
 """An autoencoder as a scikit-learn transformer."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +9,8 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 
 from .._parameters import check_count, check_flag, check_option
-from .._table import Ties, as_table, quietly
-from .._training import numpy_generator
+from .._table import Table, Ties, as_table, quietly
+from .._training import numpy_generator, threads_for
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ._autoencoder import Autoencoder
 from ._base import GenerativeEstimator
@@ -84,7 +83,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             with quietly():
                 values = schema.read(as_table(X))
             ties = Ties.of_steps(schema, values, self.integer_features)
-            self._ties_state = ties.with_ties_of(values, of_gaps=False).to_state()
+            with threads_for():
+                self._ties_state = ties.with_ties_of(values, of_gaps=False).to_state()
             self._spikes = self._measure_spikes(values)
         return self
 
@@ -104,11 +104,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             and the ties among the columns. A column that was empty in training gets
             zeros if it is numeric, and otherwise stays empty.
         """
-        network = self._network_class
-        expect = partial(
-            self._apply, network.fill_in, n_draws=network.n_draws_to_fill_in
-        )
-        return self._fill(X, [lambda rows: self._unrounded(expect(rows))])[0]
+        return self._fill(X, [self._expect])[0]
 
     def sample_imputations(
         self, X: TableLike, n_imputations: int = 5, random_state: Seed = None
@@ -221,6 +217,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             "ties", lambda: Ties.from_state(self._schema, self._ties_state)
         )
 
+    def _expect(self, encoded: Array) -> Array:
+        network = self._network_class
+        expected = self._apply(network.fill_in, encoded, network.n_draws_to_fill_in)
+        return self._unrounded(expected)
+
     def _unrounded(self, encoded: Array) -> Array:
         return self._schema.decode(encoded, rounds=False)
 
@@ -257,6 +258,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
                 values[incomplete] = self._ties.complete(given, filled)
             copies.append(schema.write(table, values, gaps & ~np.isnan(values)))
         return copies
+
+
+def filled_in(imputer: Imputer, table: Table) -> TableLike:
+    """Return `Imputer.transform` in the table's own container, whatever the config."""
+    return imputer._fill(table, [imputer._expect])[0]
 
 
 def joint_draws(imputer: Imputer, values: Array, n_draws: int) -> Array:

@@ -7,10 +7,11 @@ import numpy as np
 
 from .._parameters import check_count, check_option
 from .._table import as_table, listing
+from .._training import threads_for
 from .._typing import Array, TableLike
 from .._uncertainty import KINDS
 from ..explain import CLUEExplainer, FittedExplainer, check_kind
-from ._attribution import Attribution
+from ._attribution import Attribution, cells_of
 from ._background import representatives
 from ._rows import Rows, parts_of
 from ._shapley import MOST_COLUMNS_ENUMERATED, Games
@@ -97,7 +98,8 @@ def attribute(
         list(rows.table.names or rows.schema.names),
         of,
         None if classes is None else classes[wanted - len(KINDS)],
-        rows.table.index,
+        rows.table.index if (index := rows.table.own_index) is None else index,
+        cells_of(rows.table),
     )
 
 
@@ -122,8 +124,9 @@ def _background(fitted: FittedExplainer, rows: Rows, given: TableLike | None) ->
         most = _MOST_GIVEN
     # The training rows are not kept as a table, so one of X's lends them its form.
     whole = np.where(fitted.is_read, values, rows.values[0])
-    figures = rows.figures(whole, np.zeros(len(values), dtype=int), None)
-    return values[representatives(rows.schema, values, figures, most)]
+    with threads_for():
+        figures = rows.figures(whole, np.zeros(len(values), dtype=int), None)
+        return values[representatives(rows.schema, values, figures, most)]
 
 
 def _against_all(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._display import Bars, plot_bars, render_bars_as_html, render_bars_as_text
 from .._saving import Versioned
-from .._table import wrap
+from .._table import Table, pick_rows, wrap
 from .._typing import Array, TableLike
 from .._wording import format_cell, format_number, one_line
 
@@ -49,6 +49,8 @@ class Attribution(Versioned):
     of: str
     target_class: Array | None
     _labels: pd.Index
+    #: What is shown of the rows, whatever the user does to `data`.
+    _cells: Array
     #: Whether it was picked by one position, which shap tells from a slice of one row.
     _is_single: bool = False
 
@@ -64,9 +66,7 @@ class Attribution(Versioned):
                 f"An attribution is indexed by the positions of rows; got {key!r}. For "
                 "labels and columns, use to_frame()."
             )
-        if not isinstance(key, slice):
-            key = np.asarray(key) if np.size(key) else slice(0)
-        rows = np.atleast_1d(picked := np.arange(len(self))[key])
+        rows = np.atleast_1d(picked := pick_rows(key, self._labels))
         return replace(
             self,
             values=self.values[rows],
@@ -74,6 +74,7 @@ class Attribution(Versioned):
             data=wrap(self.data).take(rows),
             target_class=None if self.target_class is None else self.target_class[rows],
             _labels=self._labels[rows],
+            _cells=self._cells[rows],
             _is_single=picked.ndim == 0,
         )
 
@@ -85,9 +86,8 @@ class Attribution(Versioned):
         pandas.DataFrame
             `values`, with the rows' labels and the columns' names.
         """
-        index = getattr(self.data, "index", self._labels)
         columns = pd.Index(self.feature_names)
-        return pd.DataFrame(self.values, index, columns, copy=True)
+        return pd.DataFrame(self.values, self._labels, columns, copy=True)
 
     def importance(self) -> pd.Series:
         """Rank the columns.
@@ -114,7 +114,7 @@ class Attribution(Versioned):
         except ImportError as error:
             raise ImportError("to_shap needs shap: pip install shap") from error
         names = [str(name) for name in self.feature_names]
-        arrays = self.values.copy(), self.base_values.copy(), self._cells()
+        arrays = self.values.copy(), self.base_values.copy(), self._cells.copy()
         explanation = shap.Explanation(*arrays, feature_names=names)
         return explanation[0] if self._is_single else explanation
 
@@ -141,15 +141,6 @@ class Attribution(Versioned):
     def _repr_html_(self) -> str:
         return render_bars_as_html(self._bars().cut_to(10))
 
-    def _cells(self) -> Array:
-        """Return the rows as floats if all are numbers, and else as objects."""
-        table = wrap(self.data)
-        columns = [table.cells(j) for j in range(table.n_columns)]
-        is_numeric = all(column.dtype.kind in "iuf" for column in columns)
-        cells = np.array(columns, dtype=float if is_numeric else object).T
-        cells[pd.isna(cells)] = np.nan
-        return cells
-
     def _bars(self) -> Bars:
         what = "prediction" if self.of == "prediction" else f"{self.of} uncertainty"
         if self.target_class is not None:
@@ -161,11 +152,20 @@ class Attribution(Versioned):
             sizes = np.abs(self.values).sum(axis=0) / max(len(self), 1)
             title = f"What moves the {what}, over {len(self):,} rows"
             return Bars.largest_first(title, "Mean absolute value", names, sizes)
-        (base,), (values,), (cells,) = self.base_values, self.values, self._cells()
+        (base,), (values,), (cells,) = self.base_values, self.values, self._cells
         title = (
-            f"Row {one_line(self._labels[0])}: the {what} is "
+            f"Row {one_line(self._labels.to_flat_index()[0])}: the {what} is "
             f"{format_number(base + values.sum())}, and on average "
             f"{format_number(base)}"
         )
         lines = [f"{n} = {format_cell(c)}" for n, c in zip(names, cells, strict=True)]
         return Bars.largest_first(title, "What it adds", lines, values, is_signed=True)
+
+
+def cells_of(table: Table) -> Array:
+    """Return the rows as floats if all are numbers, and else as objects."""
+    columns = [table.cells(j) for j in range(table.n_columns)]
+    is_numeric = all(column.dtype.kind in "iuf" for column in columns)
+    cells = np.array(columns, dtype=float if is_numeric else object).T
+    cells[pd.isna(cells)] = np.nan
+    return cells

@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._parameters import check_option, check_real
 from .._table import quietly
+from .._training import threads_for
 from .._typing import Array, TableLike
 from .._uncertainty import KINDS
 from ..explain import CLUEExplainer, check_kind
@@ -77,7 +78,8 @@ def compare(
     # Half for the columns' own cells, and half for their fit.
     log_level = np.log(check_real("alpha", alpha, below=1) / 2 / old.table.n_columns)
 
-    findings = _findings(old, new, log_level)
+    with threads_for():
+        findings = _findings(old, new, log_level)
     log_ps, shifts, sentences = map(np.array, zip(*findings, strict=True))
     names, is_flagged = new.table.names or new.schema.names, log_ps < log_level
     frame = pd.DataFrame(

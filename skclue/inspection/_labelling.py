@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .._models import Originals
 from .._parameters import check_count
-from .._training import progress_bar
+from .._training import progress_bar, threads_for
 from .._typing import Array, TableLike
 from .._uncertainty import KINDS
 from ..explain import CLUEExplainer
@@ -72,7 +72,8 @@ def select_for_labelling(explainer: CLUEExplainer, X: TableLike, n: int) -> Arra
     cells = np.nan_to_num(rows.values[:, fitted.is_read], nan=np.inf)
     _, firsts, counts = np.unique(cells, axis=0, return_index=True, return_counts=True)
     copies = np.setdiff1d(np.arange(len(rows)), firsts)
-    chosen = _choose(rows.take(firsts), counts, min(n, len(firsts)), fitted.is_read)
+    with threads_for():
+        chosen = _choose(rows.take(firsts), counts, min(n, len(firsts)), fitted.is_read)
     return np.append(firsts[chosen], copies)[:n]
 
 

@@ -83,7 +83,7 @@ def value_of_measuring(
         gains[some] = rows.take(some).map(work, size, "Valuing cells")
     return pd.DataFrame(
         np.where(is_gap, gains / prices, np.nan),
-        getattr(rows.table.native, "index", None),
+        rows.table.own_index,
         pd.Index(rows.table.names or rows.schema.names),
     )
 

@@ -1,5 +1,6 @@
 """How many errors a person would catch by checking the most uncertain rows."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._parameters import check_option
-from .._table import Target, listing, read_target
+from .._table import CategoricalColumn, Target, listing, read_target
 from .._typing import Array, TableLike
 from .._uncertainty import KINDS
 from ..explain import CLUEExplainer, check_kind
@@ -56,7 +57,7 @@ def review_curve(
     rows = Rows.read(parts_of(explainer), X)
     check_option("of", of, KINDS)
     check_kind("of", of, rows.model)
-    target, classes = read_target(y, len(rows), "review_curve"), rows.model.classes
+    target, classes = read_target(y, rows.table, "review_curve"), rows.model.classes
     truth = target.numbers() if classes is None else _positions(target, classes)
     amounts, predictions = rows.predict(partial(_uncertainty_and_prediction, of)).T
     losses = (predictions - truth) ** 2 if classes is None else predictions != truth
@@ -80,13 +81,16 @@ def review_curve(
 
 
 def _positions(target: Target, classes: Array) -> Array:
-    """Return each label's place among the classes; a new one's is -1, an error."""
-    places = {label: k for k, label in enumerate(classes.tolist())}
-    positions = np.array([places.get(label, -1) for label in target.values.tolist()])
-    if np.mean(positions < 0) >= 0.5:
-        raise ValueError(
-            f"y holds {listing(pd.unique(target.values[positions < 0]), limit=5)}, but "
-            f"the model's classes are {listing(classes)}. Write y as in training."
+    """Return each label's place among the classes; NaN for one that is new."""
+    positions, unseen = CategoricalColumn("y", classes.tolist()).read(target.values)
+    problem = (
+        f"y holds {listing(unseen, 5)}, but the model's classes are {listing(classes)}."
+    )
+    if np.isnan(positions).mean() >= 0.5:
+        raise ValueError(f"{problem} Write y as in training.")
+    if unseen:
+        warnings.warn(
+            f"{problem} Those rows count as errors.", UserWarning, stacklevel=3
         )
     return positions
 

@@ -12,7 +12,7 @@ from joblib import effective_n_jobs
 from .._models import Variants
 from .._parameters import check_n_jobs
 from .._table import as_table
-from .._training import run_tasks
+from .._training import run_tasks, threads_for
 from .._typing import Array, TableLike
 from ..explain import CLUEExplainer, FittedExplainer
 
@@ -59,7 +59,10 @@ class Rows(Variants):
         n_workers = min(effective_n_jobs(self.n_jobs), len(self))
         n_shards = n_workers * math.ceil(len(self) / (n_workers * max(size, 1)))
         shards = np.array_split(np.arange(len(self)), min(n_shards, len(self)))
-        tasks = (partial(work, self.take(s), *(a[s] for a in arrays)) for s in shards)
+        tasks = (
+            partial(_on_one_thread, work, self.take(s), *(a[s] for a in arrays))
+            for s in shards
+        )
         sizes = [len(shard) for shard in shards]
         results = run_tasks(tasks, sizes, description, n_workers, verbose=self.verbose)
         return np.concatenate(list(results))
@@ -71,3 +74,8 @@ class Rows(Variants):
     def predict(self, work: Callable[[Self], Array] = own_figures) -> Array:
         """`map` work that costs about one prediction."""
         return self.map(work, _ROWS_PER_PREDICTION, "Predicting")
+
+
+def _on_one_thread(work: Callable[..., Array], *arguments: Any) -> Array:
+    with threads_for():
+        return work(*arguments)

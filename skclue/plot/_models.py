@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._display import AFTER, GREY, new_axes, set_title, tick_label
 from .._models import NetworkModel, transform
-from .._table import as_table, read_target
+from .._table import read_target
 from .._training import STEPS_PER_EPOCH
 from .._typing import TableLike
 from .._wording import one_line
@@ -82,7 +82,7 @@ def plot_calibration(
     model = NetworkModel.of(estimator)
     network: Any = model.network
     rows = transform(model.steps, X)
-    target = read_target(y, as_table(rows).n_rows, "plot_calibration")
+    target = read_target(y, X, "plot_calibration")
     if is_classifier(network):
         proba = network.predict_proba(rows)
         is_right = network.classes_[proba.argmax(axis=1)] == target.values

@@ -161,11 +161,16 @@ class CLUESummariser(ClusterMixin, Versioned, BaseEstimator):
     def _read(self, X: Any, *, reset: bool) -> Array:
         """Return the changes as unit vectors."""
         names = X.delta_names.tolist() if isinstance(X, Explanation) else None
-        if names is not None and not reset and hasattr(self, "feature_names_in_"):
-            check_same_names(self.feature_names_in_.tolist(), names)
-            return _units(X.delta)
+        if names is not None and not reset:
+            known = getattr(self, "feature_names_in_", self._delta_names)
+            if known is not None:
+                check_same_names(list(known), names)
+                return _units(X.delta)
         delta = X.delta if isinstance(X, Explanation) else X
-        return _units(validate_data(self, delta, reset=reset, dtype=np.float64))
+        units = _units(validate_data(self, delta, reset=reset, dtype=np.float64))
+        if reset:
+            self._delta_names = names
+        return units
 
     def _components(self, units: Array, rng: np.random.Generator) -> Array:
         n_components = min(self.n_components, len(np.unique(units.round(9), axis=0)))

@@ -185,6 +185,11 @@ def groups_of(summary: Summary) -> list[GroupFacts]:
     return [group.facts(summary._explanation) for group in summary._groups]
 
 
+def explanation_of(summary: Summary) -> Explanation:
+    """Return what was summarised, for the rest of skclue."""
+    return summary._explanation
+
+
 def make_summary(explanation: Explanation, labels: Array) -> Summary:
     """Describe the groups that these labels make."""
     groups = [

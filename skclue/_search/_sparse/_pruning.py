@@ -17,14 +17,13 @@ def prune(
     is_settled = torch.zeros_like(batch.positions, dtype=torch.bool)
     is_pruned = is_settled.clone()
     parts = scorer.strategy.number(batch.sizes(trial.leads) > 0)
-    is_made = torch.zeros_like(parts, dtype=torch.bool)
-    rows, columns = (parts >= 0).nonzero().T
-    is_made[rows, parts[rows, columns]] = True
+    numbers = torch.arange(parts.shape[1], device=parts.device)
+    is_made = numbers <= parts.amax(1, keepdim=True)
     while True:
         is_settled |= is_made.sum(1) < 2
         rows, which = (is_made & ~is_settled[:, None]).nonzero().T
         if not len(rows):
-            return trial, evaluation, is_pruned.nonzero()[:, 0]
+            break
         is_undone = (parts[rows] == which[:, None])[:, batch.layout.owners]
         own, positions = batch.rows[rows], batch.positions[rows]
         leads = own.where(is_undone, trial.leads[rows])
@@ -39,8 +38,11 @@ def prune(
         least, weakest = given_back.min(1)
         drop = (scorer.start - evaluation.uncertainty).abs()
         is_settled |= ~(least < scorer.settings.least_share * drop)
-        chosen = ~is_settled[rows] & (weakest[rows] == which)
+        chosen = (~is_settled[rows] & (weakest[rows] == which)).nonzero()[:, 0]
+        if not len(chosen):
+            break
         is_made[rows[chosen], which[chosen]] = False
         is_pruned |= ~is_settled
         for kept, new in zip((*trial, *evaluation), (*undone, *without), strict=True):
             kept[rows[chosen]] = new[chosen]
+    return trial, evaluation, is_pruned.nonzero()[:, 0]

@@ -58,10 +58,11 @@ def _try_ever_simpler(judge: CandidateScorer, reserves: ScoredCandidates) -> Ten
     n_changes = (judge.batch.sizes(reserves.leads) > 0).sum(-1)
     for most in judge.settings.attempts:
         best, choice = ranks.masked_fill(n_changes > most, torch.inf).min(0)
-        if len(pending := best.isfinite().nonzero()[:, 0]):
-            ranks[at := (choice[pending], pending)] = torch.inf
-            found[pending], is_found = _settle(
-                judge[pending], reserves.take(*at), evaluation.take(*at)
-            )
-            ranks[:, pending[is_found]] = torch.inf
+        if not len(pending := best.isfinite().nonzero()[:, 0]):
+            break
+        ranks[at := (choice[pending], pending)] = torch.inf
+        found[pending], is_found = _settle(
+            judge[pending], reserves.take(*at), evaluation.take(*at)
+        )
+        ranks[:, pending] = ranks[:, pending].masked_fill(is_found, torch.inf)
     return found

@@ -1,0 +1,81 @@
+"""Keep small work on one thread, and let a forked child start threads of its own."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+
+import torch
+from threadpoolctl import LibController, ThreadpoolController
+
+# The weights in a network's largest layer. Below this a second thread gains little, and
+# threads that spin while they wait for each other slow all other processes.
+_WORTH_THREADS = 2**17
+_OMP_PAUSE_HARD = 2
+
+
+class _Limit:
+    """Holds a thread to one, and then restores what was set before any was held.
+
+    Some libraries share their setting among threads, so a later caller would otherwise
+    take an earlier one's limit for the user's own choice.
+    """
+
+    def __init__(self) -> None:
+        self.lock, self.own = threading.Lock(), threading.local()
+        self.n_callers, self.usual = 0, list[int]()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self.lock:
+            self.usual = self.usual if self.n_callers else _counts()
+            _set_counts([1] * len(self.usual))
+            self.n_callers, self.own.is_held = self.n_callers + 1, True
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.n_callers, self.own.is_held = self.n_callers - 1, False
+                _set_counts(self.usual)
+
+
+_LIMIT = _Limit()
+
+
+def threads_for(n_weights: int = 0) -> AbstractContextManager[None]:
+    """Leave the caller's threads to a layer of many weights, and else use one."""
+    is_held = getattr(_LIMIT.own, "is_held", False)
+    return nullcontext() if is_held or n_weights >= _WORTH_THREADS else _LIMIT.held()
+
+
+def _counts() -> list[int]:
+    return [torch.get_num_threads(), *(blas.get_num_threads() for blas in _blases())]
+
+
+def _set_counts(counts: list[int]) -> None:
+    setters = [torch.set_num_threads, *(blas.set_num_threads for blas in _blases())]
+    for set_count, old, new in zip(setters, _counts(), counts, strict=True):
+        if old != new:
+            set_count(new)
+
+
+@cache
+def _blases() -> list[LibController]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _before_fork() -> None:
+    """End GNU OpenMP's idle threads, for which a child would wait for ever."""
+    _LIMIT.lock.acquire()
+    for library in ThreadpoolController().select(prefix="libgomp").lib_controllers:
+        if pause := getattr(library.dynlib, "omp_pause_resource_all", None):
+            pause(_OMP_PAUSE_HARD)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_LIMIT.lock.release,
+        after_in_child=_LIMIT.lock.release,
+    )
