@@ -16,10 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._saving import Versioned
 from ._table import Schema, Table, as_table
-from ._training import gradients_enabled, resolve_device
+from ._training import available_memory, gradients_enabled, resolve_device
 from ._typing import Array, ColumnSpec, ImageShape, Seed, State, TableLike
 
 T = TypeVar("T")
+# Encoding holds three matrices of doubles at once.
+_BYTES_PER_ENTRY = 24
 #: For each estimator, its attributes and what has been built from just those.
 _KEPT: WeakKeyDictionary[object, tuple[list[Any], dict[Hashable, Any]]]
 _KEPT = WeakKeyDictionary()
@@ -123,18 +125,31 @@ class TableEstimator(Versioned, BaseEstimator):
             table, self.categorical_features, self.integer_features, self.image_shape
         )
         self._keep_schema(schema)
+        check_size(schema, table)
         return schema, schema.encode(schema.read(table))
 
     def _read_table(self, X: TableLike) -> tuple[Schema, Table, Array]:
         """Check a table against the fit, and return its values."""
         schema, table = self._schema, as_table(X)
         schema.check_columns(table, type(self).__name__)
+        check_size(schema, table)
         return schema, table, schema.read(table)
 
     @property
     def _run_device(self) -> torch.device:
         """The device on which a fitted estimator works."""
         return resolve_device(self.device, fall_back=True)
+
+
+def check_size(schema: Schema, table: Table) -> None:
+    """Raise if the encoded rows cannot fit in memory."""
+    needed = _BYTES_PER_ENTRY * table.n_rows * len(schema.owners)
+    if needed > (available := available_memory(torch.device("cpu"))):
+        raise MemoryError(
+            f"X's {table.n_rows:,} rows, with {len(schema.owners):,} numbers and levels "
+            f"each, need at least {needed / 1e9:,.1f} GB of memory, but there are "
+            f"{available / 1e9:,.1f} GB. Pass fewer rows at a time, or group rare levels."
+        )
 
 
 def fitted_schema(estimator: TableEstimator) -> Schema:

@@ -14,6 +14,7 @@ from ._columns import (
     centre_and_scale,
 )
 from ._container import Table
+from ._limits import check_levels, check_n_columns
 from ._names import select_columns
 from ._text import check_text, warn_of_spellings
 from ._warnings import quietly, warn
@@ -35,6 +36,7 @@ def infer_columns(
     are_pixels: bool = False,
 ) -> list[Column]:
     """Describe every column of a training table."""
+    check_n_columns(table.n_columns)
     labels = table.labels
     declared = declared_categorical(categorical_features, table)
     whole: list[bool | None]
@@ -47,6 +49,7 @@ def infer_columns(
         _infer_column(table, j, declared[j], whole[j], are_pixels)
         for j in range(table.n_columns)
     ]
+    check_levels(columns)
     _warn_of_wild_cells(columns)
     return columns
 
@@ -55,6 +58,7 @@ def without_unusable(
     table: Table, declared: Array | None = None
 ) -> tuple[Table, dict[int, Exception]]:
     """Empty the columns that would be refused, such as identifiers, and say why."""
+    check_n_columns(table.n_columns)
     refusals: dict[int, Exception] = {}
     for j in range(table.n_columns):
         try:

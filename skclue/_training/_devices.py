@@ -1,10 +1,15 @@
 """Choose a device, and how much work to give it at once."""
 
+import math
 import os
+import sys
 import warnings
 from functools import cache
 
 import torch
+
+if sys.platform != "win32":
+    import resource
 
 # A CPU is fastest when a chunk stays in its cache, a GPU when it is kept full.
 _CHUNK_ELEMENTS = {"cpu": 2**19, "cuda": 2**26}
@@ -53,13 +58,15 @@ def _try_kernel(device: str) -> None:
 
 
 def available_memory(device: torch.device) -> float:
-    """Return the bytes that are free on a GPU, or that the machine has in all."""
+    """Return the bytes that are free on a GPU, or that a process may have in all."""
     if device.type == "cuda":
         idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + idle
-    if hasattr(os, "sysconf"):
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return float("inf")
+    if sys.platform == "win32":
+        return math.inf
+    cap, _ = resource.getrlimit(resource.RLIMIT_AS)
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return physical if cap == resource.RLIM_INFINITY else min(cap, physical)
 
 
 def chunk_rows(elements_per_row: int, device: torch.device) -> int:

@@ -8,7 +8,7 @@ import torch
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from .._base import TableEstimator
+from .._base import TableEstimator, check_size
 from .._models import (
     ExternalModel,
     Model,
@@ -103,6 +103,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             )
             usable, refusals = assembly.usable_part(self.estimator, table, declared)
             schema = Schema.infer(usable, declared, whole, shape)
+            check_size(schema, table)
             is_fixed = self._check_settings(schema)
 
             estimator = self._choose_estimator(y, table)

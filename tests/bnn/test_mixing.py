@@ -43,3 +43,8 @@ def test_only_the_order_of_the_values_matters(statistic):
 @pytest.mark.parametrize("draws", [np.ones((20, 4, 2)), autoregressive(0, 3)])
 def test_constants_and_too_few_draws_give_nan(statistic, draws):
     assert np.isnan(statistic(draws)).all()
+
+
+def test_r_hat_sees_chains_of_different_widths():
+    draws = np.random.default_rng(0).normal(size=(1000, 4, 1))
+    assert r_hat(draws * [[1], [1], [0.01], [0.01]]) == pytest.approx(1.7, abs=0.05)

@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator, clone
 import skclue
 from skclue import _saving
 
-from ..helpers import customers
+from ..helpers import customers, quick_sensitivity
 from .specimens import FOLDER, behaviour, make_specimens, rows
 
 PUBLIC = {getattr(skclue, name) for name in skclue.__all__}
@@ -185,3 +185,13 @@ def test_older_state_is_migrated_and_newer_state_is_refused(specimens, monkeypat
             ValueError, match=rf"format {len(later) + 1},.*Upgrade skclue"
         ):
             pickle.loads(data)
+
+
+def test_an_index_of_columns_survives_skops():
+    X, y = customers(80)
+    columns = X.columns[3:]
+    explainer = quick_sensitivity(immutable=columns, categorical_features=columns)
+    data = skops.io.dumps(explainer.fit(X, y))
+    loaded = skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
+    assert loaded.immutable == ["plan", "owner"]
+    assert_array_equal(loaded.transform(rows()), explainer.transform(rows()))

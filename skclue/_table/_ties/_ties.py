@@ -28,6 +28,8 @@ _KINDS: dict[str, Any] = {
 }
 # Rare levels need many rows to tell; a formula does not.
 _MAX_ROWS, _MAX_CELLS, _MAX_ROWS_FOR_FORMULAS = 50_000, 2**22, 2000
+# Every pair of columns is tried.
+_MAX_COLUMNS = 2000
 _MAX_ROUNDS = 6
 
 
@@ -51,7 +53,8 @@ class Ties:
     def with_ties_of(self, values: Array, *, of_gaps: bool) -> Self:
         """Find the ties in training rows; ``of_gaps`` lets a missing cell be in one."""
         schema = self.schema
-        if len(values) < MIN_ROWS or schema.image_shape is not None:
+        is_too_wide = len(schema.columns) > _MAX_COLUMNS
+        if len(values) < MIN_ROWS or is_too_wide or schema.image_shape is not None:
             return self
         most = min(_MAX_ROWS, _MAX_CELLS // values.shape[1])
         values = values[np.random.default_rng(0).permutation(len(values))[:most]]
