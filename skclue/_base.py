@@ -146,9 +146,9 @@ def check_size(schema: Schema, table: Table) -> None:
     needed = _BYTES_PER_ENTRY * table.n_rows * len(schema.owners)
     if needed > (available := available_memory(torch.device("cpu"))):
         raise MemoryError(
-            f"X's {table.n_rows:,} rows, with {len(schema.owners):,} numbers and levels "
-            f"each, need at least {needed / 1e9:,.1f} GB of memory, but there are "
-            f"{available / 1e9:,.1f} GB. Pass fewer rows at a time, or group rare levels."
+            f"X's {table.n_rows:,} rows, with {len(schema.owners):,} numbers and "
+            f"levels each, need at least {needed / 1e9:,.1f} GB of memory, but there "
+            f"are {available / 1e9:,.1f} GB. Pass fewer rows, or group rare levels."
         )
 
 

@@ -96,7 +96,8 @@ models = [
     quick_explainer(HistGradientBoostingClassifier(max_iter=5)).fit(X, y > 6),
 ]
 def predict(k):
-    return round(models[k].predict_uncertainty(X).total.sum(), 3), torch.get_num_threads()
+    total = models[k].predict_uncertainty(X).total
+    return total.sum().round(3), torch.get_num_threads()
 expected = [predict(k) for k in range(3)]
 with multiprocessing.get_context("fork").Pool(1) as pool:
     print(pool.map_async(predict, range(3)).get(60) == expected)
