@@ -175,3 +175,8 @@ def on_device(item: Any, device: str | torch.device) -> Any:
     twin = copy.copy(item)
     vars(twin).update(attributes)
     return twin
+
+
+def read_like(estimator: TableEstimator, X: TableLike) -> tuple[Schema, Table, Array]:
+    """Check a table against an estimator's fit, and return it with its values."""
+    return estimator._read_table(X)

@@ -89,7 +89,9 @@ def test_bad_arguments_are_refused(hostile, tmp_path):
         write_report(tmp_path / "r.html", hostile.delta)
     with pytest.raises(ValueError, match="no rows"):
         write_report(tmp_path / "r.html", hostile[:0])
-    with pytest.raises(FileNotFoundError, match="nowhere' does not exist"):
+    with pytest.raises(
+        FileNotFoundError, match=r"folder of .*nowhere.* does not exist"
+    ):
         write_report(tmp_path / "nowhere" / "r.html", hostile)
 
 

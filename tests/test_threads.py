@@ -68,13 +68,15 @@ def test_settings_return_after_an_error_and_after_overlapping_calls():
     def work(_):
         with threads_for():
             barrier.wait()
-            inside = counts()
+            inside = torch.get_num_threads()
             barrier.wait()
         barrier.wait()
         return inside, counts()
 
     with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(work, range(3))) == [((1, {1}), before)] * 3
+        assert list(pool.map(work, range(3))) == [(1, before)] * 3
+    with threads_for():
+        assert counts() == (1, {1})
     with pytest.raises(KeyError), threads_for(), threads_for():
         raise KeyError
     assert counts() == before

@@ -28,7 +28,7 @@ def wrap(X: TableLike) -> Table:
         return X
     if isinstance(X, pd.DataFrame):
         return PandasTable(X)
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not sparse.issparse(X):
         raise ValueError(
             "X is a dict, but a table is required. Make a frame: pandas.DataFrame([X]) "
             "for one row, or pandas.DataFrame(X) for a dict of columns."

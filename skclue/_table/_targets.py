@@ -101,7 +101,7 @@ def read_target(y: Any, X: TableLike, owner: str) -> Target:
     warn_if_reordered("y", y, getattr(X, "index", None))
     is_missing = pd.isna(values)
     if values.dtype.kind in "OU":
-        is_missing |= [isinstance(cell, str) and not cell.strip() for cell in values]
+        is_missing[[isinstance(c, str) and not c.strip() for c in values]] = True
     if (missing := np.flatnonzero(is_missing)).size:
         raise ValueError(
             f"y is missing (NaN) or blank in {missing.size} of {n_rows} rows, first at "
@@ -115,6 +115,8 @@ def read_target(y: Any, X: TableLike, owner: str) -> Target:
             raise ValueError("y contains infinity. Drop those rows before fitting.")
     elif content in {"integer", "boolean"}:
         values = np.array(values.tolist()) if values.dtype == object else values
+    elif content == "complex":
+        raise ValueError(f"Complex data not supported: y holds {values[0]}.")
     elif content != "string" and not has_category_dtype:
         raise ValueError(
             f"Unknown label type: y holds {content} values, such as {values[0]!r}. It "

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import torch
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
 
 # The weights in a network's largest layer. Below this a second thread gains little, and
 # threads that spin while they wait for each other slow all other processes.
@@ -18,26 +18,30 @@ _OMP_PAUSE_HARD = 2
 class _Limit:
     """Holds a thread to one, and then restores what was set before any was held.
 
-    Some libraries share their setting among threads, so a later caller would otherwise
-    take an earlier one's limit for the user's own choice.
+    The settings are partly shared among threads, so a later caller would otherwise take
+    an earlier one's limit for the user's own choice.
     """
 
     def __init__(self) -> None:
         self.lock, self.own = threading.Lock(), threading.local()
-        self.n_callers, self.usual = 0, list[int]()
+        self.n_callers, self.usual = 0, 1
 
     @contextmanager
     def held(self) -> Iterator[None]:
         with self.lock:
-            self.usual = self.usual if self.n_callers else _counts()
-            _set_counts([1] * len(self.usual))
+            is_first = not self.n_callers
+            self.usual = torch.get_num_threads() if is_first else self.usual
+            blas = _blas().limit(limits=1) if is_first else None
+            _set_torch_threads(1)
             self.n_callers, self.own.is_held = self.n_callers + 1, True
         try:
             yield
         finally:
             with self.lock:
                 self.n_callers, self.own.is_held = self.n_callers - 1, False
-                _set_counts(self.usual)
+                _set_torch_threads(self.usual)
+                if blas is not None:
+                    blas.restore_original_limits()
 
 
 _LIMIT = _Limit()
@@ -49,20 +53,14 @@ def threads_for(n_weights: int = 0) -> AbstractContextManager[None]:
     return nullcontext() if is_held or n_weights >= _WORTH_THREADS else _LIMIT.held()
 
 
-def _counts() -> list[int]:
-    return [torch.get_num_threads(), *(blas.get_num_threads() for blas in _blases())]
-
-
-def _set_counts(counts: list[int]) -> None:
-    setters = [torch.set_num_threads, *(blas.set_num_threads for blas in _blases())]
-    for set_count, old, new in zip(setters, _counts(), counts, strict=True):
-        if old != new:
-            set_count(new)
+def _set_torch_threads(count: int) -> None:
+    if torch.get_num_threads() != count:
+        torch.set_num_threads(count)
 
 
 @cache
-def _blases() -> list[LibController]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _before_fork() -> None:

@@ -265,7 +265,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
         outputs = probe(chains, chains.samples, rows)[0].flatten(0, 1).double()
         targets = outputs.new_tensor(self._encode_target(target.take(rows)))
         likelihood = self._likelihood
-        if has_settled:
+        if has_settled and np.ptp(target.numbers()):
             warn_of_misfit(likelihood, outputs, targets)
         calibrated = likelihood.calibrated(outputs, targets, chains.plan.n_chains)
         self._likelihood_state = calibrated.to_state()

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from .._base import fitted_schema, read_like
 from .._models import Model, unfreeze
 from .._table import Schema, Table
+from .._training import resolve_device
 from .._typing import Array, TableLike
 from ..generative import Imputer
 from ._clue import CLUEExplainer
@@ -20,7 +22,7 @@ class FittedExplainer:
 
     @property
     def schema(self) -> Schema:
-        return self.explainer._schema
+        return fitted_schema(self.explainer)
 
     @property
     def model(self) -> Model:
@@ -32,7 +34,7 @@ class FittedExplainer:
 
     @property
     def device(self) -> torch.device:
-        return self.explainer._run_device
+        return resolve_device(self.explainer.device, fall_back=True)
 
     @property
     def is_read(self) -> Array:
@@ -51,4 +53,4 @@ class FittedExplainer:
 
     def read(self, X: TableLike) -> tuple[Table, Array]:
         """Check a table against the fit, and return it with its values."""
-        return self.explainer._read_table(X)[1:]
+        return read_like(self.explainer, X)[1:]

@@ -8,6 +8,7 @@ import torch
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 
+from .._base import fitted_schema
 from .._parameters import check_count, check_flag, check_option
 from .._table import Table, Ties, as_table, quietly
 from .._training import numpy_generator, threads_for
@@ -267,7 +268,7 @@ def filled_in(imputer: Imputer, table: Table) -> TableLike:
 
 def joint_draws(imputer: Imputer, values: Array, n_draws: int) -> Array:
     """Complete each row many times, as (rows, draws, columns), with the same luck."""
-    schema, n_rows = imputer._schema, len(values)
+    schema, n_rows = fitted_schema(imputer), len(values)
     n_numbers = imputer.latent_dim_ + len(schema.owners)
     # Each number's draws are evenly spread, which takes much of the noise away.
     grid = np.tile((np.arange(n_draws) + 0.5) / n_draws, (n_numbers, 1))

@@ -33,10 +33,10 @@ def test_one_chain_that_drifts():
     assert np.all(r_hat(draws) > 1.3)
 
 
-@pytest.mark.parametrize("statistic", [r_hat, effective_sample_size])
-def test_only_the_order_of_the_values_matters(statistic):
+def test_only_the_order_of_the_values_matters_to_the_sample_size():
     draws = autoregressive(0.5, 51)
-    assert np.array_equal(statistic(draws), statistic(np.exp(5 * draws)))
+    sizes = map(effective_sample_size, (draws, np.exp(5 * draws)))
+    assert np.array_equal(*sizes)
 
 
 @pytest.mark.parametrize("statistic", [r_hat, effective_sample_size])

@@ -8,6 +8,7 @@ import sys
 from itertools import product
 
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
 import skops.io
@@ -77,6 +78,8 @@ def assert_holds(loaded, stored):
         assert_holds(vars(loaded), vars(stored))
     elif isinstance(stored, pd.DataFrame):
         pd.testing.assert_frame_equal(loaded, stored)
+    elif getattr(stored, "dtype", None) == np.dtype(object):  # NaN may be among them.
+        assert_array_equal(loaded.astype(str), stored.astype(str), strict=True)
     else:
         assert_array_equal(loaded, stored, strict=True)
 
