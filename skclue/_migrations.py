@@ -17,7 +17,7 @@ def to_format_2(cls: type, state: State) -> State:
     if is_regressor:
         state["likelihood"] = "gaussian"
     if hasattr(cls, "explain") and "estimator_" in state:
-        state["_external_state"] = None
+        state |= {"_external_state": None, "_training_facts": _no_training_facts()}
     if hasattr(cls, "explain_diverse"):
         state |= {"ties": "auto", "derived": None, "valid": None, "relative": False}
     is_imputer = hasattr(cls, "sample_imputations") and "_weights" in state
@@ -35,6 +35,11 @@ def to_format_2(cls: type, state: State) -> State:
     return _network_to_format_2(state, is_regressor) if "_samples" in state else state
 
 
+def _no_training_facts() -> State:
+    target = {"name": None, "is_amount": False, "n_rows": None}
+    return {"target": target, "typical": None}
+
+
 def _explanation_to_format_2(state: State) -> State:
     n_rows = len(state["changed"])
     for side in ("_before", "_after"):
@@ -44,6 +49,8 @@ def _explanation_to_format_2(state: State) -> State:
         "support": np.full(n_rows, np.nan),
         "_level_shares": np.zeros(n_rows),
         "_table": copy.deepcopy(state["original"]),
+        "_training_facts": _no_training_facts(),
+        "sides": None,
         "_ties": None,
         "_known_shares": None,
     }
@@ -66,6 +73,7 @@ def _network_to_format_2(state: State, is_regressor: bool) -> State:
         }
     }
     state["_strays"] = np.zeros((n_samples, state["_widths"][-1]))
+    state["_target_facts"] = _no_training_facts()["target"]
     state["_n_for_gaps"] = n_samples
     if is_regressor:
         state["likelihood_"] = "gaussian"

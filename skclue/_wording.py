@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 _SIGNIFICANT_DIGITS = 3
 
 
@@ -27,6 +29,29 @@ def format_pair(old: float, new: float) -> tuple[str, str]:
 def format_number(value: float) -> str:
     """Write a number with a few digits."""
     return format_pair(float(value), float(value))[0]
+
+
+def format_range(low: float, high: float) -> str:
+    """Write an interval, with no more digits than its width warrants."""
+    if (width := high - low) > 0:
+        digits = 1 - math.floor(math.log10(width))
+        low, high = round(float(low), digits), round(float(high), digits)
+    ends = format_pair(float(low) + 0, float(high) + 0)
+    return " to ".join(dict.fromkeys(ends))
+
+
+def format_chance(share: float) -> str:
+    """Write a percentage, which is 0% or 100% only if it is so to three decimals."""
+    for decimals in range(4):
+        if 0 < (rounded := round(100 * share, decimals)) < 100:
+            return f"{rounded:.{decimals}f}%"
+    return f"{share:z.0%}"
+
+
+def class_name(label: object) -> str:
+    """Write a class so that it can stand in a sentence."""
+    is_word = isinstance(label, str | bool | np.bool_) and not str(label).isdigit()
+    return one_line(label) if is_word else f"class {one_line(label)}"
 
 
 def format_cell(cell: object) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from .._typing import Array
+from .._wording import format_chance, format_pair
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ class Card:
     #: For an image, a `triptych` in place of the changes.
     picture: Array | None = None
     share_heading: str = "share"
+    #: For a programmer, and so not in a report.
+    hint: str = ""
+    #: A card for each class to be reached. They are shown in place of its own lines.
+    sides: tuple["Card", ...] = ()
 
     @property
     def title(self) -> str:
@@ -66,6 +71,8 @@ class Card:
 
     def cut_to(self, most: int) -> Self:
         """Keep at most so many changes, and count the rest."""
+        if self.sides:
+            return replace(self, sides=tuple(side.cut_to(most) for side in self.sides))
         if (n_cut := len(self.changes) - most) <= 0:
             return self
         note = f"... and {n_cut:,} more. {self.note}".strip()
@@ -79,6 +86,10 @@ def describe_effect(old: float, new: float) -> str:
     return f"{'falls' if new < old else 'rises'} by {abs(new / old - 1):.0%}"
 
 
-def uncertainty_label(kind: str, classes: Array | None) -> str:
-    """Name a kind of uncertainty, with its unit."""
-    return f"{kind.capitalize()} uncertainty ({'std' if classes is None else 'nats'})"
+def uncertainty_line(kind: str, classes: Array | None, old: float, new: float) -> Line:
+    """Give a standard deviation as it is, and an entropy as a share of the greatest."""
+    name = f"{kind.capitalize()} uncertainty"
+    if classes is None:
+        return Line(f"{name} (std)", *format_pair(old, new))
+    shares = (format_chance(side / math.log(len(classes))) for side in (old, new))
+    return Line(f"{name} (a guess is 100%)", *shares)

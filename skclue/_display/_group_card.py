@@ -8,8 +8,8 @@ import numpy as np
 
 from .._table import Schema
 from .._typing import Array
-from .._wording import format_pair, in_a_list, one_line
-from ._cards import Card, Line, describe_effect, uncertainty_label
+from .._wording import format_chance, format_pair, in_a_list, one_line
+from ._cards import Card, Line, describe_effect, uncertainty_line
 from ._pictures import triptych
 
 _MAX_CHANGES_IN_A_SENTENCE = 3
@@ -25,6 +25,8 @@ class Change(NamedTuple):
     new_value: Any
     percentile: float
     new_percentile: float
+    #: Whether it mostly moves only to keep a tie.
+    follows: bool
 
 
 class Extent(NamedTuple):
@@ -90,11 +92,12 @@ def sentence(group: GroupFacts) -> str:
 def remedy(group: GroupFacts) -> str:
     """Name a group's main changes."""
     phrases = []
-    for change in group.changes[:_MAX_CHANGES_IN_A_SENTENCE]:
+    leads = [change for change in group.changes if not change.follows] or group.changes
+    for change in leads[:_MAX_CHANGES_IN_A_SENTENCE]:
         name = one_line(group.schema.names[change.column])
         if np.isnan(change.percentile):
             old, new = one_line(change.value), one_line(change.new_value)
-            phrases.append(f"{name} {new} in place of {old}")
+            phrases.append(f'{name} "{new}" in place of "{old}"')
         else:
             phrases.append(
                 f"{'higher' if change.new_value > change.value else 'lower'} {name}"
@@ -109,10 +112,9 @@ def _outcomes(group: GroupFacts) -> Iterator[Line]:
     else:
         yield Line("Commonest prediction", one_line(old), one_line(new))
         k = 1 if len(classes) == 2 else classes.tolist().index(new)
-        chances = format_pair(*(float(side[k]) for side in group.probabilities))
+        chances = (format_chance(side[k]) for side in group.probabilities)
         yield Line(f"Probability of {one_line(classes[k])}", *chances)
-    label = uncertainty_label(group.kind, classes)
-    yield Line(label, *format_pair(*group.uncertainties))
+    yield uncertainty_line(group.kind, classes, *group.uncertainties)
 
 
 def _line(name: str, change: Change) -> Line:

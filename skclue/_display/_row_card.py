@@ -1,71 +1,56 @@
 """What there is to say about one row."""
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from .._table import CategoricalColumn, NumericColumn, Schema
-from .._typing import Array
+from .._table import CategoricalColumn
 from .._uncertainty import KINDS
-from .._wording import format_number, format_pair, one_line
-from ._cards import Card, Line, describe_effect, uncertainty_label
+from .._wording import class_name, format_chance, format_pair, format_range, one_line
+from ._cards import Card, Line, describe_effect, uncertainty_line
+from ._doubts import doubts
 from ._pictures import triptych
+from ._row_facts import INTERVAL_LEVEL, RowFacts, RowState
 
 # Percentiles are ratios of counts, so a shift of just the limit must not be lost.
 _SLACK = 1e-9
-_USUAL_PERCENTILE, _UNFAMILIAR_PERCENTILE = 50, 95
-# A cell is far out beyond this many standard deviations, or this share of the range.
-_FAR, _FAR_IN_RANGES, _MOST_FAR_CELLS = 2.0, 0.5, 3
 _LEVEL_NOTE = (
     "Most of this drop comes from lowering the prediction, where the model is always "
-    "surer. relative=True looks for other causes."
+    "surer."
 )
 
 
-class RowState(NamedTuple):
-    """A row before or after its change."""
-
-    #: As in `Schema.read`.
-    values: Array
-    value_percentiles: Array
-    prediction: Any
-    #: Each kind of uncertainty, then the mean or the probabilities.
-    figures: Array
-    figure_percentiles: Array
-
-
-@dataclass(frozen=True)
-class RowFacts:
-    """A row and its counterfactual."""
-
-    label: Hashable
-    status: str
-    kind: str
-    classes: Array | None
-    schema: Schema
-    before: RowState
-    after: RowState
-    #: The aleatoric and the epistemic part, on the scale on which they add up.
-    parts: tuple[float, float]
-    changed: Array
-    follows: Array
-    #: Each column's share of the drop, and that of a lower prediction.
-    shares: Array
-    level_share: float
-
-
-def row_card(row: RowFacts, min_shift: float) -> Card:
+def row_card(row: RowFacts, sides: list[RowFacts], min_shift: float) -> Card:
     """Describe a row, showing the changes of at least ``min_shift`` points."""
+    card = _card(row, min_shift)
+    if not sides or row.classes is None:
+        return card
+    cards = []
+    for k, (side, label) in enumerate(zip(sides, row.classes, strict=True)):
+        if side.status == "explained":
+            verdict = f"it would be {_chance(side.after, k)} likely to be {class_name(label)}."
+            own = replace(_card(side, min_shift), cause="", outcomes=[])
+            cards.append(replace(own, subject="With these changes", verdict=verdict))
+        else:
+            verdict = "no plausible change was found."
+            cards.append(
+                Card(f"To be surer of {class_name(label)}", verdict, "", [], [], "")
+            )
+    verdict = f"from both sides: {_forecasts(row)[0]}."
+    return Card(card.subject, verdict, doubts(row), [], [], "", sides=tuple(cards))
+
+
+def _card(row: RowFacts, min_shift: float) -> Card:
     old, new = (side.figures[KINDS.index(row.kind)] for side in (row.before, row.after))
-    status = row.status.replace("_", " ")
-    words = (
-        f"Row {one_line(row.label)}",
-        f"{status}: {row.kind} uncertainty {describe_effect(old, new)}.",
-        " ".join([*_far_cells(row), _cause(row)]),
-        list(_outcomes(row)),
-    )
+    now, then = _forecasts(row)
+    verdict, cause = f"{row.status.replace('_', ' ')}: {now}", doubts(row)
+    if row.changed.any():
+        verdict += f", and would be {then}"
+        cause += (
+            f" With the changes, {row.kind} uncertainty {describe_effect(old, new)}."
+        )
+    words = f"Row {one_line(row.label)}", f"{verdict}.", cause, list(_outcomes(row))
     if row.schema.image_shape is not None:
         before, after = row.before.values, row.after.values
         n_up, n_down = np.sum(after > before), np.sum(after < before)
@@ -83,65 +68,56 @@ def row_card(row: RowFacts, min_shift: float) -> Card:
             f"(under {min_shift:g} percentile points)."
         )
     if row.level_share > 0.5:
-        note = f"{note} {_LEVEL_NOTE}".strip()
+        hint = "relative=True looks for other causes."
+        return Card(*words, shown, f"{note} {_LEVEL_NOTE}".strip(), hint=hint)
     return Card(*words, shown, note)
 
 
-def _far_cells(row: RowFacts) -> Iterator[str]:
-    """Name the cells that lie far outside the training range, the furthest first."""
-    if row.schema.image_shape is not None:
-        return
-    found = []
-    for column, value in zip(row.schema.columns, row.before.values, strict=True):
-        if isinstance(column, NumericColumn) and not column.constant:
-            beyond = max(column.low - value, value - column.high)
-            if beyond > min(
-                _FAR_IN_RANGES * (column.high - column.low), _FAR * column.scale
-            ):
-                found.append((beyond / column.scale, float(value), column))
-    found.sort(key=lambda cell: -cell[0])
-    for _, value, column in found[:_MOST_FAR_CELLS]:
-        low, high, shown = map(format_number, (column.low, column.high, value))
-        yield (
-            f"{one_line(column.name)} is {shown}, far outside the training range "
-            f"({low} to {high})."
-        )
-    if (n_more := len(found) - _MOST_FAR_CELLS) > 0:
-        yield f"So {'is' if n_more == 1 else 'are'} {n_more:,} more."
+def _forecasts(row: RowFacts) -> tuple[str, str]:
+    """Say in everyday terms what the model expects, and what it would."""
+    if row.classes is None:
+        assert row.intervals is not None
+        now, then = (format_range(*ends) for ends in row.intervals)
+        name = one_line(row.target_name or "the outcome")
+        return f"{name} is {INTERVAL_LEVEL:.0%} likely to be {now}", then
+    old, new = _classes_shown(row)
+    name = f"{one_line(row.target_name)} is " if row.target_name else ""
+    now = f"{_chance(row.before, old)} likely to be {class_name(row.classes[old])}"
+    other = "" if new == old else f" likely to be {class_name(row.classes[new])}"
+    return name + now, _chance(row.after, new) + other
 
 
-def _cause(row: RowFacts) -> str:
-    aleatoric, epistemic = row.parts
-    rank = dict(zip(KINDS, row.before.figure_percentiles, strict=False))
-    # On a class boundary, epistemic entropy ranks high even among familiar rows.
-    is_rare = rank["epistemic"] >= _UNFAMILIAR_PERCENTILE and epistemic > aleatoric / 3
-    if rank["total"] < _USUAL_PERCENTILE and not is_rare:
-        return "The model is already surer of it than of most."
-    if np.isnan(epistemic):
-        return "The model is less sure of it than of most."
-    if epistemic > aleatoric:
-        return "It is unlike the training data (epistemic uncertainty)."
-    if is_rare:
-        return "It is ambiguous (aleatoric), and unlike the training data (epistemic)."
-    return "It is ambiguous: similar rows have varied outcomes (aleatoric uncertainty)."
+def _classes_shown(row: RowFacts) -> list[int]:
+    """Return, before and after, the second of two classes or else the likeliest."""
+    chances = (side.figures[len(KINDS) :] for side in (row.before, row.after))
+    return [1 if len(each) == 2 else int(each.argmax()) for each in chances]
+
+
+def _chance(state: RowState, k: int) -> str:
+    return format_chance(state.figures[len(KINDS) + k])
 
 
 def _outcomes(row: RowFacts) -> Iterator[Line]:
-    sides = row.before, row.after
+    before, after = row.before, row.after
 
-    def line(label: str, k: int) -> Line:
-        old, new = (float(side.figure_percentiles[k]) for side in sides)
-        return Line(label, *format_pair(*(s.figures[k] for s in sides)), (old, new))
+    def ranked(line: Line, k: int) -> Line:
+        ranks = float(before.figure_percentiles[k]), float(after.figure_percentiles[k])
+        return replace(line, percentiles=ranks)
 
     if row.classes is None:
-        yield line("Prediction", len(KINDS))
+        means = format_pair(before.figures[-1], after.figures[-1])
+        yield ranked(Line("Prediction", *means), len(KINDS))
     else:
-        old, new = (one_line(side.prediction) for side in sides)
-        yield Line("Prediction", old, new)
-        winners = dict.fromkeys(int(s.figures[len(KINDS) :].argmax()) for s in sides)
-        for k in [1] if len(row.classes) == 2 else winners:
-            yield line(f"Probability of {one_line(row.classes[k])}", len(KINDS) + k)
-    yield line(uncertainty_label(row.kind, row.classes), KINDS.index(row.kind))
+        yield Line(
+            "Prediction", one_line(before.prediction), one_line(after.prediction)
+        )
+        for k in dict.fromkeys(_classes_shown(row)):
+            label = f"Probability of {one_line(row.classes[k])}"
+            chances = _chance(before, k), _chance(after, k)
+            yield ranked(Line(label, *chances), len(KINDS) + k)
+    k = KINDS.index(row.kind)
+    amounts = before.figures[k], after.figures[k]
+    yield ranked(uncertainty_line(row.kind, row.classes, *amounts), k)
 
 
 def _changes(row: RowFacts) -> Iterator[Line]:

@@ -1,5 +1,7 @@
 """Lay explanations out as plain text."""
 
+from textwrap import indent
+
 from ._cards import Card, Line
 
 
@@ -12,6 +14,16 @@ def render_text(cards: list[Card], n_omitted: int, heading: str = "") -> str:
 
 
 def _card(card: Card) -> str:
+    sides = (indent(_card(side), "  ") for side in card.sides)
+    note = f"{card.note} {card.hint}".strip()
+    return "\n".join(
+        filter(None, [card.title, card.cause, *_table(card), note, *sides])
+    )
+
+
+def _table(card: Card) -> list[str]:
+    if not (card.outcomes or card.changes):
+        return []
     last = card.share_heading if card.changes else ""
     heading = ("", "now", "(percentile)", "", "would be", "(percentile)", last)
     body = [_cells(line) for line in [*card.outcomes, *card.changes]]
@@ -23,9 +35,9 @@ def _card(card: Card) -> str:
         ).rstrip()
         for cells in [heading, *body]
     ]
-    if card.changes:
+    if card.outcomes and card.changes:
         lines.insert(1 + len(card.outcomes), "with these changes:")
-    return "\n".join(filter(None, [card.title, card.cause, *lines, card.note]))
+    return lines
 
 
 def _cells(line: Line) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from scipy import stats
 from torch import Tensor
 
 from .._table import Table, as_table, quietly
@@ -89,6 +90,12 @@ class ExternalModel:
             return Outcome(location, None, Uncertainty(*amounts), polled)
         likeliest = self.classes[location.argmax(axis=1)]
         return Outcome(likeliest, location, Uncertainty(*amounts), polled)
+
+    def intervals(self, X: TableLike, level: float) -> Array:
+        # Only a mean and a standard deviation are known, so the errors count as normal.
+        outcome = self.predict(X)
+        scores = np.outer(outcome.uncertainty.total, stats.norm.interval(level))
+        return outcome.prediction[:, None] + scores
 
     def inputs(self, X: TableLike) -> TableLike:
         with quietly():

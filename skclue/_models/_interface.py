@@ -121,6 +121,9 @@ class Model(Protocol):
     def predict(self, X: TableLike, poll: str | None = None) -> Outcome:
         """Ask about raw rows or a `Table`, and ``poll`` any members on a kind."""
 
+    def intervals(self, X: TableLike, level: float) -> Array:
+        """Return a regressor's central intervals of that probability, as (rows, 2)."""
+
     def inputs(self, X: TableLike) -> TableLike:
         """Return what the estimator after the `steps` makes of raw rows."""
 

@@ -1,6 +1,5 @@
 """skclue's own networks, perhaps behind transformers: models with exact slopes."""
 
-import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -21,7 +20,7 @@ from ._interface import (
     Reading,
     UncertaintyFunction,
 )
-from ._steps import Step, flatten, transform
+from ._steps import Step, detach, flatten, transform
 from ._transformed import TransformedFunction
 
 # The samples' disagreement takes more of them to measure than their average does.
@@ -74,6 +73,12 @@ class NetworkModel:
             self.classes[location.argmax(axis=1)], location, amounts, members
         )
 
+    def intervals(self, X: TableLike, level: float) -> Array:
+        regressor: Any = self.network
+        with quietly():
+            rows = transform(self.steps, as_table(X).native)
+            return regressor.predict_interval(rows, level)
+
     def inputs(self, X: TableLike) -> Array:
         schema = fitted_schema(self.network)
         with quietly():
@@ -112,8 +117,8 @@ class NetworkModel:
         return posterior.summarise(rows, posterior.chunks(rows), summary).cpu().numpy()
 
     def detached(self) -> Self:
-        steps = [replace(s, estimator=copy.copy(s.estimator)) for s in self.steps]
-        return type(self)(steps, copy.copy(self.network))
+        steps = [replace(s, estimator=detach(s.estimator)) for s in self.steps]
+        return type(self)(steps, detach(self.network))
 
 
 @dataclass(frozen=True)

@@ -5,100 +5,141 @@ from typing import Any
 
 import numpy as np
 
-from .._display import group_card, remedy, template_environment
-from .._typing import Array
-from ..explain import Explanation, cards_of, details_of
-from ..summary import CLUESummariser, Summary, explanation_of, groups_of
+from .._base import fitted_schema
+from .._display import template_environment
+from .._typing import TableLike
+from .._wording import class_name, format_chance, in_a_list, one_line
+from ..explain import Explainer, Explanation, details_of
+from ..summary import Summary, explanation_of
+from ._cases import cases
+from ._causes import find_causes, uncertain_rows
 from ._file import replace_file
-
-_N_GROUPS, _N_ROWS, _N_BINS, _MAX_LINES = 6, 10, 24, 12
+from ._held_out import HeldOut
+from ._remedies import requests, rows_to_label, unfamiliarity
+from ._review import review
+from ._trust import trust
 
 
 def write_report(
     path: str | os.PathLike[str],
     explanation: Explanation,
     summary: Summary | None = None,
+    *,
+    explainer: Explainer | None = None,
+    X: TableLike | None = None,
+    y: Any = None,
+    title: str | None = None,
 ) -> None:
-    """Write one self-contained HTML page about a model's uncertainty.
+    """Write one self-contained HTML page about a model, for a lay reader.
 
-    It says how unsure the model is and of which kind, gives the main causes and the
-    ten most uncertain rows, and explains how to read them. It has no scripts and makes
-    no network requests. It does show some of your rows' values.
+    It says whether the model can be trusted, how many rows to review, what makes it
+    unsure and what would help, and shows the ten most uncertain rows. What the
+    arguments or the model cannot answer is left out. The page has no scripts and makes
+    no network requests. It does show those rows' values.
 
     Parameters
     ----------
     path : str or path
         The file. An existing one is replaced only once the new one is complete.
     explanation : Explanation
-        The result of ``explain``.
+        The result of ``explain``, best with ``top=0.2``. Only its uncertain rows count.
     summary : Summary, default=None
-        The causes. None finds them with a default `CLUESummariser`.
+        How to group them. None finds groups with a default `CLUESummariser`.
+    explainer : CLUEExplainer or another explainer, default=None
+        The one that explained them. It finds both sides of a case with two classes
+        and, with ``X``, the cells to ask for and the rows to label.
+    X : array or DataFrame of shape (n_samples, n_features), default=None
+        Rows that the model was not trained on, such as those given to ``explain``.
+    y : array-like of shape (n_samples,), default=None
+        Their targets, to judge the model by. The name of a Series names the target.
+    title : str, default=None
+        The heading.
 
     Examples
     --------
     >>> import pathlib, tempfile
     >>> from sklearn.datasets import load_iris
-    >>> from skclue import BayesianMLPClassifier, SensitivityExplainer
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from skclue import CLUEExplainer
     >>> X, y = load_iris(return_X_y=True, as_frame=True)
-    >>> explainer = SensitivityExplainer(BayesianMLPClassifier(n_steps=500)).fit(X, y)
+    >>> explainer = CLUEExplainer(LogisticRegression(max_iter=500)).fit(X[::2], y[::2])
+    >>> X, y = X[1::2], y[1::2]
+    >>> explanation = explainer.explain(X, top=0.2)
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     write_report(pathlib.Path(folder, "report.html"), explainer.explain(X))
+    ...     path = pathlib.Path(folder, "report.html")
+    ...     write_report(path, explanation, explainer=explainer, X=X, y=y, title="Iris")
     """
-    if not isinstance(explanation, Explanation) or not isinstance(
-        summary, Summary | None
+    _check_types(explanation, summary, explainer)
+    if not len(explanation):
+        raise ValueError("The explanation has no rows to report on.")
+    if y is not None and X is None:
+        raise ValueError("y needs X: pass the rows that these targets belong to.")
+    _check_same_fit(explanation, summary, explainer)
+    held = None if X is None else HeldOut.read(details_of(explanation), X, y)
+    environment = template_environment(__package__)
+    environment.filters |= {"chance": format_chance, "in_a_list": in_a_list}
+    contents = _contents(explanation, summary, explainer, held)
+    replace_file(
+        path, environment.get_template("report.html").render(contents, title=title)
+    )
+
+
+def _check_types(explanation: Any, summary: Any, explainer: Any) -> None:
+    if not (
+        isinstance(explanation, Explanation) and isinstance(summary, Summary | None)
     ):
         raise TypeError(
             "write_report takes a path, the result of explain, and perhaps that of "
             f"summarise; got a {type(explanation).__name__} and a "
             f"{type(summary).__name__} after the path."
         )
-    if not len(explanation):
-        raise ValueError("The explanation has no rows to report on.")
-    if summary is None:
-        summary = CLUESummariser(random_state=0).fit(explanation).summarise(explanation)
-    _check_same_fit(explanation, explanation_of(summary))
-    template = template_environment(__package__).get_template("report.html")
-    replace_file(path, template.render(_contents(explanation, summary)))
+    if not isinstance(explainer, Explainer | None):
+        raise TypeError(
+            "explainer must be the one that made the explanation; got a "
+            f"{type(explainer).__name__}."
+        )
 
 
-def _check_same_fit(ours: Explanation, theirs: Explanation) -> None:
-    columns, others = (details_of(e).schema.columns for e in (ours, theirs))
-    classes = (np.asarray(e.classes) for e in (ours, theirs))
-    if columns != others or not np.array_equal(*classes):
+def _check_same_fit(e: Explanation, summary: Summary | None, explainer: Any) -> None:
+    columns = details_of(e).schema.columns
+    if explainer is not None and fitted_schema(explainer).columns != columns:
+        raise ValueError(
+            "The explainer was fitted on another table than the explanation's was."
+        )
+    theirs = e if summary is None else explanation_of(summary)
+    classes = np.asarray(e.classes), np.asarray(theirs.classes)
+    if details_of(theirs).schema.columns != columns or not np.array_equal(*classes):
         raise ValueError(
             "The summary is of another table's explanation, or another target's. "
             "Summarise this explanation, or leave the summary out."
         )
 
 
-def _contents(e: Explanation, summary: Summary) -> dict[str, Any]:
-    amounts, details = getattr(e.uncertainty_before, e.kind), details_of(e)
-    aleatoric, epistemic = map(np.sum, details.additive_parts)
-    groups = groups_of(summary[:_N_GROUPS])
-    worst = e[np.argsort(-amounts, kind="stable")[:_N_ROWS]]
+def _contents(
+    e: Explanation, summary: Summary | None, explainer: Any, held: HeldOut | None
+) -> dict[str, Any]:
+    details, found = details_of(e), find_causes(e, summary, held)
+    target, uncertain = details.training_facts["target"], e[uncertain_rows(e, held)]
+    name = (held and held.target_name) or target["name"]
+    is_grouped = details_of(found.rows).labels.equals(details_of(uncertain).labels)
     return {
+        "name": name and one_line(name),
+        "classes": None if e.classes is None else [class_name(c) for c in e.classes],
         "kind": e.kind,
-        "n_rows": len(e),
-        "n_classes": None if e.classes is None else len(e.classes),
-        "most_entropy": None if e.classes is None else np.log(len(e.classes)),
-        "is_image": details.schema.image_shape is not None,
+        "item": "row" if details.schema.image_shape is None else "image",
         "is_sparse": details.is_sparse,
-        "median": float(np.median(amounts)),
-        "high": float(np.quantile(amounts, 0.9)),
-        "explained": np.mean(e.status == "explained"),
-        "removed": details.drop.sum() / (amounts.sum() or 1),
-        "epistemic": None
-        if np.isnan(epistemic)
-        else epistemic / (aleatoric + epistemic or 1),
-        "histogram": _histogram(amounts),
-        "summary": summary,
-        "causes": [(group, remedy(group), group_card(group)) for group in groups],
-        "rows": [card.cut_to(_MAX_LINES) for card in cards_of(worst)],
+        "n_columns": sum(not column.constant for column in details.schema.columns),
+        "n_trained": target["n_rows"],
+        "n_rows": len(e) if held is None else held.table.n_rows,
+        "trust": held and trust(details, held),
+        "review": held and review(details, held),
+        "found": found,
+        "explained": np.mean(uncertain.status == "explained"),
+        "removed": details_of(uncertain).drop.sum()
+        / (getattr(uncertain.uncertainty_before, e.kind).sum() or 1),
+        "unfamiliarity": unfamiliarity(uncertain),
+        "requests": requests(explainer, held),
+        "to_label": rows_to_label(explainer, held),
+        "cases": cases(uncertain, explainer, name),
+        "case_numbers": found.numbers if is_grouped else np.zeros(len(uncertain), int),
     }
-
-
-def _histogram(amounts: Array) -> dict[str, Any]:
-    # One wild row must not squeeze all the others into the first bar.
-    top = min(amounts.max(), 2 * np.quantile(amounts, 0.98)) or 1.0
-    counts, _ = np.histogram(amounts.clip(max=top), _N_BINS, (0, top))
-    return {"counts": counts.tolist(), "top": float(top), "is_cut": top < amounts.max()}

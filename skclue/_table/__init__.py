@@ -18,15 +18,16 @@ from ._inference import declared_categorical, without_unusable
 from ._layout import Layout
 from ._names import check_same_names, listing, select_columns
 from ._pairing import pick_rows
-from ._percentiles import percentiles, reference_values
+from ._percentiles import percentiles, reference_values, typical_values
 from ._reading import as_table, wrap
 from ._schema import Schema
-from ._targets import TASKS, Target, infer_task, read_target
+from ._targets import TASKS, UNSEEN_TARGET, Target, infer_task, read_target
 from ._ties import Draft, Steps, Tie, Ties, commonest
 from ._warnings import quietly
 
 __all__ = [
     "TASKS",
+    "UNSEEN_TARGET",
     "CategoricalColumn",
     "Column",
     "Draft",
@@ -52,6 +53,7 @@ __all__ = [
     "read_target",
     "reference_values",
     "select_columns",
+    "typical_values",
     "without_unusable",
     "wrap",
 ]

@@ -5,6 +5,7 @@ import numpy as np
 from .._typing import Array
 
 _MAX_REFERENCE_VALUES = 2000
+_N_TYPICAL = 8
 
 
 def reference_values(matrix: Array) -> list[Array]:
@@ -31,3 +32,16 @@ def percentiles(references: list[Array], matrix: Array) -> Array:
             up_to = np.searchsorted(reference, matrix[:, j], side="right")
             result[:, j] = 50 * (below + up_to) / len(reference)
     return np.where(np.isnan(matrix), np.nan, result)
+
+
+def typical_values(matrix: Array) -> Array:
+    """Return (8, columns) evenly spaced quantiles of the known values, or else NaN."""
+    middles = (np.arange(_N_TYPICAL) + 0.5) / _N_TYPICAL
+    return np.column_stack(
+        [
+            known[(middles * len(known)).astype(np.intp)]
+            if len(known)
+            else middles * np.nan
+            for known in reference_values(matrix)
+        ]
+    )

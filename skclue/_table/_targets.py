@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from .._typing import Array, TableLike
+from .._typing import Array, State, TableLike
 from ._container import Table
 from ._names import listing
 from ._pairing import warn_if_reordered
@@ -17,6 +17,8 @@ from ._text import FEW_LEVELS, are_codes, check_text, warn_of_spellings
 from ._wild import describe_values, find_wild
 
 TASKS = ("auto", "regression", "classification")
+#: `Target.facts` of one that was not seen.
+UNSEEN_TARGET: State = {"name": None, "is_amount": False, "n_rows": None}
 _FEW_WHOLE_VALUES = 20
 
 
@@ -27,6 +29,7 @@ class Target(NamedTuple):
     is_labels: bool
     #: Whether it is text that no category dtype vouches for.
     is_text: bool = False
+    name: str | None = None
 
     def check_text(self, *, is_classification: bool = False) -> None:
         """Refuse what a column of X would be refused for, such as a stray ``"?"``.
@@ -84,6 +87,11 @@ class Target(NamedTuple):
             )
         return is_sound
 
+    def facts(self) -> State:
+        """Return what a card or a report says of it."""
+        is_amount = not self.is_labels and bool(np.all(self.values >= 0))
+        return {"name": self.name, "is_amount": is_amount, "n_rows": len(self.values)}
+
     def take(self, rows: Array | slice) -> Self:
         """Keep some rows."""
         return self._replace(values=self.values[rows])
@@ -95,7 +103,7 @@ def read_target(y: Any, X: TableLike, owner: str) -> Target:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
     X = X.native if isinstance(X, Table) else X
     n_rows = (X if hasattr(X, "shape") else np.asarray(X, dtype=object)).shape[0]
-    values, has_category_dtype = _read_vector(y)
+    values, has_category_dtype, name = _read_vector(y)
     if len(values) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {len(values)}.")
     warn_if_reordered("y", y, getattr(X, "index", None))
@@ -125,21 +133,23 @@ def read_target(y: Any, X: TableLike, owner: str) -> Target:
     if content == "string":
         warn_of_spellings("The target y", sorted(set(values.tolist())))
     is_labels = has_category_dtype or content in {"string", "boolean"}
-    return Target(values, is_labels, content == "string" and not has_category_dtype)
+    is_text = content == "string" and not has_category_dtype
+    return Target(values, is_labels, is_text, name)
 
 
-def _read_vector(y: Any) -> tuple[Array, bool]:
-    """Return a target's cells, and whether it has a category dtype."""
+def _read_vector(y: Any) -> tuple[Array, bool, str | None]:
+    """Return a target's cells, whether it has a category dtype, and its name."""
     column = nw.from_native(y, pass_through=True, allow_series=True)
     if isinstance(column, nw.Series):
         y = y.to_frame() if isinstance(y, pd.Series) else column.to_frame().to_native()
     if isinstance(column, nw.Series | nw.DataFrame) and y.shape[1] == 1:
         table = wrap(y)
-        return table.cells(0), table.has_category_dtype(0)
+        name = label if isinstance(label := table.labels[0], str) and label else None
+        return table.cells(0), table.has_category_dtype(0), name
     # Beside text in a list, NumPy would turn NaN into the label "nan".
     array = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     values = column_or_1d(array, warn=True) if array.ndim != 1 else array
-    return values, isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+    return values, isinstance(getattr(y, "dtype", None), pd.CategoricalDtype), None
 
 
 def infer_task(target: Target) -> str:

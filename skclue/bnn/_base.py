@@ -123,6 +123,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
             rng = numpy_generator(self.random_state)
             _, encoded = self._learn_table(X)
             target = read_target(y, X, type(self).__name__)
+            self._target_facts = target.facts()
             with self._threads():
                 self._sample(encoded, target, callbacks, device, rng)
         return self

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .._typing import Array, TableLike
+from .._typing import Array, State, TableLike
 from .._uncertainty import Uncertainty
 from ._base import BayesianMLP
 from ._posterior import Posterior
@@ -26,6 +26,11 @@ class FittedNetwork:
     def unit(self) -> float:
         """What an uncertainty of 1 in the posterior is in the user's units."""
         return self.estimator._uncertainty_unit
+
+    @property
+    def target_facts(self) -> State:
+        """As `Target.facts`."""
+        return self.estimator._target_facts
 
     def predict(
         self, X: TableLike, poll: str | None = None

@@ -2,6 +2,7 @@
 
 from ._base import Explainer, check_kind, model_of
 from ._clue import CLUEExplainer
+from ._details import Details
 from ._explanation import Explanation, cards_of, details_of
 from ._parts import FittedExplainer
 from ._score import column_weight, trade_off_score
@@ -11,6 +12,7 @@ from ._ufido import UFIDOExplainer
 
 __all__ = [
     "CLUEExplainer",
+    "Details",
     "Explainer",
     "Explanation",
     "FittedExplainer",

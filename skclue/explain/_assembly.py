@@ -21,11 +21,20 @@ from .._models import (
     fresh_copy,
     ignores,
     is_frozen,
+    needs_target,
     wrap_model,
 )
-from .._table import Table, declared_categorical, quietly, without_unusable
+from .._table import (
+    UNSEEN_TARGET,
+    Table,
+    Target,
+    declared_categorical,
+    quietly,
+    without_unusable,
+)
 from .._training import numpy_generator
-from .._typing import Array, ColumnSpec, ImageShape, TableLike
+from .._typing import Array, ColumnSpec, ImageShape, State, TableLike
+from ..bnn import FittedNetwork
 from ..generative import Imputer
 
 
@@ -154,6 +163,16 @@ def fit_model(
     if ends_in_network(estimator):  # As a search does, once it is fitted.
         return estimator, NetworkModel.of(estimator)
     return estimator, ExternalModel.measure(wrapper, table)
+
+
+def target_facts(target: Target | None, estimator: Any, model: Model) -> State:
+    """Return `Target.facts` of the model's training, as far as they are known."""
+    facts = UNSEEN_TARGET if target is None else target.facts()
+    if isinstance(model, NetworkModel):
+        own = FittedNetwork(model.network).target_facts
+        return own | {"name": facts["name"] or own["name"]}
+    # A frozen model has learnt from other rows.
+    return facts | {"n_rows": facts["n_rows"] if needs_target(estimator) else None}
 
 
 def fit_once(estimator: Any, X: TableLike, y: Any, memory: Any) -> Any:

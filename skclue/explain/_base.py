@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -19,18 +20,20 @@ from .._models import (
     task_of,
     warn_of_retraining,
 )
-from .._parameters import check_n_jobs, check_option, check_real
+from .._parameters import check_flag, check_n_jobs, check_option, check_real
 from .._search import CellBounds, Constraints, Search
 from .._table import (
     TASKS,
     Layout,
     Schema,
     Table,
+    Target,
     as_table,
     infer_task,
     quietly,
     read_target,
     select_columns,
+    typical_values,
 )
 from .._training import numpy_generator, resolve_device, threads_for
 from .._typing import Array, ColumnSpec, TableLike
@@ -88,7 +91,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         y : array-like of shape (n_samples,), default=None
             The target. A frozen estimator needs none, unless it is a regressor whose
             uncertainty must be learnt from its errors. Then pass rows that it was not
-            trained on.
+            trained on. The name of a Series appears on the cards.
 
         Returns
         -------
@@ -106,7 +109,10 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             check_size(schema, table)
             is_fixed = self._check_settings(schema)
 
-            estimator = self._choose_estimator(y, table)
+            target = None
+            if y is not None or needs_target(self.estimator):
+                target = read_target(y, table, type(self).__name__)
+            estimator = self._choose_estimator(target)
             estimator = assembly.inherit(estimator, self, table, declared, shape)
             self.estimator_, model = assembly.fit_model(estimator, self, table, y)
             self._check_kind(model)
@@ -124,6 +130,10 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                     schema.categorical,
                 )
                 self._keep_schema(schema := self._fit_generator(usable, schema))
+                self._training_facts = {
+                    "target": assembly.target_facts(target, self.estimator, model),
+                    "typical": typical_values(schema.read(table)),
+                }
                 with threads_for():
                     self._keep_model(model, schema, table)
                     self._fit_search(table, schema)
@@ -152,6 +162,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         *,
         top: float | None = None,
         target_class: Any = None,
+        both_sides: bool = False,
         keep_paths: bool = False,
     ) -> Explanation:
         """Find, for each row, a nearby one about which the model is more certain.
@@ -166,6 +177,9 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         target_class : label, default=None
             The class that a classifier must predict for the counterfactuals. A row is
             explained only if it both reaches that class and becomes more certain.
+        both_sides : bool, default=False
+            For two classes, whether to find a confident case of each too. They are
+            kept in `Explanation.sides`, and the cards show them.
         keep_paths : bool, default=False
             Whether to keep every step of the search in `Explanation.paths`.
 
@@ -176,8 +190,11 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         """
         given = self._explained_rows(X, top)
         bounds, targets = self._cell_bounds(given), given.find_class(target_class)
+        labels = given.two_classes() if check_flag("both_sides", both_sides) else []
         search = self._make_search(given.schema, self._run_device)
-        return self._solve(search, given, bounds, targets, keep_paths=keep_paths)
+        solve = partial(self._solve, search, given, bounds)
+        sides = [solve(given.find_class(label)) for label in labels]
+        return replace(solve(targets, keep_paths=keep_paths), sides=sides or None)
 
     def transform(self, X: TableLike) -> Array:
         """Return each row's change, as `Explanation.delta`.
@@ -261,17 +278,13 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         """Return the estimators given as parameters, or None for a default one."""
         return [self.estimator]
 
-    def _choose_estimator(self, y: Any, table: Table) -> Any:
+    def _choose_estimator(self, target: Target | None) -> Any:
         check_option("task", self.task, TASKS)
         task = self.task
-        if y is not None or needs_target(self.estimator):
-            target = read_target(y, table, type(self).__name__)
-            if self.estimator is None:
-                task = infer_task(target) if task == "auto" else task
-                is_regression = task == "regression"
-                return (
-                    BayesianMLPRegressor() if is_regression else BayesianMLPClassifier()
-                )
+        if self.estimator is None and target is not None:
+            task = infer_task(target) if task == "auto" else task
+            is_regression = task == "regression"
+            return BayesianMLPRegressor() if is_regression else BayesianMLPClassifier()
         own = task_of(self.estimator)
         if task not in {"auto", own}:
             raise ValueError(
@@ -321,11 +334,11 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                 values[rows],
                 labels[rows],
             )
-        references = self._references
+        references, facts = self._references, self._training_facts
         before = Snapshot.of(model.predict(table, kind), values, references)
         names = self._kept("names", self.get_feature_names_out).copy()
         return ExplainedRows(
-            model, kind, schema, table, labels, before, references, names
+            model, kind, schema, table, labels, before, references, facts, names
         )
 
     def _cell_bounds(self, given: ExplainedRows) -> CellBounds:

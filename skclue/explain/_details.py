@@ -26,6 +26,8 @@ class Details:
     labels: pd.Index
     #: A copy of the rows that the user cannot reach, and so cannot change.
     table: TableLike
+    #: The ``target``'s `Target.facts`, and the columns' ``typical`` values, if known.
+    training_facts: State
     before: Snapshot
     after: Snapshot
     #: How much of each drop comes from lowering a regressor's prediction.
@@ -53,6 +55,11 @@ class Details:
         """The percentile points by which a change must move to matter."""
         return 0.0 if self.is_sparse else _MIN_SHIFT
 
+    def intervals(self, X: TableLike, level: float) -> Array:
+        """Return `Model.intervals`, but none below zero if no target was."""
+        ends = self.model.intervals(X, level)
+        return ends.clip(min=0) if self.training_facts["target"]["is_amount"] else ends
+
     def take(self, rows: Array) -> Self:
         """Keep some rows."""
         return replace(
@@ -73,6 +80,7 @@ class Details:
             "_is_sparse": self.is_sparse,
             "_rows": self.labels,
             "_table": self.table,
+            "_training_facts": self.training_facts,
             "_before": self.before.to_state(),
             "_after": self.after.to_state(),
             "_level_shares": self.level_shares,
@@ -91,6 +99,7 @@ class Details:
             state["_is_sparse"],
             state["_rows"],
             state["_table"],
+            state["_training_facts"],
             Snapshot.from_state(state["_before"]),
             Snapshot.from_state(state["_after"]),
             state["_level_shares"],

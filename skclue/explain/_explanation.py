@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from .._display import (
+    INTERVAL_LEVEL,
     Card,
     RowFacts,
     plot_changes,
@@ -23,6 +24,7 @@ from .._table import pick_rows, wrap
 from .._typing import Array, State, TableLike
 from .._uncertainty import Uncertainty
 from ._details import Details
+from ._gaps import gaps_of
 from ._shares import compute_shares
 from ._snapshot import Snapshot
 
@@ -77,6 +79,8 @@ class Explanation(Versioned):
         start and after every step, and where it was. That is a ``latent`` code for
         CLUE, a ``mask`` of replaced columns for U-FIDO, and a ``delta`` for
         sensitivity analysis.
+    sides : list of Explanation or None
+        With ``both_sides``, the nearest confident cases of each of `classes`.
     """
 
     original: TableLike
@@ -90,6 +94,7 @@ class Explanation(Versioned):
     delta: Array
     delta_names: Array
     paths: list[Bunch] | None
+    sides: "list[Explanation] | None"
     _details: Details
 
     @property
@@ -152,6 +157,7 @@ class Explanation(Versioned):
             original=wrap(self.original).take(rows),
             counterfactuals=wrap(self.counterfactuals).take(rows),
             paths=None if self.paths is None else [self.paths[i] for i in rows],
+            sides=self.sides and [side[rows] for side in self.sides],
             status=self.status[rows],
             changed=self.changed[rows],
             follows=self.follows[rows],
@@ -244,14 +250,15 @@ class Explanation(Versioned):
         matplotlib.axes.Axes
             What was drawn on.
         """
+        one_sided = replace(self, sides=None)
         if self._details.schema.image_shape is not None and len(self):
-            return plot_pictures(cards_of(self[:_MAX_PICTURES]), ax)
+            return plot_pictures(cards_of(one_sided[:_MAX_PICTURES]), ax)
         if len(self) != 1:
             raise ValueError(
                 f"plot draws one row, but this explanation has {len(self)}. Pick one, "
                 "as in explanation[0].plot()."
             )
-        return plot_changes(cards_of(self, min_shift)[0], ax)
+        return plot_changes(cards_of(one_sided, min_shift)[0], ax)
 
     def __repr__(self) -> str:
         return self.to_string()
@@ -274,30 +281,43 @@ def details_of(explanation: Explanation) -> Details:
     return explanation._details
 
 
-def cards_of(explanation: Explanation, min_shift: float | None = None) -> list[Card]:
+def cards_of(
+    explanation: Explanation,
+    min_shift: float | None = None,
+    target_name: str | None = None,
+) -> list[Card]:
     """Describe each row; ``min_shift`` is as in `Explanation.to_string`."""
-    e, details = explanation, explanation._details
+    min_shift = explanation._details.min_shift if min_shift is None else min_shift
+    name = target_name or explanation._details.training_facts["target"]["name"]
+    facts = (_facts_of(e, name) for e in [explanation, *(explanation.sides or [])])
+    rows = zip(*facts, strict=True)
+    return [row_card(row, sides, min_shift) for row, *sides in rows]
+
+
+def _facts_of(e: Explanation, target_name: str | None) -> Iterator[RowFacts]:
+    details, intervals = e._details, None
     aleatoric, epistemic = details.additive_parts
     # Pixels get no shares, which would take long.
-    shares = (
-        np.full(e.changed.shape, np.nan) if details.schema.image_shape else e._shares
-    )
-    rows = (
-        RowFacts(
+    is_image = details.schema.image_shape is not None
+    shares = np.full(e.changed.shape, np.nan) if is_image else e._shares
+    if e.classes is None and len(e):
+        new = details.schema.write(wrap(details.table), details.after.values, e.changed)
+        intervals = [details.intervals(X, INTERVAL_LEVEL) for X in (details.table, new)]
+    for i in range(len(e)):
+        yield RowFacts(
             details.labels[i],
             e.status[i],
             e.kind,
             e.classes,
+            target_name,
             details.schema,
             details.before.row(i),
             details.after.row(i),
+            None if intervals is None else np.array([ends[i] for ends in intervals]),
             (aleatoric[i], epistemic[i]),
+            gaps_of(details, i),
             e.changed[i],
             e.follows[i],
             shares[i],
             details.level_shares[i],
         )
-        for i in range(len(e))
-    )
-    min_shift = details.min_shift if min_shift is None else min_shift
-    return [row_card(row, min_shift) for row in rows]

@@ -43,6 +43,7 @@ class ExplainedRows:
     labels: pd.Index
     before: Snapshot
     references: State
+    training_facts: State
     delta_names: Array
     #: Only for the sparse method, which explains a row or else leaves it alone.
     rules: Rules | None = None
@@ -86,6 +87,15 @@ class ExplainedRows:
                 f"{label!r}."
             )
         return np.full(self.table.n_rows, labels.index(label))
+
+    def two_classes(self) -> list[Any]:
+        """Return the labels for ``both_sides``."""
+        if self.classes is None or len(self.classes) != 2:
+            raise ValueError(
+                "both_sides=True needs a classifier with two classes. For more, use "
+                "target_class or explain_diverse."
+            )
+        return self.classes.tolist()
 
     def objective(
         self,
@@ -143,6 +153,7 @@ class ExplainedRows:
             self.rules is not None,
             self.labels,
             self.table.edit({}),
+            self.training_facts,
             self.before.without_members(),
             after.without_members(),
             self._level_share(after.outcome),
@@ -165,6 +176,7 @@ class ExplainedRows:
             delta=np.nan_to_num(schema.encode(after.values) - schema.encode(values)),
             delta_names=self.delta_names,
             paths=None,
+            sides=None,
             _details=details,
         )
 

@@ -58,10 +58,16 @@ def review_curve(
     check_option("of", of, KINDS)
     check_kind("of", of, rows.model)
     target, classes = read_target(y, rows.table, "review_curve"), rows.model.classes
-    truth = target.numbers() if classes is None else _positions(target, classes)
     amounts, predictions = rows.predict(partial(_uncertainty_and_prediction, of)).T
-    losses = (predictions - truth) ** 2 if classes is None else predictions != truth
+    truth = true_values(target, classes)
+    return curve_of(amounts, predictions, truth, is_regression=classes is None)
 
+
+def curve_of(
+    amounts: Array, predictions: Array, truth: Array, *, is_regression: bool
+) -> pd.DataFrame:
+    """Return `review_curve`, given numbers or else the places of classes."""
+    losses = (predictions - truth) ** 2 if is_regression else predictions != truth
     # Rows that are equally uncertain are reviewed together, or not at all.
     thresholds, groups = np.unique(amounts, return_inverse=True)
     n_left, loss_left = (
@@ -72,16 +78,18 @@ def review_curve(
         caught, error = 1 - loss_left / loss_left[0], loss_left / n_left
     return pd.DataFrame(
         {
-            "share_reviewed": (len(rows) - n_left) / len(rows),
+            "share_reviewed": (len(truth) - n_left) / len(truth),
             "threshold": np.append(np.inf, thresholds[::-1]),
             "errors_caught": caught,
-            "error": np.sqrt(error) if classes is None else error,
+            "error": np.sqrt(error) if is_regression else error,
         }
     )
 
 
-def _positions(target: Target, classes: Array) -> Array:
-    """Return each label's place among the classes; NaN for one that is new."""
+def true_values(target: Target, classes: Array | None) -> Array:
+    """Return the numbers, or each label's place among the classes; NaN if it is new."""
+    if classes is None:
+        return target.numbers()
     positions, unseen = CategoricalColumn("y", classes.tolist()).read(target.values)
     problem = (
         f"y holds {listing(unseen, 5)}, but the model's classes are {listing(classes)}."

@@ -97,30 +97,35 @@ class Group:
 
 
 def _significant_changes(rows: Explanation) -> list[Change]:
-    """List the changes that many rows make, the largest first; at least one."""
+    """List the changes that many rows make, at least one; large leads come first."""
     details = details_of(rows)
     shifts = np.abs(details.after.value_percentiles - details.before.value_percentiles)
     counted = rows.changed & ~(shifts < details.min_shift)
     lengths = details.schema.sum_by_column(np.abs(rows.delta.mean(axis=0))[None])[0]
-    order = np.lexsort([-rows.changed.sum(axis=0), -lengths])
+    order = np.lexsort([-rows.changed.sum(axis=0), -lengths, ~_leads(rows)])
     common = order[counted.mean(axis=0)[order] >= _MIN_SHARE_OF_ROWS][:_MAX_CHANGES]
     return [_typical_change(rows, j) for j in (common if len(common) else order[:1])]
+
+
+def _leads(rows: Explanation) -> Array:
+    """Mark the columns that mostly change of their own accord."""
+    return 2 * rows.follows.sum(axis=0) < rows.changed.sum(axis=0)
 
 
 def _typical_change(rows: Explanation, j: int) -> Change:
     """Take the medians of a number's commoner direction, or the commonest level."""
     details = details_of(rows)
     column, sides = details.schema.columns[j], (details.before, details.after)
-    changed = rows.changed[:, j]
+    changed, follows = rows.changed[:, j], not _leads(rows)[j]
     pairs = np.column_stack([side.values[changed, j] for side in sides])
     if isinstance(column, CategoricalColumn):
         most = pairs[:, 1] == stats.mode(pairs[:, 1]).mode
         old, new = column.cells(stats.mode(pairs[most]).mode)
-        return Change(int(j), most.sum() / len(rows), old, new, np.nan, np.nan)
+        return Change(int(j), most.sum() / len(rows), old, new, np.nan, np.nan, follows)
     ranks = np.column_stack([side.value_percentiles[changed, j] for side in sides])
     rises = pairs[:, 1] > pairs[:, 0]
     most = rises == (rises.mean() > 0.5)
     medians = np.quantile(
         np.hstack([pairs, ranks])[most], 0.5, axis=0, method="nearest"
     )
-    return Change(int(j), most.sum() / len(rows), *medians.tolist())
+    return Change._make([int(j), most.sum() / len(rows), *medians.tolist(), follows])

@@ -94,7 +94,7 @@ class Summary(Versioned):
         return pd.DataFrame(lines, columns=names)
 
     def changes(self) -> pd.DataFrame:
-        """List each group's significant changes, the largest first.
+        """List each group's significant changes: the largest first, and followers last.
 
         These are up to six that a third of its rows make, or else the largest. With
         the published methods, a shift of under 15 percentile points does not count.
@@ -111,9 +111,11 @@ class Summary(Versioned):
         """
         names = details_of(self._explanation).schema.names
         lines = [
-            (g.label, names[c.column], *c[1:]) for g in self._groups for c in g.changes
+            (g.label, names[c.column], *c[1:-1])
+            for g in self._groups
+            for c in g.changes
         ]
-        return pd.DataFrame(lines, columns=["group", "feature", *Change._fields[1:]])
+        return pd.DataFrame(lines, columns=["group", "feature", *Change._fields[1:-1]])
 
     def ranges(self) -> pd.DataFrame:
         """Say which inputs each group covers. Its changes may not apply beyond them.
@@ -188,6 +190,14 @@ def groups_of(summary: Summary) -> list[GroupFacts]:
 def explanation_of(summary: Summary) -> Explanation:
     """Return what was summarised, for the rest of skclue."""
     return summary._explanation
+
+
+def labels_of(summary: Summary) -> Array:
+    """Return the group of each summarised row, or -1."""
+    labels = np.full(summary.n_rows, -1)
+    for group in summary._groups:
+        labels[group.positions] = group.label
+    return labels
 
 
 def make_summary(explanation: Explanation, labels: Array) -> Summary:

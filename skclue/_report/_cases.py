@@ -1,0 +1,55 @@
+"""The most uncertain rows, one by one."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._display import Card
+from .._table import quietly, wrap
+from .._wording import one_line
+from ..explain import Explanation, cards_of, details_of
+
+_N_CASES, _MAX_LINES = 10, 12
+# These keep the page small, whatever the table.
+_MAX_CHARACTERS, _MAX_CELL = 250_000, 200
+
+
+class Case(NamedTuple):
+    """A card, and the whole row behind it."""
+
+    card: Card
+    #: Each column's name and cell; as many as there is room for.
+    cells: list[tuple[str, str]]
+    n_left_out: int
+
+
+def cases(rows: Explanation, explainer: Any, target_name: str | None) -> list[Case]:
+    """Describe the first rows; with two classes and an explainer, from both sides."""
+    rows = rows[:_N_CASES]
+    details = details_of(rows)
+    if explainer is not None and rows.sides is None and np.size(rows.classes) == 2:
+        with quietly():
+            sides = [
+                explainer.explain(details.table, target_class=c) for c in rows.classes
+            ]
+        rows = replace(rows, sides=sides)
+    table, found = wrap(details.table), []
+    columns = [] if details.schema.image_shape else range(table.n_columns)
+    cells = [table.cells(j) for j in columns]
+    for i, card in enumerate(cards_of(rows, target_name=target_name)):
+        lines = [(_text(details.schema.names[j]), _text(cells[j][i])) for j in columns]
+        sizes = np.cumsum([len(name + cell) + 20 for name, cell in lines])
+        n_shown = int(np.sum(sizes <= _MAX_CHARACTERS / len(rows)))
+        found.append(
+            Case(card.cut_to(_MAX_LINES), lines[:n_shown], len(lines) - n_shown)
+        )
+    return found
+
+
+def _text(cell: Any) -> str:
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return "missing"
+    text = f"{cell:.12g}" if isinstance(cell, float) else one_line(cell)
+    return text if len(text) <= _MAX_CELL else f"{text[:_MAX_CELL]}…"

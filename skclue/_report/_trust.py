@@ -1,0 +1,75 @@
+"""How good a model is, and whether its confidence means what it says."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._display import INTERVAL_LEVEL
+from .._typing import Array
+from ..explain import Details
+from ._held_out import HeldOut
+
+_LEVELS = (0.3, 0.5, 0.7, 0.8, INTERVAL_LEVEL, 0.95)
+_MAX_ROWS_COVERED = 2000
+_ROWS_PER_BIN, _MAX_BINS = 40, 10
+# A claim is off if it misses by this much, and by so many standard errors.
+_TOLERANCE, _STANDARD_ERRORS = 0.03, 2
+
+
+def trust(details: Details, rows: HeldOut) -> dict[str, Any] | None:
+    """Return the figures of accuracy, and the points of claimed against observed."""
+    if rows.truth is None:
+        return None
+    if rows.outcome.proba is None:
+        return _of_regressor(details, rows, rows.truth)
+    return _of_classifier(rows.outcome.proba, predicted(details, rows), rows.truth)
+
+
+def predicted(details: Details, rows: HeldOut) -> Array:
+    """Return the predictions as `HeldOut.truth` has the targets."""
+    classes, prediction = details.model.classes, rows.outcome.prediction
+    return prediction if classes is None else pd.Index(classes).get_indexer(prediction)
+
+
+def _of_classifier(proba: Array, prediction: Array, truth: Array) -> dict[str, Any]:
+    confidence, is_right = proba.max(axis=1), proba.argmax(axis=1) == truth
+    n_bins = int(np.clip(len(truth) // _ROWS_PER_BIN, 1, _MAX_BINS))
+    is_binary = proba.shape[1] == 2
+    claims, events = (proba[:, 1], truth == 1) if is_binary else (confidence, is_right)
+    bins = pd.qcut(pd.Series(claims).rank(), n_bins, labels=False, duplicates="drop")
+    points = (
+        pd.DataFrame([claims, events], dtype=float).T.groupby(bins.fillna(0)).mean()
+    )
+    figures = _verdict(confidence.mean(), is_right.mean(), len(truth))
+    # Misses in both directions cancel in the mean, as when the classes were reweighted.
+    chance = np.sqrt(points[1] * (1 - points[1]) * n_bins / len(truth)).mean()
+    miss = (points[0] - points[1]).abs().mean()
+    if figures["verdict"] in {"fair", "unknown"} and miss > _TOLERANCE + chance:
+        figures["verdict"] = "uneven"
+    return figures | {
+        "score": np.mean(prediction == truth),
+        "baseline": pd.Series(truth).value_counts().iloc[0] / len(truth),
+        "points": points.to_numpy().tolist(),
+    }
+
+
+def _of_regressor(details: Details, rows: HeldOut, truth: Array) -> dict[str, Any]:
+    some = np.arange(len(truth))[:: -(-len(truth) // _MAX_ROWS_COVERED)]
+    table, coverage = rows.table.take(some), {}
+    for level in _LEVELS:
+        low, high = details.intervals(table, level).T
+        coverage[level] = np.mean((low <= truth[some]) & (truth[some] <= high))
+    return {
+        "score": np.mean(np.abs(rows.outcome.prediction - truth)),
+        "baseline": np.mean(np.abs(np.median(truth) - truth)),
+        "points": list(coverage.items()),
+    } | _verdict(INTERVAL_LEVEL, coverage[INTERVAL_LEVEL], len(some))
+
+
+def _verdict(claimed: float, observed: float, n_rows: int) -> dict[str, Any]:
+    chance = _STANDARD_ERRORS * np.sqrt(claimed * (1 - claimed) / n_rows)
+    verdict = "bold" if observed < claimed else "modest"
+    if abs(observed - claimed) <= max(_TOLERANCE, chance):
+        verdict = "fair" if chance <= 2 * _TOLERANCE else "unknown"
+    return {"claimed": claimed, "observed": observed, "verdict": verdict}
