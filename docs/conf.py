@@ -4,7 +4,7 @@ import skclue
 
 project, release = "skclue", skclue.__version__
 project_copyright = "the skclue developers"
-extensions = ["sphinx.ext.autodoc", "numpydoc"]
+extensions = ["sphinx.ext.autodoc", "numpydoc", "sphinx_gallery.gen_gallery"]
 default_role = "literal"
 html_theme = "furo"
 
@@ -20,3 +20,12 @@ autodoc_default_options = {
 }
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples/gallery",
+    "gallery_dirs": "gallery",
+    "within_subsection_order": "FileNameSortKey",
+    "abort_on_example_error": True,
+    "download_all_examples": False,
+    "write_computation_times": False,
+}

@@ -37,7 +37,7 @@ def to_format_2(cls: type, state: State) -> State:
 
 def _no_training_facts() -> State:
     target = {"name": None, "is_amount": False, "n_rows": None}
-    return {"target": target, "typical": None}
+    return {"target": target, "typical": None, "gap_shares": None}
 
 
 def _explanation_to_format_2(state: State) -> State:

@@ -31,13 +31,19 @@ def format_number(value: float) -> str:
     return format_pair(float(value), float(value))[0]
 
 
+def format_roughly(value: float) -> str:
+    """Write an estimate to three significant digits."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if 100 <= abs(rounded) < 1e15 else format_number(rounded)
+
+
 def format_range(low: float, high: float) -> str:
     """Write an interval, with no more digits than its width warrants."""
-    if (width := high - low) > 0:
-        digits = 1 - math.floor(math.log10(width))
-        low, high = round(float(low), digits), round(float(high), digits)
-    ends = format_pair(float(low) + 0, float(high) + 0)
-    return " to ".join(dict.fromkeys(ends))
+    if not 1e-4 <= (width := high - low) < 1e15:
+        return " to ".join(dict.fromkeys(format_pair(float(low), float(high))))
+    digits = 1 - math.floor(math.log10(width))
+    ends = (round(float(end), digits) for end in (low, high))
+    return " to ".join(f"{end:z,.{max(digits, 0)}f}" for end in ends)
 
 
 def format_chance(share: float) -> str:

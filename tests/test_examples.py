@@ -32,14 +32,14 @@ def test_quickstart(run, tmp_path):
     out, err = run("quickstart.py")
     unsure, sure = map(int, re.findall(r"Accuracy.*: (\d+)%", out))
     assert unsure < 90 < sure
-    assert out.count(", explained: total uncertainty falls") == 3
+    assert out.count(", explained: diagnosis is") == 3
     assert "100%" in err
-    assert "The main causes" in (tmp_path / "report.html").read_text("utf-8")
+    assert "Can the model be trusted?" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_digits(run, tmp_path):
     out, _ = run("digits.py", "--quick")
-    assert out.count(", explained: total uncertainty falls") == 2
+    assert out.count(", total uncertainty falls") == 2
     assert (tmp_path / "digits.png").read_bytes().startswith(b"\x89PNG")
 
 

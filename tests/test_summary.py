@@ -142,7 +142,7 @@ def test_a_change_of_category_is_named():
         "<rough>",
         "calm",
     ]
-    assert "site calm in place of <rough>" in str(summary)
+    assert 'site "calm" in place of "<rough>"' in str(summary)
     assert "&lt;rough&gt;" in summary._repr_html_()
     assert "<rough>" not in summary._repr_html_()
 

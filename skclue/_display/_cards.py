@@ -91,5 +91,5 @@ def uncertainty_line(kind: str, classes: Array | None, old: float, new: float) -
     name = f"{kind.capitalize()} uncertainty"
     if classes is None:
         return Line(f"{name} (std)", *format_pair(old, new))
-    shares = (format_chance(side / math.log(len(classes))) for side in (old, new))
-    return Line(f"{name} (a guess is 100%)", *shares)
+    before, after = (format_chance(h / math.log(len(classes))) for h in (old, new))
+    return Line(f"{name} (a guess is 100%)", before, after)

@@ -28,7 +28,7 @@ def _gaps(row: RowFacts) -> Iterator[str]:
         False: ", which hardly matters",
     }
     for matters, ending in endings.items():
-        gaps = [gap for gap in row.gaps if gap.matters is matters]
+        gaps = [gap for gap in row.gaps if gap.matters == matters]
         for gap in [gap for gap in gaps if not pd.isna(gap.cell)][:_MOST_CELLS]:
             yield f"{_strange(gap)} and counts as missing{ending}."
         if names := [one_line(gap.column) for gap in gaps if pd.isna(gap.cell)]:

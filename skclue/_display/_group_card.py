@@ -112,8 +112,8 @@ def _outcomes(group: GroupFacts) -> Iterator[Line]:
     else:
         yield Line("Commonest prediction", one_line(old), one_line(new))
         k = 1 if len(classes) == 2 else classes.tolist().index(new)
-        chances = (format_chance(side[k]) for side in group.probabilities)
-        yield Line(f"Probability of {one_line(classes[k])}", *chances)
+        before, after = (format_chance(side[k]) for side in group.probabilities)
+        yield Line(f"Probability of {one_line(classes[k])}", before, after)
     yield uncertainty_line(group.kind, classes, *group.uncertainties)
 
 

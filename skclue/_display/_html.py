@@ -7,7 +7,6 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from .._typing import Array
-from .._wording import format_number
 from ._cards import Card
 from ._pictures import PANELS
 
@@ -34,7 +33,6 @@ def template_environment(package: str) -> Environment:
     environment.filters |= {
         "data_url": _data_url,
         "thousands": "{:,}".format,
-        "number": format_number,
         "percent": "{:z.0%}".format,
     }
     environment.globals["panels"] = PANELS

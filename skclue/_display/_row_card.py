@@ -28,15 +28,14 @@ def row_card(row: RowFacts, sides: list[RowFacts], min_shift: float) -> Card:
         return card
     cards = []
     for k, (side, label) in enumerate(zip(sides, row.classes, strict=True)):
+        name = class_name(label)
         if side.status == "explained":
-            verdict = f"it would be {_chance(side.after, k)} likely to be {class_name(label)}."
+            verdict = f"it would be {_chance(side.after, k)} likely to be {name}."
             own = replace(_card(side, min_shift), cause="", outcomes=[])
             cards.append(replace(own, subject="With these changes", verdict=verdict))
         else:
             verdict = "no plausible change was found."
-            cards.append(
-                Card(f"To be surer of {class_name(label)}", verdict, "", [], [], "")
-            )
+            cards.append(Card(f"To be surer of {name}", verdict, "", [], [], ""))
     verdict = f"from both sides: {_forecasts(row)[0]}."
     return Card(card.subject, verdict, doubts(row), [], [], "", sides=tuple(cards))
 

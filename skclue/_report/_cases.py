@@ -29,11 +29,10 @@ def cases(rows: Explanation, explainer: Any, target_name: str | None) -> list[Ca
     """Describe the first rows; with two classes and an explainer, from both sides."""
     rows = rows[:_N_CASES]
     details = details_of(rows)
-    if explainer is not None and rows.sides is None and np.size(rows.classes) == 2:
+    labels = [] if rows.classes is None else rows.classes.tolist()
+    if explainer is not None and rows.sides is None and len(labels) == 2:
         with quietly():
-            sides = [
-                explainer.explain(details.table, target_class=c) for c in rows.classes
-            ]
+            sides = [explainer.explain(details.table, target_class=c) for c in labels]
         rows = replace(rows, sides=sides)
     table, found = wrap(details.table), []
     columns = [] if details.schema.image_shape else range(table.n_columns)

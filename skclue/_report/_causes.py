@@ -76,10 +76,10 @@ def uncertain_rows(e: Explanation, held: HeldOut | None) -> Array:
     amounts = getattr(e.uncertainty_before, e.kind)
     if held is None:
         ranks = details_of(e).before.figure_percentiles[:, KINDS.index(e.kind)]
-        count = np.sum(ranks >= _UNCERTAIN_PERCENTILE)
+        is_uncertain = ranks >= _UNCERTAIN_PERCENTILE
     else:
-        count = np.sum(amounts >= held.amounts[held.uncertain[-1]] * (1 - 1e-9))
-    count = max(count, round(UNCERTAIN_SHARE * len(e)), 1)
+        is_uncertain = amounts >= held.amounts[held.uncertain[-1]] * (1 - 1e-9)
+    count = max(int(is_uncertain.sum()), round(UNCERTAIN_SHARE * len(e)), 1)
     return np.argsort(-amounts, kind="stable")[:count]
 
 

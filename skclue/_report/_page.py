@@ -8,7 +8,7 @@ import numpy as np
 from .._base import fitted_schema
 from .._display import template_environment
 from .._typing import TableLike
-from .._wording import class_name, format_chance, in_a_list, one_line
+from .._wording import class_name, format_chance, format_roughly, in_a_list, one_line
 from ..explain import Explainer, Explanation, details_of
 from ..summary import Summary, explanation_of
 from ._cases import cases
@@ -18,6 +18,8 @@ from ._held_out import HeldOut
 from ._remedies import requests, rows_to_label, unfamiliarity
 from ._review import review
 from ._trust import trust
+
+_FILTERS = {"chance": format_chance, "in_a_list": in_a_list, "number": format_roughly}
 
 
 def write_report(
@@ -77,7 +79,7 @@ def write_report(
     _check_same_fit(explanation, summary, explainer)
     held = None if X is None else HeldOut.read(details_of(explanation), X, y)
     environment = template_environment(__package__)
-    environment.filters |= {"chance": format_chance, "in_a_list": in_a_list}
+    environment.filters |= _FILTERS
     contents = _contents(explanation, summary, explainer, held)
     replace_file(
         path, environment.get_template("report.html").render(contents, title=title)

@@ -27,8 +27,10 @@ class Request(NamedTuple):
 
 def unfamiliarity(e: Explanation) -> float | None:
     """Return the share of the uncertainty that more data would remove, if known."""
-    aleatoric, epistemic = map(np.sum, details_of(e).additive_parts)
-    return None if np.isnan(epistemic) else epistemic / (aleatoric + epistemic or 1)
+    aleatoric, epistemic = details_of(e).additive_parts
+    # Row by row, or one wild row would speak for all.
+    share = np.mean(epistemic / (aleatoric + epistemic).clip(min=np.finfo(float).tiny))
+    return None if np.isnan(share) else share
 
 
 def requests(explainer: Any, rows: HeldOut | None) -> list[Request] | None:

@@ -130,6 +130,6 @@ def _as_held(cells: Array, dtype: nw.dtypes.DType) -> Array:
     if dtype.is_float():
         return np.where(pd.isna(cells), np.nan, cells).astype(float)
     if dtype.is_integer():
-        return np.frompyfunc(int, 1, 1)(np.where(pd.isna(cells), 0, cells))
+        return np.fromiter(map(int, np.where(pd.isna(cells), 0, cells)), dtype=object)
     is_text = isinstance(dtype, nw.String | nw.Categorical | nw.Enum)
     return cells.astype(str) if is_text else cells

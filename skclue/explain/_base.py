@@ -133,6 +133,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
                 self._training_facts = {
                     "target": assembly.target_facts(target, self.estimator, model),
                     "typical": typical_values(schema.read(table)),
+                    "gap_shares": table.missing().mean(axis=0),
                 }
                 with threads_for():
                     self._keep_model(model, schema, table)

@@ -26,13 +26,14 @@ class Details:
     labels: pd.Index
     #: A copy of the rows that the user cannot reach, and so cannot change.
     table: TableLike
-    #: The ``target``'s `Target.facts`, and the columns' ``typical`` values, if known.
+    #: The ``target``'s `Target.facts`, and if known the columns' ``typical`` values and
+    #: ``gap_shares``.
     training_facts: State
     before: Snapshot
     after: Snapshot
     #: How much of each drop comes from lowering a regressor's prediction.
     level_shares: Array
-    #: If any cell follows.
+    #: If any cell follows, or is missing.
     ties: Ties | None
     #: If they could not be left until they are wanted.
     shares: Array | None = None

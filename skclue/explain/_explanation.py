@@ -315,7 +315,7 @@ def _facts_of(e: Explanation, target_name: str | None) -> Iterator[RowFacts]:
             details.after.row(i),
             None if intervals is None else np.array([ends[i] for ends in intervals]),
             (aleatoric[i], epistemic[i]),
-            gaps_of(details, i),
+            list(gaps_of(details, i)),
             e.changed[i],
             e.follows[i],
             shares[i],

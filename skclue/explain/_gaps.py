@@ -1,38 +1,53 @@
 """Tell which of a row's unknown cells are part of the model's doubt."""
 
+from collections.abc import Iterator
+
 import numpy as np
+import pandas as pd
 
 from .._display import Gap
-from .._table import wrap
+from .._table import Table, wrap
+from .._typing import Array
 from ._details import Details
 
 # The fall in uncertainty that counts, once a cell is known.
 _LEAST_FALL = 0.05
+# A gap that so many training rows have is worth a word only if it matters.
+_USUAL_SHARE = 0.25
 _MOST_TRIED = 32
 
 
-def gaps_of(details: Details, i: int) -> list[Gap]:
-    """List a row's missing, unseen and wild cells, trying typical values in each."""
-    schema, values = details.schema, details.before.values[i]
-    columns = np.flatnonzero(np.isnan(values) & ~schema.constant & ~schema.pixels)
-    typical, falls = details.training_facts["typical"], np.full(len(columns), np.nan)
-    table = wrap(details.table)
-    if typical is not None and 0 < len(columns) <= _MOST_TRIED:
-        is_tried = columns.repeat(len(typical))[:, None] == np.arange(len(values))
-        trials = np.tile(typical, (len(columns), 1))
-        copies = wrap(table.take(np.full(len(trials), i)))
-        outcome = details.model.predict(schema.write(copies, trials, is_tried))
-        known = outcome.uncertainty.total.reshape(len(columns), -1)
-        # The median, since a value that does not suit the row makes it unfamiliar.
-        own = details.before.outcome.uncertainty.total[i]
-        falls = (own - np.median(known, axis=1)) / (own or np.inf)
-    row = wrap(table.take(np.array([i])))
-    return [
-        Gap(
-            schema.names[j],
-            schema.categorical[j],
-            row.cells(j)[0],
-            None if np.isnan(fall) else fall >= _LEAST_FALL,
-        )
-        for fall, j in sorted(zip(falls.tolist(), columns, strict=True), reverse=True)
-    ]
+def gaps_of(details: Details, i: int) -> Iterator[Gap]:
+    """Yield a row's missing, unseen and wild cells, the most telling first."""
+    schema, values = details.schema, details.before.values[[i]]
+    is_unknown = np.isnan(values) & ~schema.constant & ~schema.pixels
+    if details.ties is not None:
+        is_unknown &= ~details.ties.vacancies(values)
+    if not len(columns := np.flatnonzero(is_unknown)):
+        return
+    row = wrap(wrap(details.table).take(np.array([i])))
+    falls, shares = (
+        _falls(details, i, row, columns),
+        details.training_facts["gap_shares"],
+    )
+    for k in np.argsort(-falls, kind="stable"):
+        j, matters = columns[k], None if np.isnan(falls[k]) else falls[k] >= _LEAST_FALL
+        cell = row.cells(j)[0]
+        is_usual = pd.isna(cell) and shares is not None and shares[j] >= _USUAL_SHARE
+        if matters or not is_usual:
+            yield Gap(schema.names[j], schema.categorical[j], cell, matters)
+
+
+def _falls(details: Details, i: int, row: Table, columns: Array) -> Array:
+    """Return the share of the uncertainty that goes with typical values in each gap."""
+    typical = details.training_facts["typical"]
+    if typical is None or len(columns) > _MOST_TRIED:
+        return np.full(len(columns), np.nan)
+    trials = np.tile(typical, (len(columns), 1))
+    is_tried = columns.repeat(len(typical))[:, None] == np.arange(row.n_columns)
+    copies = wrap(row.take(np.zeros(len(trials), dtype=int)))
+    outcome = details.model.predict(details.schema.write(copies, trials, is_tried))
+    # The median, since a value that does not suit the row makes it unfamiliar.
+    known = np.median(outcome.uncertainty.total.reshape(len(columns), -1), axis=1)
+    own = details.before.outcome.uncertainty.total[i]
+    return (own - known) / (own or np.inf)

@@ -7,7 +7,7 @@ import torch
 
 from .._base import fitted_schema, read_like
 from .._models import Model, unfreeze
-from .._table import Schema, Table
+from .._table import Schema, Table, Ties
 from .._training import resolve_device
 from .._typing import Array, TableLike
 from ..generative import Imputer
@@ -50,6 +50,10 @@ class FittedExplainer:
         if exemplars["sample"] is None:
             return self.schema.decode(exemplars["rows"])
         return exemplars["sample"]
+
+    @property
+    def ties(self) -> Ties:
+        return self.explainer._ties
 
     def read(self, X: TableLike) -> tuple[Table, Array]:
         """Check a table against the fit, and return it with its values."""

@@ -146,6 +146,7 @@ class ExplainedRows:
             counterfactuals = schema.write(self.table, changes.values, changed)
             after = after.where(explained, self.before)
         original, follows = self.table.edit({}), follows & changed
+        needs_ties = follows.any() or not known.all()
         details = Details(
             self.kind,
             schema,
@@ -157,7 +158,7 @@ class ExplainedRows:
             self.before.without_members(),
             after.without_members(),
             self._level_share(after.outcome),
-            self.rules.ties if self.rules is not None and follows.any() else None,
+            self.rules.ties if self.rules is not None and needs_ties else None,
         )
         if self.rules is not None and self.rules.derived:
             # The user's functions may not pickle, so they are asked now or never.

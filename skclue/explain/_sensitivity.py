@@ -54,7 +54,7 @@ class SensitivityExplainer(Explainer):
     categorical_features : "from_dtype" or array-like, default="from_dtype"
         Names, positions or a mask of columns to treat as categories, beside those
         that hold text, truth values or a category dtype, and those that the
-        estimator or the generator treats so.
+        estimator treats so.
     integer_features : "auto", None or array-like, default="auto"
         The columns that are kept whole. ``"auto"`` picks those that were whole in
         training, and None turns rounding off.

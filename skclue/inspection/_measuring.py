@@ -81,6 +81,7 @@ def value_of_measuring(
         size = 4 * MAX_CELLS // (n_draws * max(len(rows.schema.owners), 64))
         work = partial(_gains, fitted.imputer, n_draws, is_useful)
         gains[some] = rows.take(some).map(work, size, "Valuing cells")
+    gains[fitted.ties.vacancies(rows.values)] = 0
     return pd.DataFrame(
         np.where(is_gap, gains / prices, np.nan),
         rows.table.own_index,

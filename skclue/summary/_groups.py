@@ -128,4 +128,5 @@ def _typical_change(rows: Explanation, j: int) -> Change:
     medians = np.quantile(
         np.hstack([pairs, ranks])[most], 0.5, axis=0, method="nearest"
     )
-    return Change._make([int(j), most.sum() / len(rows), *medians.tolist(), follows])
+    old, new, rank, new_rank = medians.tolist()
+    return Change(int(j), most.sum() / len(rows), old, new, rank, new_rank, follows)

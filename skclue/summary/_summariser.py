@@ -75,6 +75,8 @@ class CLUESummariser(ClusterMixin, Versioned, BaseEstimator):
     [0, 0, 0, 1, 1, -1]
     """
 
+    _delta_names: list[str] | None
+
     def __init__(
         self,
         n_components: int = 40,

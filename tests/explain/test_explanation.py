@@ -127,9 +127,7 @@ def test_printing_names_the_classes(labels):
     row = quick_dense(quick_classifier()).fit(X, y).explain(NEW)[0]
     shown = "yes" if len(labels) == 2 else row.prediction_before[0]
     printed = re.search(rf"Probability of {shown} +([\d.]+)", str(row))[1]
-    assert float(printed) == pytest.approx(
-        row.proba_before[0, labels.index(shown)], abs=1e-3
-    )
+    assert int(printed) == round(100 * row.proba_before[0, labels.index(shown)])
 
 
 def test_long_output_is_cut_short(explanation):

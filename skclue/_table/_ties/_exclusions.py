@@ -93,6 +93,17 @@ class Exclusions(Tie):
         """The encoded levels that only repeat a level of an earlier column."""
         return self.states.entries[self._originals < np.arange(len(self._originals))]
 
+    def vacancies(self, values: Array) -> Array:
+        """Mark the gaps beside which the row's known cells allow no value."""
+        states, columns = self.states, np.arange(values.shape[1])
+        is_known = states.tests != IS_MISSING
+        is_barred = (states.of(values) & is_known).astype(
+            np.float32
+        ) @ self._weights > 0
+        owned = ((states.owners[:, None] == columns) & is_known[:, None]).astype(float)
+        can_be_missing = np.isin(columns, states.owners[~is_known])
+        return np.isnan(values) & can_be_missing & (~is_barred @ owned == 0)
+
     def concerns(self, draft: Draft) -> Array:
         now = self.states.of(draft.new)
         is_new = now > self.states.of(draft.old)

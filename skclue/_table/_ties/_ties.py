@@ -106,6 +106,14 @@ class Ties:
         ]
         return pd.DataFrame(lines, columns=["kind", "columns", "rule"])
 
+    def vacancies(self, values: Array) -> Array:
+        """Mark the gaps that cannot be filled, such as the quality of no garage."""
+        found = np.zeros(values.shape, dtype=bool)
+        for tie in self.ties:
+            if isinstance(tie, Exclusions):
+                found |= tie.vacancies(values)
+        return found
+
     def with_derived(self, derived: dict[int, Tie]) -> Self:
         """Add a tie for each of some columns, in place of the formulas that clash."""
         inputs = {j: [k for _, k, _ in tie.causes()] for j, tie in derived.items()}
