@@ -16,7 +16,9 @@ X, y = table.drop(columns="churn"), table["churn"]
 X_train, X_test, y_train, _ = train_test_split(X, y, test_size=2000, random_state=0)
 explainer = CLUEExplainer(random_state=0).fit(X_train, y_train)
 last_month, this_month = X_test[:1000], X_test[1000:]
-print("Flagged:", inspection.compare(explainer, last_month, this_month)["flagged"].sum())
+print(
+    "Flagged:", inspection.compare(explainer, last_month, this_month)["flagged"].sum()
+)
 
 # %%
 # Now tenure comes in days, a way to pay is renamed, and a bad join mixes up the
@@ -30,6 +32,6 @@ comparison = inspection.compare(explainer, last_month, broken)
 ax = plot.plot_comparison(comparison, max_display=6)
 
 # %%
-# One customer's epistemic uncertainty shows which of them the model minds.
+# For one customer, the model puts its unfamiliarity down to the tenure.
 rows = broken[broken["payment_method"] != "Cheque"].query("tenure > 600")
 ax = inspection.attribute(explainer, rows[:1], of="epistemic").plot(max_display=5)

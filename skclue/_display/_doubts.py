@@ -25,7 +25,7 @@ def _gaps(row: RowFacts) -> Iterator[str]:
     endings = {
         True: ", which adds to the doubt",
         None: "",
-        False: ", which hardly matters",
+        False: ", which adds little to the doubt",
     }
     for matters, ending in endings.items():
         gaps = [gap for gap in row.gaps if gap.matters == matters]

@@ -11,7 +11,7 @@ from .._typing import Array
 from ._details import Details
 
 # The fall in uncertainty that counts, once a cell is known.
-_LEAST_FALL = 0.05
+_LEAST_FALL = 0.02
 # A gap that so many training rows have is worth a word only if it matters.
 _USUAL_SHARE = 0.25
 _MOST_TRIED = 32
@@ -47,7 +47,9 @@ def _falls(details: Details, i: int, row: Table, columns: Array) -> Array:
     is_tried = columns.repeat(len(typical))[:, None] == np.arange(row.n_columns)
     copies = wrap(row.take(np.zeros(len(trials), dtype=int)))
     outcome = details.model.predict(details.schema.write(copies, trials, is_tried))
-    # The median, since a value that does not suit the row makes it unfamiliar.
-    known = np.median(outcome.uncertainty.total.reshape(len(columns), -1), axis=1)
-    own = details.before.outcome.uncertainty.total[i]
-    return (own - known) / (own or np.inf)
+    tried, own = outcome.uncertainty, details.before.outcome.uncertainty
+    # A value that does not suit the row makes it unfamiliar, which is beside the point.
+    power = 2 if outcome.proba is None else 1
+    excess = np.fmax(tried.epistemic**power - own.epistemic[i] ** power, 0)
+    known = (tried.total**power - excess).reshape(len(columns), -1).mean(axis=1)
+    return (own.total[i] - known ** (1 / power)) / (own.total[i] or np.inf)

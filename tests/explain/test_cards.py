@@ -83,7 +83,7 @@ def test_a_card_says_which_gaps_are_part_of_the_doubt():
             rows[:1].assign(a=None, b=None, plan="Max")
         )
     assert "a is missing, which adds to the doubt." in str(e)
-    assert "b is missing, which hardly matters." in str(e)
+    assert "b is missing, which adds little to the doubt." in str(e)
     assert re.search(r"plan is Max\. That is unseen .* adds to the doubt", str(e))
 
 

@@ -192,3 +192,10 @@ def test_integer_features_none_turns_all_rounding_off():
     values = np.array([[7.123, 20.5, 3.3]])
     assert_array_equal(learn(X, None).steps.nearest(values), values)
     assert_array_equal(learn(X, ["term"]).steps.nearest(values), [[7.123, 24, 3.3]])
+
+
+def test_the_powers_of_related_inputs_are_rounded_together():
+    size, shape, noise = np.random.default_rng(0).normal(size=(3, N))
+    X = {"a": np.exp(0.3 * size), "b": np.exp(0.3 * size + 0.1 * shape)}
+    X["weight"] = X["a"] ** 1.8 * X["b"] ** 1.3 * np.exp(0.015 * noise)
+    assert any(rule.startswith("weight is") for rule in sentences(X))

@@ -193,6 +193,12 @@ class _Finder:
             nice = [w if w.ndim else np.sign(w) for w in weights]
         is_compound = self.is_product and len(weights) > 1
         trials = [(nice, _PRODUCT_ERROR if is_compound else _ROUND_ERROR)]
+        if is_compound:
+            # Related inputs can trade their powers, so round their running sum too.
+            sums = np.round(2 * np.cumsum(weights)) / 2
+            trials.append(
+                (list(map(np.array, np.diff(sums, prepend=0))), _PRODUCT_ERROR)
+            )
         for trial, share in [*trials, (weights, _ANY_ERROR)]:
             formula = self._with_weights(fitted, trial)
             limit, errors = share * self._spread(fitted.column), self._errors(formula)
