@@ -3,6 +3,7 @@
 import re
 import runpy
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -148,3 +149,12 @@ def test_credit(run, data_dir, tmp_path):
         assert set(changes["new_value"][changes["feature"] == name]) <= set(
             credit[name]
         )
+
+
+def test_the_readmes_example(tmp_path, monkeypatch, capsys):
+    readme = (EXAMPLES.parent / "README.rst").read_text("utf-8")
+    code = readme.split(".. code-block:: python")[1].split(".. code-block::")[0]
+    monkeypatch.chdir(tmp_path)
+    exec(textwrap.dedent(code), {})
+    assert "explained: diagnosis is" in capsys.readouterr().out
+    assert "predicts <strong>diagnosis" in Path("report.html").read_text("utf-8")
