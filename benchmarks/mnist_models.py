@@ -13,6 +13,8 @@ from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 
 from skclue import BayesianMLPClassifier, VAEACImputer, VAEImputer
+from skclue._base import read_like
+from skclue.bnn import FittedNetwork
 
 SHAPE = (28, 28)
 METHODS = ["sghmc", "psgld", "sgvi", "mc_dropout"]
@@ -66,7 +68,9 @@ def rotated(X, degrees):
 
 def gradient_signs(model, X, y):
     """Return the direction in which FGSM lowers the whole mixture's likelihood."""
-    (posterior, rows), targets = model._prepare(X), torch.tensor(y.astype(int))
+    schema, _, values = read_like(model, X)
+    rows, targets = torch.tensor(schema.encode(values)), torch.tensor(y.astype(int))
+    posterior = FittedNetwork(model).posterior(rows.device)
     _, slope = posterior.summarise_with_gradient(
         rows, posterior.chunks(rows), lambda m, at: m.log_prob(targets[at])[:, None]
     )

@@ -43,7 +43,7 @@ def _of_classifier(proba: Array, prediction: Array, truth: Array) -> dict[str, A
     )
     figures = _verdict(confidence.mean(), is_right.mean(), len(truth))
     # Misses in both directions cancel in the mean, as when the classes were reweighted.
-    chance = np.sqrt(points[1] * (1 - points[1]) * n_bins / len(truth)).mean()
+    chance = np.sqrt(points[0] * (1 - points[0]) * n_bins / len(truth)).mean()
     miss = (points[0] - points[1]).abs().mean()
     if figures["verdict"] in {"fair", "unknown"} and miss > _TOLERANCE + chance:
         figures["verdict"] = "uneven"

@@ -109,9 +109,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             check_size(schema, table)
             is_fixed = self._check_settings(schema)
 
-            target = None
-            if y is not None or needs_target(self.estimator):
-                target = read_target(y, table, type(self).__name__)
+            target = self._read_target(y, table)
             estimator = self._choose_estimator(target)
             estimator = assembly.inherit(estimator, self, table, declared, shape)
             self.estimator_, model = assembly.fit_model(estimator, self, table, y)
@@ -278,6 +276,14 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
     def _parts(self) -> list[Any]:
         """Return the estimators given as parameters, or None for a default one."""
         return [self.estimator]
+
+    def _read_target(self, y: Any, table: Table) -> Target | None:
+        try:
+            return read_target(y, table, type(self).__name__)
+        except ValueError:
+            if needs_target(self.estimator):
+                raise
+            return None  # A frozen model would only have borrowed its name.
 
     def _choose_estimator(self, target: Target | None) -> Any:
         check_option("task", self.task, TASKS)

@@ -104,7 +104,7 @@ def plot_selection(
         np.pad(explainer.generator_.encode(some), [(0, 0), (0, 1)])
         for some in (rows, chosen)
     )
-    axes, ax = PCA(2).fit(codes), new_axes(ax)
+    axes, ax = PCA(2).set_output(transform="default").fit(codes), new_axes(ax)
     total = explainer.predict_uncertainty(rows).total
     x, y = axes.transform(codes).T
     cloud = ax.scatter(x, y, 8, total, cmap="YlGnBu", vmax=np.quantile(total, 0.99))

@@ -163,7 +163,7 @@ def test_no_text_claims_a_part_that_is_unknown(boosted, tmp_path):
     summary = CLUESummariser(random_state=0).fit(e).summarise(e)
     write_report(tmp_path / "report.html", e, summary)
     page = (tmp_path / "report.html").read_text().split("</style>")[1]
-    assert "Surer with" in page
+    assert "Cause 1: surer with" in page
     for text in (str(e), e._repr_html_(), str(summary), page):
         for word in ("aleatoric", "epistemic", "ambigu", "unfamiliar", "nan%", " nan"):
             assert word not in text.lower()

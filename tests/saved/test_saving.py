@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -49,6 +50,8 @@ def read_file(version):
     if pd.__version__.startswith("2."):  # It cannot read the frames of pandas 3.
         results = "attribution", "explanation", "summary"
         saved = {k: v for k, v in saved.items() if not k.endswith(results)}
+    if not sklearn.__version__.startswith("1.9"):  # It promises nothing for its models.
+        saved = {k: v for k, v in saved.items() if not k.startswith("any ")}
     return saved
 
 
@@ -108,7 +111,9 @@ def test_files_of_every_format_predict_as_they_did(version):
     ("version", "name"), [*product(VERSIONS, NETWORK_WITHIN), (2, "any explainer")]
 )
 def test_explainers_of_every_format_still_explain(version, name):
-    explainer = pickle.loads(read_file(version)[name][0]).set_params(min_drop=0.01)
+    if name not in (saved := read_file(version)):
+        pytest.skip("it holds a model of another scikit-learn")
+    explainer = pickle.loads(saved[name][0]).set_params(min_drop=0.01)
     explanation = explainer.explain(rows())
     assert explanation.changed.any()
     after = explainer.predict_uncertainty(explanation.counterfactuals)
@@ -160,7 +165,7 @@ def test_estimators_survive_skops(specimens):
             ours = [
                 name
                 for name in skops.io.get_untrusted_types(data=data)
-                if name.startswith("skclue.") or name == "numpy.dtype"
+                if name.startswith(("skclue.", "sklearn.")) or name == "numpy.dtype"
             ]
             assert_array_equal(
                 behaviour(skops.io.loads(data, trusted=ours)), behaviour(item)

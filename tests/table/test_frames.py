@@ -81,7 +81,7 @@ RARE = {
     "pandas Decimals": (in_pandas(object), CENTS),
     "pandas decimal128": (in_pandas(pd.ArrowDtype(pa.decimal128(5, 2))), CENTS),
     "array of Decimals": (lambda cells: np.array(cells, dtype=object)[:, None], CENTS),
-    "polars Int128": (in_polars(pl.Int128), CODES),
+    "polars Int128": (in_polars(getattr(pl, "Int128", pl.Int64)), CODES),
     "polars Object": (in_polars(pl.Object), ["a", "b", "c"]),
     "polars Decimal": (in_polars(pl.Decimal(5, 2)), CENTS),
     "Arrow dictionary": (in_arrow(DICTIONARY), CODES),

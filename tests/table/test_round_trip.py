@@ -57,7 +57,9 @@ def assert_same(result, expected):
     if isinstance(expected, pd.DataFrame):
         pd.testing.assert_frame_equal(result, expected, check_exact=True)
     elif isinstance(expected, pl.DataFrame):
-        pl.testing.assert_frame_equal(result, expected, check_exact=True)
+        pl.testing.assert_frame_equal(
+            result, expected, check_exact=True, categorical_as_str=True
+        )
     else:
         assert_array_equal(result, expected, strict=True)
 

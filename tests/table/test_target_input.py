@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.datasets import load_iris
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
@@ -126,3 +127,8 @@ def test_a_few_codes_in_text_are_categories():
     assert column.levels == ["1", "2"]
     with pytest.raises(ValueError, match="numbers stored as text"):
         Schema.infer(as_table(pd.DataFrame({"sex": ["1", "2", "?"] * 9})))
+
+
+def test_a_frozen_network_minds_no_target():
+    explainer = quick_explainer(FrozenEstimator(quick_regressor().fit(X, Y)))
+    assert explainer.fit(X, Y.mask(Y > 6)).n_features_in_ == 2
