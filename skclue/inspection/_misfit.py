@@ -45,7 +45,9 @@ def find_misfits(
         before, after = np.split(misfits(list(blocks.values()), len(old)), [len(old)])
         # A few wild rows must not hide the rest.
         tamed = np.arcsinh(before), np.arcsinh(after)
-        errors = np.sqrt(sum(side.var(axis=0, ddof=1) / len(side) for side in tamed))
+        own, other = (side.var(axis=0, ddof=1) / len(side) for side in tamed)
+        # Old rows also judge each other, which can double the variance of their mean.
+        errors = np.sqrt(2 * own + other)
         scores = (tamed[1].mean(axis=0) - tamed[0].mean(axis=0)) / errors.clip(min=1e-9)
         log_ps = stats.t.logsf(scores, min(len(old), len(new)) - 1)
         findings = [
