@@ -39,10 +39,10 @@ def per_row(function, rows):
 def in_batch_and_alone(function, rows):
     """Return the milliseconds per row of one call for all, and of a call for each."""
     function(rows[:10])  # Libraries load on first use.
-    return (
-        np.median([per_row(function, rows) for _ in range(3)]),
-        np.median([per_row(function, rows[i : i + 1]) for i in range(50)]),
-    )
+    calls = [rows, *(rows[i : i + 1] for i in range(30))]
+    # Other work on the machine only ever adds time, so each call's least is kept.
+    batch, *alone = np.min([[per_row(function, r) for r in calls] for _ in range(7)], 0)
+    return batch, np.median(alone)
 
 
 def products_per_row(function, rows):
