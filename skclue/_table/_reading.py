@@ -33,6 +33,8 @@ def wrap(X: TableLike) -> Table:
             "X is a dict, but a table is required. Make a frame: pandas.DataFrame([X]) "
             "for one row, or pandas.DataFrame(X) for a dict of columns."
         )
+    if hasattr(X, "__dask_graph__"):
+        return wrap(X.compute())
     frame = nw.from_native(X, pass_through=True, allow_series=True)
     if isinstance(frame, nw.Series):
         raise ValueError(
