@@ -15,11 +15,11 @@ from skclue import BayesianMLPRegressor, CLUEExplainer, VAEACImputer, VAEImputer
 from skclue.datasets import make_uncertain_regression
 
 # Rows, real-valued columns (three more are mixed), and rows to explain.
-SIZES = [(30_000, 9, 30_000), (300_000, 9, 300_000), (5000, 497, 500)]
+SIZES = [(10_000, 9, 10_000), (100_000, 9, 100_000), (5000, 47, 500), (5000, 497, 500)]
 
 
 def measure(n_rows, n_columns, n_explained, n_steps):
-    """Return the seconds of each task, and this process's peak memory."""
+    """Return the CPU seconds of each task, and this process's peak memory."""
     X, y, _ = make_uncertain_regression(n_rows, n_columns, mixed=True, random_state=0)
     gappy = X.mask(np.random.default_rng(0).random(X.shape) < 0.05)
     common = {"n_steps": n_steps, "random_state": 0}
@@ -33,13 +33,14 @@ def measure(n_rows, n_columns, n_explained, n_steps):
         "fit the VAEAC": lambda: vaeac.fit(gappy),
         "impute": lambda: vaeac.transform(gappy),
         "predict": lambda: model.predict_uncertainty(X),
-        "explain": lambda: explainer.fit(X).explain(X[:n_explained]),
+        "fit the explainer": lambda: explainer.fit(X),
+        "explain": lambda: explainer.explain(X[:n_explained]),
     }
     figures = {}
     for name, task in tasks.items():
-        start = time.perf_counter()
+        start = time.process_time()
         task()
-        figures[name] = time.perf_counter() - start
+        figures[name] = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return figures | {
         "peak GB": peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
