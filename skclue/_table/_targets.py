@@ -106,6 +106,8 @@ def read_target(y: Any, X: TableLike, owner: str) -> Target:
     values, has_category_dtype, name = _read_vector(y)
     if len(values) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {len(values)}.")
+    if not n_rows:
+        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
     warn_if_reordered("y", y, getattr(X, "index", None))
     is_missing = pd.isna(values)
     if values.dtype.kind in "OU":
