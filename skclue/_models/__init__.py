@@ -3,6 +3,7 @@
 from ._choice import ends_in_network, model_from_state, wrap_model
 from ._classifier import UncertaintyClassifier
 from ._distillation import distil
+from ._errors import curve_of, predicted_values, true_values
 from ._external import ExternalModel, blaming
 from ._fitting import needs_target, warn_of_retraining
 from ._interface import Model, Originals, Outcome, UncertaintyFunction, locations_of
@@ -25,6 +26,7 @@ __all__ = [
     "UncertaintyRegressor",
     "Variants",
     "blaming",
+    "curve_of",
     "differ",
     "distil",
     "ends_in_network",
@@ -35,9 +37,11 @@ __all__ = [
     "locations_of",
     "model_from_state",
     "needs_target",
+    "predicted_values",
     "probe",
     "task_of",
     "transform",
+    "true_values",
     "unfreeze",
     "warn_of_retraining",
     "wrap_model",

@@ -11,7 +11,7 @@ from .._table import CategoricalColumn, Column
 from .._typing import Array
 from .._uncertainty import KINDS
 from .._wording import format_cell, format_pair, one_line
-from ..explain import Explanation, details_of
+from ..explain import Explanation, details_of, most_uncertain
 from ..summary import (
     CLUESummariser,
     Summary,
@@ -80,7 +80,7 @@ def uncertain_rows(e: Explanation, held: HeldOut | None) -> Array:
     else:
         is_uncertain = amounts >= held.amounts[held.uncertain[-1]] * (1 - 1e-9)
     count = max(int(is_uncertain.sum()), round(UNCERTAIN_SHARE * len(e)), 1)
-    return np.argsort(-amounts, kind="stable")[:count]
+    return most_uncertain(amounts, count)
 
 
 def _traits(rows: Explanation, is_own: Array) -> list[str]:

@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
-from .._models import Outcome
+from .._models import Outcome, predicted_values, true_values
 from .._table import Table, as_table, read_target
 from .._typing import Array, TableLike
-from ..explain import Details
-from ..inspection import true_values
+from ..explain import Details, most_uncertain
 
 #: The share of the rows that count as uncertain.
 UNCERTAIN_SHARE = 0.2
@@ -20,27 +17,28 @@ class HeldOut:
     """Some rows, what the model says of them, and perhaps what was so."""
 
     table: Table
-    values: Array
     outcome: Outcome
     #: Of the kind that was explained.
     amounts: Array
-    #: Numbers, or places among the classes.
+    #: Both are numbers, or places among the classes.
+    predicted: Array
     truth: Array | None
     target_name: str | None
 
     @classmethod
     def read(cls, details: Details, X: TableLike, y: Any) -> Self:
         details.schema.check_columns(table := as_table(X), "The explainer")
-        values, outcome = details.schema.read(table), details.model.predict(table)
+        details.schema.read(table)  # For its errors and warnings.
+        outcome = details.model.predict(table)
+        predicted = predicted_values(outcome, details.model.classes)
         amounts = getattr(outcome.uncertainty, details.kind)
         if y is None:
-            return cls(table, values, outcome, amounts, None, None)
+            return cls(table, outcome, amounts, predicted, None, None)
         target = read_target(y, table, "write_report")
         truth = true_values(target, details.model.classes)
-        return cls(table, values, outcome, amounts, truth, target.name)
+        return cls(table, outcome, amounts, predicted, truth, target.name)
 
     @property
     def uncertain(self) -> Array:
         """The positions of the most uncertain rows, in that order."""
-        n_uncertain = max(1, round(UNCERTAIN_SHARE * len(self.amounts)))
-        return np.argsort(-self.amounts, kind="stable")[:n_uncertain]
+        return most_uncertain(self.amounts, UNCERTAIN_SHARE)

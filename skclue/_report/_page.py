@@ -130,7 +130,7 @@ def _contents(
         "kind": e.kind,
         "item": "row" if details.schema.image_shape is None else "image",
         "is_sparse": details.is_sparse,
-        "n_columns": sum(not column.constant for column in details.schema.columns),
+        "n_columns": details.schema.n_varying,
         "n_trained": target["n_rows"],
         "n_rows": len(e) if held is None else held.table.n_rows,
         "trust": held and trust(details, held),

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .._models import curve_of
 from ..explain import Details
-from ..inspection import curve_of
 from ._held_out import HeldOut
-from ._trust import predicted
 
 _SHARES, _MOST_ADVISED = (0.05, 0.1, 0.2, 0.3, 0.5), 0.3
 # More rows are worth it while they hold this many times their share of the errors.
@@ -20,8 +19,9 @@ def review(details: Details, rows: HeldOut) -> dict[str, Any] | None:
     if rows.truth is None:
         return None
     is_regression = rows.outcome.proba is None
-    prediction = predicted(details, rows)
-    curve = curve_of(rows.amounts, prediction, rows.truth, is_regression=is_regression)
+    curve = curve_of(
+        rows.amounts, rows.predicted, rows.truth, is_regression=is_regression
+    )
     shares = curve["share_reviewed"].to_numpy()
     places = np.unique(np.abs(shares - np.array(_SHARES)[:, None]).argmin(axis=1))
     choices = curve.iloc[places].query("0 < share_reviewed < 1")

@@ -23,13 +23,7 @@ def trust(details: Details, rows: HeldOut) -> dict[str, Any] | None:
         return None
     if rows.outcome.proba is None:
         return _of_regressor(details, rows, rows.truth)
-    return _of_classifier(rows.outcome.proba, predicted(details, rows), rows.truth)
-
-
-def predicted(details: Details, rows: HeldOut) -> Array:
-    """Return the predictions as `HeldOut.truth` has the targets."""
-    classes, prediction = details.model.classes, rows.outcome.prediction
-    return prediction if classes is None else pd.Index(classes).get_indexer(prediction)
+    return _of_classifier(rows.outcome.proba, rows.predicted, rows.truth)
 
 
 def _of_classifier(proba: Array, prediction: Array, truth: Array) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from ._clue import CLUEExplainer
 from ._details import Details
 from ._explanation import Explanation, cards_of, details_of
 from ._parts import FittedExplainer
+from ._rows import most_uncertain
 from ._score import column_weight, trade_off_score
 from ._sensitivity import SensitivityExplainer
 from ._shares import shapley_design
@@ -23,6 +24,7 @@ __all__ = [
     "column_weight",
     "details_of",
     "model_of",
+    "most_uncertain",
     "shapley_design",
     "trade_off_score",
 ]

@@ -5,9 +5,7 @@ from ._attribution import Attribution
 from ._compare import compare
 from ._labelling import select_for_labelling
 from ._measuring import value_of_measuring
-from ._review import curve_of as curve_of
 from ._review import review_curve
-from ._review import true_values as true_values
 
 __all__ = [
     "Attribution",

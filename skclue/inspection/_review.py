@@ -1,14 +1,14 @@
 """How many errors a person would catch by checking the most uncertain rows."""
 
-import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._models import curve_of, predicted_values, true_values
 from .._parameters import check_option
-from .._table import CategoricalColumn, Target, listing, read_target
+from .._table import read_target
 from .._typing import Array, TableLike
 from .._uncertainty import KINDS
 from ..explain import CLUEExplainer, check_kind
@@ -63,50 +63,7 @@ def review_curve(
     return curve_of(amounts, predictions, truth, is_regression=classes is None)
 
 
-def curve_of(
-    amounts: Array, predictions: Array, truth: Array, *, is_regression: bool
-) -> pd.DataFrame:
-    """Return `review_curve`, given numbers or else the places of classes."""
-    losses = (predictions - truth) ** 2 if is_regression else predictions != truth
-    # Rows that are equally uncertain are reviewed together, or not at all.
-    thresholds, groups = np.unique(amounts, return_inverse=True)
-    n_left, loss_left = (
-        np.append(0, np.bincount(groups, weights).cumsum())[::-1]
-        for weights in (None, losses)
-    )
-    with np.errstate(invalid="ignore"):
-        caught, error = 1 - loss_left / loss_left[0], loss_left / n_left
-    return pd.DataFrame(
-        {
-            "share_reviewed": (len(truth) - n_left) / len(truth),
-            "threshold": np.append(np.inf, thresholds[::-1]),
-            "errors_caught": caught,
-            "error": np.sqrt(error) if is_regression else error,
-        }
-    )
-
-
-def true_values(target: Target, classes: Array | None) -> Array:
-    """Return the numbers, or each label's place among the classes; NaN if it is new."""
-    if classes is None:
-        return target.numbers()
-    positions, unseen = CategoricalColumn("y", classes.tolist()).read(target.values)
-    problem = (
-        f"y holds {listing(unseen, 5)}, but the model's classes are {listing(classes)}."
-    )
-    if np.isnan(positions).mean() >= 0.5:
-        raise ValueError(f"{problem} Write y as in training.")
-    if unseen:
-        warnings.warn(
-            f"{problem} Those rows count as errors.", UserWarning, stacklevel=3
-        )
-    return positions
-
-
 def _uncertainty_and_prediction(kind: str, rows: Rows) -> Array:
-    # A model's own class may not be its likeliest, as with a tuned threshold.
-    outcome, classes = rows.model.predict(rows.table), rows.model.classes
-    prediction = outcome.prediction
-    if classes is not None:
-        prediction = pd.Index(classes).get_indexer(prediction)
+    outcome = rows.model.predict(rows.table)
+    prediction = predicted_values(outcome, rows.model.classes)
     return np.column_stack([getattr(outcome.uncertainty, kind), prediction])
