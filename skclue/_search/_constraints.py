@@ -107,9 +107,9 @@ class Constraints:
                     allowed[:, schema.spans[j]] &= ranks >= own
             elif signs[j] or np.isfinite([self.low[j], self.high[j]]).any():
                 # Inwards, so that no later rounding can carry a cell over a limit.
-                dtype = table.describe_dtype(j)["name"]
-                low[:, j] = _round_up(low[:, j], column.whole, dtype)
-                high[:, j] = -_round_up(-high[:, j], column.whole, dtype)
+                grid, dtype = schema.grid[j], table.describe_dtype(j)["name"]
+                low[:, j] = _representable(grid.at_least(low[:, j]), dtype)
+                high[:, j] = -_representable(-grid.at_most(high[:, j]), dtype)
                 least, most = column.limits
                 free[:, j] &= low[:, j].clip(min=least) <= high[:, j].clip(max=most)
         return CellBounds(free, low, high, allowed)
@@ -164,9 +164,8 @@ def _sign(column: Column, setting: Any) -> float:
     return float(setting)
 
 
-def _round_up(limits: Array, whole: bool, dtype: str) -> Array:
-    """Return the least numbers, no lower than these, that a column can hold."""
-    limits = np.ceil(limits) if whole else limits
+def _representable(limits: Array, dtype: str) -> Array:
+    """Return the least numbers, no lower than these, that a dtype can hold."""
     for narrow in (np.float16, np.float32):
         if dtype.lower().startswith(narrow.__name__):
             with np.errstate(over="ignore"):

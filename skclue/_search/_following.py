@@ -1,7 +1,7 @@
 """Turn the changes that a search chooses into rows that could exist.
 
 A search proposes *leads*: rows with just the cells that it means to change. Here they
-are put on their columns' steps, and other cells follow to keep the ties.
+are put on their columns' grids, and other cells follow to keep the ties.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from .._table import Draft, Layout, Ties
 from .._typing import Array
 from ._constraints import CellBounds
 
-# Of a step. A cell in single precision is back on its own value well within this.
+# Of the grid's spacing. A cell in single precision is back on its own value well within this.
 _SAME = 1e-2
 
 
@@ -48,10 +48,10 @@ class TieKeeper:
         bounds: CellBounds,
         valid: Callable[[Array, Array], Array] | None = None,
     ) -> Self:
-        """Narrow the bounds to the training range, and to whole steps."""
+        """Narrow the bounds to the training range, and to the columns' grids."""
         least, most = ties.limits
-        low = np.fmax(ties.steps.at_least(bounds.low), least)
-        high = np.fmin(ties.steps.at_most(bounds.high), most)
+        low = np.fmax(ties.grid.at_least(bounds.low), least)
+        high = np.fmin(ties.grid.at_most(bounds.high), most)
         narrowed = CellBounds(bounds.free & (low <= high), low, high, bounds.allowed)
         return cls(ties, values, narrowed, valid)
 
@@ -65,10 +65,10 @@ class TieKeeper:
 
     def complete(self, leads: Array, origins: Array) -> Completed:
         """Complete the values of stand-ins for the rows at ``origins``."""
-        old, steps = self.values[origins], self.ties.steps
+        old, grid = self.values[origins], self.ties.grid
         bounds = self.bounds.take(origins)
-        led = steps.nearest(leads).clip(bounds.low, bounds.high)
-        is_led = (leads != old) & (np.abs(led - old) > _SAME * steps.length)
+        led = grid.nearest(leads).clip(bounds.low, bounds.high)
+        is_led = (leads != old) & (np.abs(led - old) > _SAME * grid.spacing)
         new = np.where(is_led, led, old)
         blamed = self.ties.mend(
             Draft(
@@ -78,7 +78,7 @@ class TieKeeper:
                 bounds.low,
                 bounds.high,
                 bounds.allowed,
-                steps,
+                grid,
                 origins,
             )
         )

@@ -22,7 +22,7 @@ from ._percentiles import percentiles, reference_values, typical_values
 from ._reading import as_table, wrap
 from ._schema import Schema
 from ._targets import TASKS, UNSEEN_TARGET, Target, infer_task, read_target
-from ._ties import Draft, Steps, Tie, Ties, commonest
+from ._ties import Draft, Tie, Ties, commonest
 from ._warnings import quietly
 
 __all__ = [
@@ -35,7 +35,6 @@ __all__ = [
     "Layout",
     "NumericColumn",
     "Schema",
-    "Steps",
     "Table",
     "Target",
     "Tie",

@@ -76,13 +76,9 @@ class NumericColumn:
             return np.zeros((len(values), 1))
         return (values[:, None] - self.centre) / (self.scale or np.inf)
 
-    def decode(
-        self, encoded: Array, *, clip: bool = True, rounds: bool = True
-    ) -> Array:
+    def decode(self, encoded: Array, *, clip: bool = True) -> Array:
         values = encoded[:, 0] * self.scale + self.centre
-        values = values.clip(*self.limits) if clip else values
-        # Adding zero turns the -0.0 that rounding can give into 0.0.
-        return values.round() + 0.0 if self.whole and rounds else values
+        return values.clip(*self.limits) if clip else values
 
 
 @dataclass(frozen=True)
@@ -127,9 +123,7 @@ class CategoricalColumn:
         one_hot[np.isnan(values)] = np.nan
         return one_hot
 
-    def decode(
-        self, encoded: Array, *, clip: bool = True, rounds: bool = True
-    ) -> Array:
+    def decode(self, encoded: Array, *, clip: bool = True) -> Array:
         if not self.levels:
             return np.full(len(encoded), np.nan)
         return np.where(np.isnan(encoded[:, 0]), np.nan, encoded.argmax(axis=1))

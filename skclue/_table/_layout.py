@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from ._columns import CategoricalColumn, NumericColumn
+from ._grid import round_to_grid
 from ._schema import Schema
 
 _MAX_NARROW = 64
@@ -16,13 +17,13 @@ class Layout:
     def __init__(
         self, schema: Schema, device: torch.device, dtype: torch.dtype
     ) -> None:
-        low, high, whole_step, whole_origin = np.zeros((4, len(schema.owners)))
+        low, high, grid_spacing, grid_origin = np.zeros((4, len(schema.owners)))
         scales, centres = np.zeros((2, len(schema.owners)))
         for column, span in zip(schema.columns, schema.spans, strict=True):
             if isinstance(column, NumericColumn) and not column.constant:
                 marks = np.array([*column.limits, round(column.centre)], float)
-                low[span], high[span], whole_origin[span] = column.encode(marks)
-                whole_step[span] = column.whole / column.scale
+                low[span], high[span], grid_origin[span] = column.encode(marks)
+                grid_spacing[span] = column.whole / column.scale
                 scales[span], centres[span] = column.scale, column.centre
             elif isinstance(column, CategoricalColumn):
                 scales[span] = np.arange(column.width)
@@ -66,7 +67,10 @@ class Layout:
             self._spread = tensor((schema.owners[:, None] == columns) & is_counted)
         self._scales, self._centres = tensor(scales), tensor(centres)
         self._low, self._high = tensor(low), tensor(high)
-        self._whole_step, self._whole_origin = tensor(whole_step), tensor(whole_origin)
+        self._grid_spacing, self._grid_origin = (
+            tensor(grid_spacing),
+            tensor(grid_origin),
+        )
 
     @property
     def has_categories(self) -> bool:
@@ -104,9 +108,8 @@ class Layout:
     def nearest_valid(self, rows: Tensor) -> Tensor:
         """`confine` rows, and round the numbers that must be whole."""
         valid = self.confine(rows)
-        steps = ((valid - self._whole_origin) / self._whole_step).round()
-        rounded = self._whole_origin + steps * self._whole_step
-        return torch.where(self._whole_step > 0, rounded, valid)
+        rounded = round_to_grid(valid, self._grid_origin, self._grid_spacing)
+        return torch.where(self._grid_spacing > 0, rounded, valid)
 
     def sum_by_column(self, entries: Tensor) -> Tensor:
         """Add up each column's entries."""

@@ -13,6 +13,7 @@ from .._typing import Array, ColumnSpec, ImageShape, State, TableLike
 from ._columns import CategoricalColumn, Column, NumericColumn
 from ._container import Edit, Table
 from ._dtypes import as_decimals
+from ._grid import Grid
 from ._images import as_pixels, check_image_shape
 from ._inference import infer_columns
 from ._names import check_same_names, listing
@@ -103,6 +104,11 @@ class Schema:
     def n_varying(self) -> int:
         """The number of columns that are not constant."""
         return int(np.sum(~self.constant))
+
+    @cached_property
+    def grid(self) -> Grid:
+        """What rounds the columns that are kept whole."""
+        return Grid.of_whole_numbers(self.columns)
 
     @cached_property
     def pixels(self) -> Array:
@@ -235,12 +241,13 @@ class Schema:
         With ``rounds``, numbers are whole where they must be, and with ``clip``, within
         the training range.
         """
-        return np.column_stack(
+        values = np.column_stack(
             [
-                column.decode(encoded[:, span], clip=clip, rounds=rounds)
+                column.decode(encoded[:, span], clip=clip)
                 for column, span in zip(self.columns, self.spans, strict=True)
             ]
         )
+        return self.grid.nearest(values) if rounds else values
 
     def decode_changes(
         self, encoded: Array, values: Array, *, clip: bool = True

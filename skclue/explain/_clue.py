@@ -317,7 +317,7 @@ class CLUEExplainer(GenerativeExplainer):
         self._exemplars = collect_exemplars(table, schema, model, imputer)
         _, whole, _ = assembly.column_settings(self, self._parts(), table)
         values = schema.read(table)
-        ties = Ties.of_steps(schema, values, whole)
+        ties = Ties.of_grid(schema, values, whole)
         if self.ties is not None:
             ties = ties.with_ties_of(values, of_gaps=True)
         self._ties_state = ties.to_state()

@@ -83,7 +83,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             )
             with quietly():
                 values = schema.read(as_table(X))
-            ties = Ties.of_steps(schema, values, self.integer_features)
+            ties = Ties.of_grid(schema, values, self.integer_features)
             with threads_for():
                 self._ties_state = ties.with_ties_of(values, of_gaps=False).to_state()
             self._spikes = self._measure_spikes(values)

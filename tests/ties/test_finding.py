@@ -24,7 +24,7 @@ def learn(X, whole="auto"):
             table := as_table(pd.DataFrame(X)), integer_features=whole
         )
     values = schema.read(table)
-    return Ties.of_steps(schema, values, whole).with_ties_of(values, of_gaps=True)
+    return Ties.of_grid(schema, values, whole).with_ties_of(values, of_gaps=True)
 
 
 def found(X):
@@ -182,16 +182,16 @@ def test_a_count_that_thins_out_excludes_nothing_but_one_that_stops_does():
     ],
 )
 def test_steps(cells, rounded):
-    steps, value = learn({"a": cells}).steps, np.array([[1.267]])
-    results = [f(value).item() for f in (steps.nearest, steps.at_most, steps.at_least)]
+    grid, value = learn({"a": cells}).grid, np.array([[1.267]])
+    results = [f(value).item() for f in (grid.nearest, grid.at_most, grid.at_least)]
     assert results == rounded
 
 
 def test_integer_features_none_turns_all_rounding_off():
     X = orders()[0][["price", "term", "quantity"]]
     values = np.array([[7.123, 20.5, 3.3]])
-    assert_array_equal(learn(X, None).steps.nearest(values), values)
-    assert_array_equal(learn(X, ["term"]).steps.nearest(values), [[7.123, 24, 3.3]])
+    assert_array_equal(learn(X, None).grid.nearest(values), values)
+    assert_array_equal(learn(X, ["term"]).grid.nearest(values), [[7.123, 24, 3.3]])
 
 
 def test_the_powers_of_related_inputs_are_rounded_together():

@@ -3,8 +3,8 @@
 All of it works on values, as `Schema.read` gives them.
 """
 
+from ._grid_search import commonest
 from ._interface import Draft, Tie
-from ._steps import Steps, commonest
 from ._ties import Ties
 
-__all__ = ["Draft", "Steps", "Tie", "Ties", "commonest"]
+__all__ = ["Draft", "Tie", "Ties", "commonest"]

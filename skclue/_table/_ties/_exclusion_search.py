@@ -10,10 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from ..._typing import Array
+from .._grid import Grid
 from .._schema import Schema
 from ._exclusions import IS, IS_MISSING, IS_OTHER, Exclusions, States
 from ._interface import MAX_DIRTY
-from ._steps import Steps
 
 # Time and memory grow with the square of the states. The widest columns are left out.
 _MAX_STATES = 2500
@@ -26,10 +26,10 @@ _SHARP, _ROWS_TO_TELL = 0.7, 5
 
 
 def find_exclusions(
-    schema: Schema, values: Array, steps: Steps, explained: Array, *, of_gaps: bool
+    schema: Schema, values: Array, grid: Grid, explained: Array, *, of_gaps: bool
 ) -> Iterator[Exclusions]:
     """Yield the exclusions, if any, but for the ``explained`` pairs of columns."""
-    states = _list_states(schema, values, steps, of_gaps)
+    states = _list_states(schema, values, grid, of_gaps)
     if not len(owners := states.owners):
         return
     is_in = sparse.csc_array(states.of(values), dtype=np.float32)
@@ -86,11 +86,11 @@ def _rates_of_neighbours(counts: Array, expected: Array, owners: Array) -> Array
     return np.fmin(np.fmax(by_column.ffill(), by_column.bfill()), 1).to_numpy().T
 
 
-def _list_states(schema: Schema, values: Array, steps: Steps, of_gaps: bool) -> States:
+def _list_states(schema: Schema, values: Array, grid: Grid, of_gaps: bool) -> States:
     columns = []
     for j in np.flatnonzero(~schema.constant):
         known, start = values[~np.isnan(values[:, j]), j], schema.spans[j].start
-        few, distinct = steps.few[j], np.unique(known)
+        few, distinct = grid.few[j], np.unique(known)
         if schema.categorical[j]:
             states = [(j, IS, level, start + level) for level in distinct]
         elif len(distinct) <= 2 or not np.isnan(few[0]):

@@ -7,11 +7,12 @@ from graphlib import TopologicalSorter
 import numpy as np
 
 from ..._typing import Array
+from .._grid import Grid
 from .._schema import Schema
 from ._formulas import Formula
+from ._grid_search import commonest
 from ._interface import MAX_DIRTY
 from ._regression import Design
-from ._steps import Steps, commonest
 
 _MAX_LEVELS = 64
 # How far a column may stray from an inexact formula, as a share of its own spread: for
@@ -21,9 +22,9 @@ _BAND = 0.005, 0.995
 _MIN_POSITIVE = 0.5
 
 
-def find_formulas(schema: Schema, values: Array, steps: Steps) -> list[Formula]:
+def find_formulas(schema: Schema, values: Array, grid: Grid) -> list[Formula]:
     """Return at most one formula for each column, after those for its inputs."""
-    finders = [_Finder.of(schema, values, steps, logs) for logs in (False, True)]
+    finders = [_Finder.of(schema, values, grid, logs) for logs in (False, True)]
 
     def best(j: int, barred: set[int]) -> Formula | None:
         found = filter(None, (finder.find(j, barred) for finder in finders))
@@ -37,7 +38,7 @@ def find_formulas(schema: Schema, values: Array, steps: Steps) -> list[Formula]:
             return 2, 0, largest, -j
         signs = {np.sign(w) for w in formula.weights if not isinstance(w, list)}
         is_total = signs == {1} and len(formula.inputs) > 1 and not formula.is_product
-        coarseness = steps.length[j] / np.nanstd(values[:, j])
+        coarseness = grid.spacing[j] / np.nanstd(values[:, j])
         return not is_total, float(f"{coarseness:.2g}"), largest, -j
 
     numbers = schema.owners[schema.measurements].tolist()
@@ -65,7 +66,7 @@ class _Finder:
 
     schema: Schema
     values: Array
-    steps: Steps
+    grid: Grid
     is_product: bool
     design: Design
     #: For each entry of the design, its level.
@@ -73,7 +74,7 @@ class _Finder:
 
     @classmethod
     def of(
-        cls, schema: Schema, values: Array, steps: Steps, is_product: bool
+        cls, schema: Schema, values: Array, grid: Grid, is_product: bool
     ) -> "_Finder":
         owners, is_level = schema.owners, schema.categorical[schema.owners]
         levels = np.arange(len(owners)) - owners.searchsorted(owners)
@@ -90,11 +91,11 @@ class _Finder:
             entries = np.where(is_hot, cells == levels[usable], cells)
         design = Design.of(entries, usable)
         by_column = replace(design, owners=owners[design.owners])
-        return cls(schema, values, steps, is_product, by_column, levels[design.owners])
+        return cls(schema, values, grid, is_product, by_column, levels[design.owners])
 
     def find(self, j: int, barred: set[int]) -> Formula | None:
         """Return a formula for a column, in which the barred ones have no part."""
-        if self.steps[j].is_flag or j not in self.design.owners:
+        if self.grid[j].is_flag or j not in self.design.owners:
             return None
         if (weights := self.design.explain(j, barred)) is None:
             return None
@@ -123,7 +124,7 @@ class _Finder:
             part = np.nanstd(self.design.entries[:, entries[own]] @ sizes)
             parts.append(float(part / self._spread(j)))
         size = np.nanquantile(np.abs(self.values[:, j]), 0.99)
-        slack = float(self.steps.length[j] / 2 + 1e-6 * size)
+        slack = float(self.grid.spacing[j] / 2 + 1e-6 * size)
         return Formula(
             j, inputs.tolist(), weights, 0.0, self.is_product, [0, 0], slack, parts
         )
@@ -207,6 +208,6 @@ class _Finder:
             if is_close and usual.std() <= limit and all(w.any() for w in trial):
                 band = np.quantile(usual, _BAND)
                 band = np.expm1(band) if self.is_product else band
-                slack = fitted.slack - self.steps.length[fitted.column] / 2
+                slack = fitted.slack - self.grid.spacing[fitted.column] / 2
                 return replace(formula, band=band.tolist(), slack=float(slack))
         return None

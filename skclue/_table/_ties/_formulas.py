@@ -62,7 +62,7 @@ class Formula(Tie):
 
     @np.errstate(all="ignore")
     def mend(self, draft: Draft) -> None:
-        j, steps = self.column, draft.steps[self.column]
+        j, grid = self.column, draft.grid[self.column]
         before, after = self.predict(draft.old), self.predict(draft.new)
         least, most = self._limits_for(draft, before, after)
         own, has_gaps = draft.old[:, j], self.has_gaps(draft.new)
@@ -81,7 +81,7 @@ class Formula(Tie):
             ],
             own,
         )
-        aim = aim.clip(steps.at_least(least), steps.at_most(most))
+        aim = aim.clip(grid.at_least(least), grid.at_most(most))
         stays = is_within & (aim == draft.new[:, j]) & ~is_filled[:, 0]
         draft.move(
             j, aim, self.concerns(draft) & ~stays & ((after != before) | ~is_within)

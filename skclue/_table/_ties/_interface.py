@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._typing import Array
+from .._grid import Grid
 from .._schema import Schema
-from ._steps import Steps
 
 #: The share of the training rows that may break a rule.
 MAX_DIRTY = 0.03
@@ -38,13 +38,13 @@ class Draft:
     high: Array
     #: (rows, encoded entries): false for the levels that a cell may not take up.
     allowed: Array
-    steps: Steps
+    grid: Grid
     #: For each row, its position among those that the user gave.
     origins: Array
 
     def take(self, rows: Array) -> Self:
         """Return a copy of some rows."""
-        arrays = {k: v[rows] for k, v in vars(self).items() if k != "steps"}
+        arrays = {k: v[rows] for k, v in vars(self).items() if k != "grid"}
         return replace(self, **arrays)
 
     def changed(self, columns: Array | list[int] | int | slice = slice(None)) -> Array:
@@ -60,7 +60,7 @@ class Draft:
 
     def move(self, j: int, values: Array, where: Array) -> None:
         """Put a column's movable cells as near to some numbers as they can go."""
-        near = self.steps[j].nearest(values).clip(self.low[:, j], self.high[:, j])
+        near = self.grid[j].nearest(values).clip(self.low[:, j], self.high[:, j])
         np.copyto(
             self.new[:, j], near, where=where & self.movable[:, j] & ~np.isnan(near)
         )

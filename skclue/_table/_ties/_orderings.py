@@ -25,11 +25,11 @@ class Ordering(Tie):
     greater: int
 
     def mend(self, draft: Draft) -> None:
-        a, b, steps = self.lesser, self.greater, draft.steps
+        a, b, grid = self.lesser, self.greater, draft.grid
         is_broken, excess = self.concerns(draft), self._own_excess(draft)
-        raised = steps[b].at_least(draft.new[:, a] - excess)
+        raised = grid[b].at_least(draft.new[:, a] - excess)
         draft.move(b, raised, is_broken & (draft.changed(a) | ~draft.movable[:, a]))
-        lowered = steps[a].at_most(draft.new[:, b] + excess)
+        lowered = grid[a].at_most(draft.new[:, b] + excess)
         draft.move(a, lowered, self.concerns(draft) & draft.changed(b))
         draft.move(a, lowered, self.concerns(draft) & np.isnan(draft.old[:, a]))
 

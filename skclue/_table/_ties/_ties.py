@@ -1,4 +1,4 @@
-"""All the ties of a table, and its steps."""
+"""All the ties of a table, and its grid."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
@@ -10,15 +10,16 @@ import pandas as pd
 
 from ..._typing import Array, ColumnSpec, State
 from .._columns import NumericColumn
+from .._grid import Grid
 from .._schema import Schema
 from ._dummies import Dummies, find_dummies
 from ._exclusion_search import find_exclusions
 from ._exclusions import Exclusions
 from ._formula_search import dependants, find_formulas
 from ._formulas import Formula
+from ._grid_search import find_grid
 from ._interface import MIN_ROWS, Draft, Tie
 from ._orderings import Ordering, find_orderings
-from ._steps import Steps
 
 _KINDS: dict[str, Any] = {
     "dummies": Dummies,
@@ -38,17 +39,17 @@ class Ties:
     """Mends rows, so that they could be rows of the table."""
 
     schema: Schema
-    steps: Steps
+    grid: Grid
     #: In the order in which they mend.
     ties: list[Tie]
     #: The columns whose new values may lie beyond the training range.
     unlimited: Sequence[int] = ()
 
     @classmethod
-    def of_steps(cls, schema: Schema, values: Array, whole: ColumnSpec) -> Self:
-        """Learn no ties, but the steps that ``integer_features`` leaves to be found."""
+    def of_grid(cls, schema: Schema, values: Array, whole: ColumnSpec) -> Self:
+        """Learn no ties, but the grid that ``integer_features`` leaves to be found."""
         only_whole = not isinstance(whole, str)
-        return cls(schema, Steps.find(schema, values, only_whole=only_whole), [])
+        return cls(schema, find_grid(schema, values, only_whole=only_whole), [])
 
     def with_ties_of(self, values: Array, *, of_gaps: bool) -> Self:
         """Find the ties in training rows; ``of_gaps`` lets a missing cell be in one."""
@@ -59,9 +60,9 @@ class Ties:
         most = min(_MAX_ROWS, _MAX_CELLS // values.shape[1])
         values = values[np.random.default_rng(0).permutation(len(values))[:most]]
         # Ties do not depend on whether the user wants numbers rounded.
-        steps = Steps.find(schema, values, only_whole=False)
+        grid = find_grid(schema, values, only_whole=False)
         dummies = list(find_dummies(schema, values))
-        formulas = find_formulas(schema, values[:_MAX_ROWS_FOR_FORMULAS], steps)
+        formulas = find_formulas(schema, values[:_MAX_ROWS_FOR_FORMULAS], grid)
 
         explained = np.zeros((values.shape[1],) * 2, dtype=bool)
         for group in dummies:
@@ -70,22 +71,22 @@ class Ties:
             if len(formula.inputs) == 1 or not formula.is_exact:
                 j, inputs = formula.column, formula.inputs
                 explained[j, inputs] = explained[inputs, j] = True
-        exclusions = find_exclusions(schema, values, steps, explained, of_gaps=of_gaps)
+        exclusions = find_exclusions(schema, values, grid, explained, of_gaps=of_gaps)
         numbers = schema.owners[schema.measurements]
         orderings = [
             tie
-            for tie in find_orderings(values, numbers[~steps.is_flag[numbers]])
+            for tie in find_orderings(values, numbers[~grid.is_flag[numbers]])
             if not any({tie.lesser, tie.greater} <= {*f.columns} for f in formulas)
         ]
         return replace(self, ties=[*dummies, *exclusions, *orderings, *formulas])
 
     @classmethod
     def from_state(cls, schema: Schema, state: State | None) -> Self:
-        """Undo `to_state`. Without one, no tie or step is known."""
+        """Undo `to_state`. Without one, no tie or grid is known."""
         if state is None:
-            return cls(schema, Steps.of_whole_numbers(schema), [])
+            return cls(schema, schema.grid, [])
         ties = [_KINDS[kind](**tie) for kind, tie in state["ties"]]
-        return cls(schema, Steps(**state["steps"]), ties)
+        return cls(schema, Grid(**state["steps"]), ties)
 
     def to_state(self) -> State:
         """Return arrays and built-in types."""
@@ -95,7 +96,7 @@ class Ties:
             for kind, own in _KINDS.items()
             if isinstance(tie, own)
         ]
-        return {"steps": asdict(self.steps), "ties": ties}
+        return {"steps": asdict(self.grid), "ties": ties}
 
     def to_frame(self) -> pd.DataFrame:
         """State each rule."""
@@ -126,11 +127,11 @@ class Ties:
                     continue
                 inputs[tie.column] = tie.inputs
             kept.append(tie)
-        # A derived column may leave the training range, and its steps.
+        # A derived column may leave the training range, and its grid.
         is_derived = np.isin(np.arange(len(self.schema.columns)), list(derived))
-        steps = self.steps.without(is_derived)
+        grid = self.grid.without(is_derived)
         return replace(
-            self, steps=steps, ties=[*kept, *derived.values()], unlimited=list(derived)
+            self, grid=grid, ties=[*kept, *derived.values()], unlimited=list(derived)
         )
 
     @cached_property
@@ -144,8 +145,8 @@ class Ties:
                 for j, c in enumerate(self.schema.columns)
             ]
         )
-        on_steps = np.array([self.steps.at_least(low), self.steps.at_most(high)])
-        return np.where(on_steps[0] <= on_steps[1], on_steps, [low, high])
+        on_grid = np.array([self.grid.at_least(low), self.grid.at_most(high)])
+        return np.where(on_grid[0] <= on_grid[1], on_grid, [low, high])
 
     @cached_property
     def credit(self) -> Array:
@@ -180,7 +181,7 @@ class Ties:
         """Prepare rows whose only limits are those of the training range."""
         low, high = (np.broadcast_to(end, old.shape) for end in self.limits)
         allowed = np.broadcast_to(True, (len(old), len(self.schema.owners)))
-        return Draft(old, new, movable, low, high, allowed, self.steps, origins)
+        return Draft(old, new, movable, low, high, allowed, self.grid, origins)
 
     def mend(self, draft: Draft) -> Array:
         """Move the followers, and return the mask of cells that still break a tie."""
@@ -208,6 +209,6 @@ class Ties:
     def complete(self, given: Array, filled: Array) -> Array:
         """Return ``filled``, with the cells that ``given`` lacks made to fit."""
         is_filled = np.isnan(given) & ~np.isnan(filled)
-        new = np.where(is_filled, self.steps.nearest(filled).clip(*self.limits), given)
+        new = np.where(is_filled, self.grid.nearest(filled).clip(*self.limits), given)
         self.mend(self.draft(given, new, is_filled, np.arange(len(given))))
         return new

@@ -1,0 +1,112 @@
+"""Round numbers to the values that their columns take: whole numbers, cents, 1 to 5."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self, TypeVar
+
+import numpy as np
+from torch import Tensor
+
+from .._typing import Array
+from ._columns import Column
+
+#: A column with at most so many values, each seen often enough, keeps to them.
+MAX_FEW = 20
+
+Numbers = TypeVar("Numbers", Array, Tensor)
+
+
+def round_to_grid(
+    values: Numbers,
+    origin: Numbers,
+    spacing: Numbers,
+    to_whole: Callable[[Numbers], Numbers] = lambda k: k.round(),
+) -> Numbers:
+    """Round arrays or tensors to ``origin + k * spacing``, for a whole number k."""
+    return origin + to_whole((values - origin) / spacing) * spacing
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The numbers ``(origin + k * size) / scale``; each field has one per column."""
+
+    #: 0 where any number will do.
+    size: Array
+    origin: Array
+    #: A power of ten. Dividing by it gives exactly the number that one would type.
+    scale: Array
+    #: (columns, `MAX_FEW`): the only values, in order and padded with NaN.
+    few: Array
+
+    @classmethod
+    def of_whole_numbers(cls, columns: Sequence[Column]) -> Self:
+        """Ask only that the columns which are kept whole be so."""
+        size = np.array([getattr(c, "whole", False) for c in columns], float)
+        return cls(size, 0 * size, 0 * size + 1, np.full((len(size), MAX_FEW), np.nan))
+
+    def __getitem__(self, columns: int | Array) -> Self:
+        """Keep some columns; with an integer, the methods then take one column."""
+        return type(self)(*(array[columns] for array in self._fields))
+
+    @property
+    def spacing(self) -> Array:
+        """The distance between neighbouring values, in the column's own units."""
+        return self.size / self.scale
+
+    @property
+    def is_flag(self) -> Array:
+        """Whether the column has just two values, and so is as good as a label."""
+        return np.sum(~np.isnan(self.few), axis=-1) == 2
+
+    def without(self, columns: Array) -> Self:
+        """Allow any number in the columns of a mask."""
+        few = np.where(columns[:, None], np.nan, self.few)
+        return type(self)(self.size * ~columns, self.origin, self.scale, few)
+
+    def nearest(self, values: Array) -> Array:
+        """Round to the nearest value."""
+        return self._round(values, np.round, np.abs)
+
+    def at_least(self, values: Array) -> Array:
+        """Round up; above all of a few values, that gives infinity."""
+        return self._round(
+            values,
+            lambda k: np.ceil(k - 1e-9),
+            lambda gaps: np.where(gaps >= 0, gaps, np.inf),
+        )
+
+    def at_most(self, values: Array) -> Array:
+        """Round down."""
+        mirrored = type(self)(self.size, -self.origin, self.scale, -self.few)
+        return 0.0 - mirrored.at_least(-values)
+
+    @property
+    def _fields(self) -> tuple[Array, ...]:
+        return self.size, self.origin, self.scale, self.few
+
+    @cached_property
+    def _skips(self) -> Array:
+        """Whether the few values leave out grid points, so rounding is not enough."""
+        return np.any(abs(np.diff(self.few)) > 1.5 * self.spacing[..., None], axis=-1)
+
+    def _round(
+        self,
+        values: Array,
+        to_whole: Callable[[Array], Array],
+        cost: Callable[[Array], Array],
+    ) -> Array:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            scaled = round_to_grid(
+                values * self.scale, self.origin, self.size, to_whole
+            )
+        rounded = np.where(self.size > 0, scaled / self.scale, values)
+        if (has_few := self._skips).any():
+            few = self.few[has_few]
+            # Minus infinity would be equally far from them all.
+            floored = values[..., has_few].clip(min=np.nanmin(few, axis=1))
+            costs = np.fmin(cost(few - floored[..., None]), np.inf)
+            chosen = few[np.arange(len(few)), costs.argmin(-1)]
+            beyond = np.where(np.isnan(values[..., has_few]), np.nan, np.inf)
+            rounded[..., has_few] = np.where(costs.min(-1) < np.inf, chosen, beyond)
+        return rounded
