@@ -8,7 +8,7 @@ from ._precision import in_single_precision
 from ._progress import progress_bar
 from ._seeds import normal_like, numpy_generator, torch_generator
 from ._threads import threads_for
-from ._workers import run_tasks
+from ._workers import map_shards
 
 __all__ = [
     "STEPS_PER_EPOCH",
@@ -19,11 +19,11 @@ __all__ = [
     "endless_batches",
     "gradients_enabled",
     "in_single_precision",
+    "map_shards",
     "normal_like",
     "numpy_generator",
     "progress_bar",
     "resolve_device",
-    "run_tasks",
     "threads_for",
     "torch_generator",
     "training",

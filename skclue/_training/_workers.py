@@ -1,34 +1,45 @@
-"""Share work among joblib's workers."""
+"""Share rows among joblib's workers."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+import numpy as np
+from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._typing import Array
 from ._progress import progress_bar
 
 T = TypeVar("T")
 
 
-def run_tasks(
-    tasks: Iterable[Callable[[], T]],
-    sizes: Sequence[int],
+def map_shards(
+    make_job: Callable[[Array], Callable[[], T]],
+    positions: Array,
+    shard_size: int,
     description: str,
-    n_workers: int,
     *,
+    n_jobs: int | None,
     verbose: bool,
 ) -> Iterator[T]:
-    """Yield the results, in order, of tasks that have so many rows each.
+    """Split row positions into shards, and yield the result of each one's job in order.
 
-    A task has its arguments bound. Dask sends a large argument to just one worker, and
-    cannot recover it if that worker dies; what is bound travels with the task.
+    Every worker gets equally many shards, of at most ``shard_size`` rows. A job has
+    its arguments bound: Dask sends a large argument to just one worker, and cannot
+    recover it if that worker dies, but what is bound travels with the job.
     """
+    if not (n_rows := len(positions)):
+        return
+    n_workers = min(effective_n_jobs(n_jobs), n_rows)
+    n_shards = n_workers * math.ceil(n_rows / (n_workers * max(shard_size, 1)))
+    shards = np.array_split(positions, min(n_shards, n_rows))
     # Not every backend can hand results over as they come.
     streams = verbose and get_active_backend()[0].supports_return_generator
     parallel = Parallel(n_workers, return_as="generator" if streams else "list")
-    with progress_bar(sum(sizes), description, "row", verbose=verbose) as bar:
-        results = parallel(delayed(task)() for task in tasks)
-        for size, result in zip(sizes, results, strict=True):
-            bar.update(size)
+    with progress_bar(n_rows, description, "row", verbose=verbose) as bar:
+        results = parallel(delayed(make_job(shard))() for shard in shards)
+        for shard, result in zip(shards, results, strict=True):
+            bar.update(len(shard))
             yield result

@@ -1,18 +1,16 @@
 """Run a search over many rows: in shards for workers, and in chunks for the cache."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import torch
-from joblib import effective_n_jobs
 from sklearn.utils import Bunch
 
 from .._search import CellBounds, Search, SparseSearch, Trace
 from .._table import Layout
-from .._training import chunk_rows, gradients_enabled, run_tasks, threads_for
+from .._training import chunk_rows, gradients_enabled, map_shards, threads_for
 from .._typing import Array
 from ._rows import Changes, ExplainedRows
 
@@ -47,30 +45,23 @@ class Runner:
         verbose: bool,
     ) -> tuple[Changes, list[Bunch]]:
         """Return the rows' changes, and their paths if these are kept."""
-        found, paths = Changes.without_followers(given.values.copy()), list[Bunch]()
+
+        def make_job(rows: Array) -> Callable[[], tuple[Changes, list[Bunch]]]:
+            some = None if targets is None else targets[rows]
+            return partial(self._run_shard, given.take(rows), bounds.take(rows), some)
+
         pending = np.flatnonzero(bounds.free.any(axis=1) | self.keep_paths)
-        if not len(pending):
-            return found, paths
-        n_workers = min(effective_n_jobs(n_jobs), len(pending))
-        n_rounds = math.ceil(
-            len(pending) / (n_workers * _CHUNKS_PER_SHARD * self._chunk_size(given))
-        )
-        shards = np.array_split(pending, n_workers * n_rounds)
-        tasks = (
-            partial(
-                self._run_shard,
-                given.take(rows),
-                bounds.take(rows),
-                None if targets is None else targets[rows],
+        size = _CHUNKS_PER_SHARD * self._chunk_size(given)
+        shards = list(
+            map_shards(
+                make_job, pending, size, "Explaining", n_jobs=n_jobs, verbose=verbose
             )
-            for rows in shards
         )
-        sizes = [len(rows) for rows in shards]
-        results = run_tasks(tasks, sizes, "Explaining", n_workers, verbose=verbose)
-        for rows, (changes, some_paths) in zip(shards, results, strict=True):
-            found.values[rows], found.follows[rows] = changes
-            paths += some_paths
-        return found, paths
+        found = Changes.without_followers(given.values.copy())
+        if shards:
+            found.values[pending] = np.concatenate([c.values for c, _ in shards])
+            found.follows[pending] = np.concatenate([c.follows for c, _ in shards])
+        return found, [path for _, paths in shards for path in paths]
 
     def _chunk_size(self, given: ExplainedRows) -> int:
         width = max(len(given.schema.owners), _ELEMENTS_PER_ROW)

@@ -1,18 +1,16 @@
 """A table beside the model that is asked about it, and work that goes row by row."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
 
 from .._models import Variants
 from .._parameters import check_n_jobs
 from .._table import as_table
-from .._training import run_tasks, threads_for
+from .._training import map_shards, threads_for
 from .._typing import Array, TableLike
 from ..explain import CLUEExplainer, FittedExplainer
 
@@ -56,15 +54,20 @@ class Rows(Variants):
         self, work: Callable[..., Array], size: int, description: str, *arrays: Array
     ) -> Array:
         """Join what ``work`` makes of up to ``size`` rows and their ``arrays``."""
-        n_workers = min(effective_n_jobs(self.n_jobs), len(self))
-        n_shards = n_workers * math.ceil(len(self) / (n_workers * max(size, 1)))
-        shards = np.array_split(np.arange(len(self)), min(n_shards, len(self)))
-        tasks = (
-            partial(_on_one_thread, work, self.take(s), *(a[s] for a in arrays))
-            for s in shards
+
+        def make_job(at: Array) -> Callable[[], Array]:
+            return partial(
+                _on_one_thread, work, self.take(at), *(a[at] for a in arrays)
+            )
+
+        results = map_shards(
+            make_job,
+            np.arange(len(self)),
+            size,
+            description,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
         )
-        sizes = [len(shard) for shard in shards]
-        results = run_tasks(tasks, sizes, description, n_workers, verbose=self.verbose)
         return np.concatenate(list(results))
 
     def own_figures(self) -> Array:
