@@ -35,6 +35,47 @@ def to_format_2(cls: type, state: State) -> State:
     return _network_to_format_2(state, is_regressor) if "_samples" in state else state
 
 
+def to_format_3(cls: type, state: State) -> State:
+    """Name what was kept by position, and give private fields their present names."""
+    state = dict(state)
+    if "_samples" in state:
+        state = _renamed(state, _strays="_extrapolation")
+        state["_features_state"] = _renamed(state["_features_state"], voids="holes")
+    if "_references" in state:
+        references = _renamed(state["_references"], values="value")
+        total, aleatoric, epistemic, *output = references.pop("figures")
+        kinds = {"total": [total], "aleatoric": [aleatoric], "epistemic": [epistemic]}
+        state["_references"] = references | kinds | {"output": output}
+    if "_exemplars" in state:
+        state["_exemplars"] = _renamed(state["_exemplars"], locations="raw")
+    if (external := state.get("_external_state")) is not None:
+        surrogate = _renamed(external["surrogate"], total_is_entropy="total_from_proba")
+        surrogate["features"] = _renamed(surrogate["features"], voids="holes")
+        surrogate["kinds"] = ["total", "aleatoric", "epistemic"]
+        state["_external_state"] = external | {"surrogate": surrogate}
+    if "counterfactuals" in state:
+        state |= {
+            side: _snapshot_to_format_3(state[side]) for side in ("_before", "_after")
+        }
+    return state
+
+
+def _renamed(state: State, **new_names: str) -> State:
+    return {new_names.get(name, name): value for name, value in state.items()}
+
+
+def _snapshot_to_format_3(state: State) -> State:
+    state = _renamed(state, members="per_member")
+    proba, ranks = state.pop("proba"), state.pop("figure_percentiles")
+    return state | {
+        "output": state["prediction"] if proba is None else proba,
+        "total_percentiles": ranks[:, :1],
+        "aleatoric_percentiles": ranks[:, 1:2],
+        "epistemic_percentiles": ranks[:, 2:3],
+        "output_percentiles": ranks[:, 3:],
+    }
+
+
 def _no_training_facts() -> State:
     target = {"name": None, "is_amount": False, "n_rows": None}
     return {"target": target, "typical": None, "gap_shares": None}

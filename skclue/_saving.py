@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from ._migrations import to_format_2
+from ._migrations import to_format_2, to_format_3
 from ._typing import State
 
 #: Item k takes a class and its state in format k + 1, and returns that of the next.
-MIGRATIONS: list[Callable[[type, State], State]] = [to_format_2]
+MIGRATIONS: list[Callable[[type, State], State]] = [to_format_2, to_format_3]
 _KEY = "_skclue_format"
 
 

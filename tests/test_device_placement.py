@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from skclue._models import Outputs
 from skclue._models._network import NetworkFunction
 from skclue._search._batch import SearchBatch
 from skclue._search._dense import DenseSearch
@@ -120,18 +121,19 @@ def test_prediction_and_search_steps(make, monkeypatch):
     chunks = [Chunk(positions[:4], 0, False), Chunk(positions[4:], 2, True)]
     monkeypatch.setattr(Posterior, "chunks", lambda self, rows: chunks)
 
-    predicted = posterior.summarise(rows, chunks, lambda m, _: m.uncertainty())
-    assert (predicted.device, predicted.shape) == (META, (10, 3))
-    n_locations = 1 if make is quick_regressor else 2
+    task = explainer._model.task
+    found = posterior.summarise(rows, chunks, lambda m, _: posterior.measure(m, task))
+    assert (found["total"].device, found["total"].shape) == (META, (10,))
+    start = Outputs(found["total"], found["raw"])
     for search in [
         DenseSearch(vae, 1.0, Descent(max_steps=9)),
         GradientStep(0.1),
         MaskSearch(vae, 0.5, 0.3, zeros(2, 1, vae.layout.n_columns).double()),
     ]:
-        goal = Goal(rows[:, 0], rows[:, :n_locations], rows[:, 0], 1.0)
+        goal = Goal(task, start, rows[:, 0], 1.0)
         batch = SearchBatch(vae.layout, rows, positions, rows == 0, rows, rows)
         found, _ = search.run(
-            Objective(NetworkFunction(posterior, "total"), goal), batch
+            Objective(NetworkFunction(posterior, task, "total"), goal), batch
         )
         assert (found.device, found.shape) == (META, rows.shape)
 

@@ -58,13 +58,14 @@ def explanation(old, new, kind="aleatoric", predictions=None, probas=None):
     sides = {}
     for i, name in enumerate(["before", "after"]):
         side = getattr(real._details, name)
-        outcome = replace(
-            side.outcome,
+        prediction = np.array(predictions[i]) if predictions else np.zeros(len(old))
+        made_up = replace(
+            side.predictions,
             uncertainty=Uncertainty(*np.full((3, len(old)), [[9], [5 - i], [2 - i]])),
-            prediction=np.array(predictions[i]) if predictions else np.zeros(len(old)),
-            proba=np.array(probas[i]) if probas else None,
+            prediction=prediction,
+            output=np.array(probas[i]) if probas else prediction,
         )
-        sides[name] = replace(side, outcome=outcome)
+        sides[name] = replace(side, predictions=made_up)
     return replace(
         real,
         counterfactuals=new,

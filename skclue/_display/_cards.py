@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from .._typing import Array
-from .._wording import format_chance, format_pair
 
 
 @dataclass(frozen=True)
@@ -84,12 +83,3 @@ def describe_effect(old: float, new: float) -> str:
     if old == 0 or math.isclose(old, new):
         return "rises" if new > 0 == old else "stays the same"
     return f"{'falls' if new < old else 'rises'} by {abs(new / old - 1):.0%}"
-
-
-def uncertainty_line(kind: str, classes: Array | None, old: float, new: float) -> Line:
-    """Give a standard deviation as it is, and an entropy as a share of the greatest."""
-    name = f"{kind.capitalize()} uncertainty"
-    if classes is None:
-        return Line(f"{name} (std)", *format_pair(old, new))
-    before, after = (format_chance(h / math.log(len(classes))) for h in (old, new))
-    return Line(f"{name} (a guess is 100%)", before, after)

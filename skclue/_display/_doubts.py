@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from .._table import NumericColumn
-from .._uncertainty import KINDS
 from .._wording import format_cell, format_number, in_a_list, one_line
 from ._row_facts import Gap, RowFacts
 
@@ -67,8 +66,10 @@ def _far_cells(row: RowFacts) -> Iterator[str]:
 
 
 def _cause(row: RowFacts) -> str:
-    aleatoric, epistemic = row.parts
-    rank = dict(zip(KINDS, row.before.figure_percentiles, strict=False))
+    amounts, rank = row.before.uncertainty, row.before.uncertainty_percentiles
+    aleatoric, epistemic = (
+        amounts[kind] ** row.task.measure.power for kind in ("aleatoric", "epistemic")
+    )
     # On a class boundary, epistemic entropy ranks high even among familiar rows.
     is_rare = rank["epistemic"] >= _UNFAMILIAR_PERCENTILE and epistemic > aleatoric / 3
     if rank["total"] < _USUAL_PERCENTILE and not is_rare:

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._table import Schema
+from .._task import Task
 from .._typing import Array
-from .._wording import format_chance, format_pair, in_a_list, one_line
-from ._cards import Card, Line, describe_effect, uncertainty_line
+from .._wording import format_pair, in_a_list, one_line
+from ._cards import Card, Line, describe_effect
+from ._phrasing import phrasing_for
 from ._pictures import triptych
 
 _MAX_CHANGES_IN_A_SENTENCE = 3
@@ -43,7 +45,7 @@ class GroupFacts:
 
     label: int
     kind: str
-    classes: Array | None
+    task: Task
     schema: Schema
     #: Of all the summarised rows' uncertainty, what this group's changes remove.
     share: float
@@ -52,7 +54,7 @@ class GroupFacts:
     #: Means over the rows, or else their commonest class.
     uncertainties: tuple[float, float]
     predictions: tuple[Any, Any]
-    probabilities: tuple[Array, Array] | None
+    outputs: tuple[Array, Array]
     n_changed: float
     changes: list[Change]
     #: One for each change.
@@ -106,15 +108,9 @@ def remedy(group: GroupFacts) -> str:
 
 
 def _outcomes(group: GroupFacts) -> Iterator[Line]:
-    classes, (old, new) = group.classes, group.predictions
-    if classes is None or group.probabilities is None:
-        yield Line("Mean prediction", *format_pair(old, new))
-    else:
-        yield Line("Commonest prediction", one_line(old), one_line(new))
-        k = 1 if len(classes) == 2 else classes.tolist().index(new)
-        before, after = (format_chance(side[k]) for side in group.probabilities)
-        yield Line(f"Probability of {one_line(classes[k])}", before, after)
-    yield uncertainty_line(group.kind, classes, *group.uncertainties)
+    words = phrasing_for(group.task)
+    yield from words.group_lines(group.predictions, group.outputs)
+    yield words.uncertainty_line(group.kind, *group.uncertainties)
 
 
 def _line(name: str, change: Change) -> Line:

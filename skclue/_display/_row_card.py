@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from .._table import CategoricalColumn
-from .._uncertainty import KINDS
-from .._wording import class_name, format_chance, format_pair, format_range, one_line
-from ._cards import Card, Line, describe_effect, uncertainty_line
+from .._wording import class_name, format_pair, one_line
+from ._cards import Card, Line, describe_effect
 from ._doubts import doubts
+from ._phrasing import ClassPhrasing, Phrasing, phrasing_for
 from ._pictures import triptych
-from ._row_facts import INTERVAL_LEVEL, RowFacts, RowState
+from ._row_facts import RowFacts
 
 # Percentiles are ratios of counts, so a shift of just the limit must not be lost.
 _SLACK = 1e-9
@@ -23,38 +23,40 @@ _LEVEL_NOTE = (
 
 def row_card(row: RowFacts, sides: list[RowFacts], min_shift: float) -> Card:
     """Describe a row, showing the changes of at least ``min_shift`` points."""
-    card = _card(row, min_shift)
-    if not sides or row.classes is None:
+    words = phrasing_for(row.task, row.target_name)
+    card = _card(row, words, min_shift)
+    if not (sides and isinstance(words, ClassPhrasing)):
         return card
     cards = []
-    for k, (side, label) in enumerate(zip(sides, row.classes, strict=True)):
-        name = class_name(label)
+    for k, side in enumerate(sides):
         if side.status == "explained":
-            verdict = f"it would be {_chance(side.after, k)} likely to be {name}."
-            own = replace(_card(side, min_shift), cause="", outcomes=[])
+            verdict = f"it would be {words.likelihood(side.after, k)}."
+            own = replace(_card(side, words, min_shift), cause="", outcomes=[])
             cards.append(replace(own, subject="With these changes", verdict=verdict))
         else:
-            verdict = "no plausible change was found."
-            cards.append(Card(f"To be surer of {name}", verdict, "", [], [], ""))
-    verdict = f"from both sides: {_forecasts(row)[0]}."
+            subject = f"To be surer of {class_name(words.task.classes[k])}"
+            cards.append(
+                Card(subject, "no plausible change was found.", "", [], [], "")
+            )
+    verdict = f"from both sides: {words.forecast(row.before)}."
     return Card(card.subject, verdict, doubts(row), [], [], "", sides=tuple(cards))
 
 
-def _card(row: RowFacts, min_shift: float) -> Card:
-    old, new = (side.figures[KINDS.index(row.kind)] for side in (row.before, row.after))
-    now, then = _forecasts(row)
-    verdict, cause = f"{row.status.replace('_', ' ')}: {now}", doubts(row)
+def _card(row: RowFacts, words: Phrasing, min_shift: float) -> Card:
+    old, new = (side.uncertainty[row.kind] for side in (row.before, row.after))
+    verdict = f"{row.status.replace('_', ' ')}: {words.forecast(row.before)}"
+    cause = doubts(row)
     if row.changed.any():
-        verdict += f", and would be {then}"
+        verdict += words.new_forecast(row.before, row.after)
         cause += (
             f" With the changes, {row.kind} uncertainty {describe_effect(old, new)}."
         )
-    words = f"Row {one_line(row.label)}", f"{verdict}.", cause, list(_outcomes(row))
+    head = f"Row {one_line(row.label)}", f"{verdict}.", cause, _outcomes(row, words)
     if row.schema.image_shape is not None:
         before, after = row.before.values, row.after.values
         n_up, n_down = np.sum(after > before), np.sum(after < before)
         note = f"{n_up:,} pixels rise, and {n_down:,} fall."
-        return Card(*words, [], note, triptych(row.schema, before, after))
+        return Card(*head, [], note, triptych(row.schema, before, after))
     changes = sorted(_changes(row), key=lambda line: -line.shift)
     if new < old:
         changes.sort(key=lambda line: (line.follows, -line.share))
@@ -68,55 +70,17 @@ def _card(row: RowFacts, min_shift: float) -> Card:
         )
     if row.level_share > 0.5:
         hint = "relative=True looks for other causes."
-        return Card(*words, shown, f"{note} {_LEVEL_NOTE}".strip(), hint=hint)
-    return Card(*words, shown, note)
+        return Card(*head, shown, f"{note} {_LEVEL_NOTE}".strip(), hint=hint)
+    return Card(*head, shown, note)
 
 
-def _forecasts(row: RowFacts) -> tuple[str, str]:
-    """Say in everyday terms what the model expects, and what it would."""
-    if row.classes is None:
-        assert row.intervals is not None
-        now, then = (format_range(*ends) for ends in row.intervals)
-        name = one_line(row.target_name or "the outcome")
-        return f"{name} is {INTERVAL_LEVEL:.0%} likely to be {now}", then
-    old, new = _classes_shown(row)
-    name = f"{one_line(row.target_name)} is " if row.target_name else ""
-    now = f"{_chance(row.before, old)} likely to be {class_name(row.classes[old])}"
-    other = "" if new == old else f" likely to be {class_name(row.classes[new])}"
-    return name + now, _chance(row.after, new) + other
-
-
-def _classes_shown(row: RowFacts) -> list[int]:
-    """Return, before and after, the second of two classes or else the likeliest."""
-    chances = (side.figures[len(KINDS) :] for side in (row.before, row.after))
-    return [1 if len(each) == 2 else int(each.argmax()) for each in chances]
-
-
-def _chance(state: RowState, k: int) -> str:
-    return format_chance(state.figures[len(KINDS) + k])
-
-
-def _outcomes(row: RowFacts) -> Iterator[Line]:
-    before, after = row.before, row.after
-
-    def ranked(line: Line, k: int) -> Line:
-        ranks = float(before.figure_percentiles[k]), float(after.figure_percentiles[k])
-        return replace(line, percentiles=ranks)
-
-    if row.classes is None:
-        means = format_pair(before.figures[-1], after.figures[-1])
-        yield ranked(Line("Prediction", *means), len(KINDS))
-    else:
-        yield Line(
-            "Prediction", one_line(before.prediction), one_line(after.prediction)
-        )
-        for k in dict.fromkeys(_classes_shown(row)):
-            label = f"Probability of {one_line(row.classes[k])}"
-            chances = _chance(before, k), _chance(after, k)
-            yield ranked(Line(label, *chances), len(KINDS) + k)
-    k = KINDS.index(row.kind)
-    amounts = before.figures[k], after.figures[k]
-    yield ranked(uncertainty_line(row.kind, row.classes, *amounts), k)
+def _outcomes(row: RowFacts, words: Phrasing) -> list[Line]:
+    before, after, kind = row.before, row.after, row.kind
+    line = words.uncertainty_line(
+        kind, before.uncertainty[kind], after.uncertainty[kind]
+    )
+    ranks = before.uncertainty_percentiles[kind], after.uncertainty_percentiles[kind]
+    return [*words.row_lines(before, after), replace(line, percentiles=ranks)]
 
 
 def _changes(row: RowFacts) -> Iterator[Line]:

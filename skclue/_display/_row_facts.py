@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._table import Schema
+from .._task import Task
 from .._typing import Array
 
 #: The probability of the intervals that are shown.
@@ -29,9 +30,14 @@ class RowState(NamedTuple):
     values: Array
     value_percentiles: Array
     prediction: Any
-    #: Each kind of uncertainty, then the mean or the probabilities.
-    figures: Array
-    figure_percentiles: Array
+    #: The mean alone, or the probabilities.
+    output: Array
+    output_percentiles: Array
+    #: A regressor's, at `INTERVAL_LEVEL`.
+    interval: Array | None
+    #: By kind.
+    uncertainty: dict[str, float]
+    uncertainty_percentiles: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -41,15 +47,11 @@ class RowFacts:
     label: Hashable
     status: str
     kind: str
-    classes: Array | None
+    task: Task
     target_name: str | None
     schema: Schema
     before: RowState
     after: RowState
-    #: A regressor's, before and after.
-    intervals: Array | None
-    #: The aleatoric and the epistemic part, on the scale on which they add up.
-    parts: tuple[float, float]
     gaps: list[Gap]
     changed: Array
     follows: Array

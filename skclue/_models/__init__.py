@@ -1,17 +1,17 @@
 """One interface to a model's prediction and uncertainty, for every kind of model."""
 
-from ._choice import ends_in_network, model_from_state, wrap_model
+from ._choice import as_model, ends_in_network, model_from_state, wrap_model
 from ._classifier import UncertaintyClassifier
 from ._distillation import distil
-from ._errors import curve_of, predicted_values, true_values
-from ._external import ExternalModel, blaming
+from ._errors import errors_by_uncertainty
+from ._estimator_type import task_of
+from ._external import ExternalModel, noting_model
 from ._fitting import needs_target, warn_of_retraining
-from ._interface import Model, Originals, Outcome, UncertaintyFunction, locations_of
+from ._interface import Model, Originals, Outputs, UncertaintyFunction, check_kind
 from ._network import NetworkModel
-from ._probing import ignores, probe
+from ._probing import check_unread, probe
 from ._regressor import UncertaintyRegressor
 from ._steps import Step, flatten, fresh_copy, is_frozen, transform, unfreeze
-from ._task import task_of
 from ._variants import Variants, differ
 
 __all__ = [
@@ -19,29 +19,28 @@ __all__ = [
     "Model",
     "NetworkModel",
     "Originals",
-    "Outcome",
+    "Outputs",
     "Step",
     "UncertaintyClassifier",
     "UncertaintyFunction",
     "UncertaintyRegressor",
     "Variants",
-    "blaming",
-    "curve_of",
+    "as_model",
+    "check_kind",
+    "check_unread",
     "differ",
     "distil",
     "ends_in_network",
+    "errors_by_uncertainty",
     "flatten",
     "fresh_copy",
-    "ignores",
     "is_frozen",
-    "locations_of",
     "model_from_state",
     "needs_target",
-    "predicted_values",
+    "noting_model",
     "probe",
     "task_of",
     "transform",
-    "true_values",
     "unfreeze",
     "warn_of_retraining",
     "wrap_model",

@@ -2,15 +2,18 @@
 
 from typing import Any
 
+from sklearn.frozen import FrozenEstimator
+
+from .._table import Table
 from .._typing import Seed, State
 from ..bnn import BayesianMLP
 from ._classifier import UncertaintyClassifier
+from ._estimator_type import task_of
 from ._external import ExternalModel
 from ._interface import Model
 from ._network import NetworkModel
 from ._regressor import UncertaintyRegressor
-from ._steps import flatten
-from ._task import task_of
+from ._steps import flatten, is_frozen, unfreeze
 from ._wrapper import Wrapper
 
 
@@ -25,6 +28,16 @@ def wrap_model(estimator: Any, random_state: Seed) -> Wrapper:
     is_regression = task_of(estimator) == "regression"
     kind = UncertaintyRegressor if is_regression else UncertaintyClassifier
     return kind(estimator, random_state=random_state)
+
+
+def as_model(estimator: Any, table: Table) -> Model:
+    """Return a fitted estimator or wrapper as a model, given rows that it takes."""
+    if ends_in_network(estimator):
+        return NetworkModel.of(estimator)
+    if not isinstance(wrapper := unfreeze(estimator), Wrapper):
+        frozen = estimator if is_frozen(estimator) else FrozenEstimator(estimator)
+        wrapper = wrap_model(frozen, random_state=0).fit(table.native)
+    return ExternalModel.of(wrapper, table)
 
 
 def model_from_state(state: State) -> Model:

@@ -7,9 +7,10 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from .._table import Target
+from .._task import Classification, Task
 from .._typing import Array, TableLike
-from ._sources import Parts, entropy
-from ._task import task_of
+from ._estimator_type import task_of
+from ._sources import Parts
 from ._wrapper import Wrapper, ask
 
 # How far from 1 probabilities may add up, as they do in half precision.
@@ -63,8 +64,6 @@ class UncertaintyClassifier(ClassifierMixin, Wrapper):
     True
     """
 
-    _power = 1
-
     def predict(self, X: TableLike) -> Array:
         """Return the model's own predictions.
 
@@ -97,6 +96,13 @@ class UncertaintyClassifier(ClassifierMixin, Wrapper):
         self._check_columns(X)
         return ask(self.estimator_, "predict_proba", X)
 
+    @property
+    def _task(self) -> Classification:
+        return Classification(self.classes_)
+
+    def _labels(self, X: TableLike, output: Array) -> Array:
+        return self.predict(X)
+
     def _check_kind(self) -> None:
         if task_of(self.estimator) != "classification":
             raise TypeError(f"{self._name} is a regressor. Use UncertaintyRegressor.")
@@ -110,7 +116,7 @@ class UncertaintyClassifier(ClassifierMixin, Wrapper):
             classes = np.arange(self.predict_proba(X).shape[-1])
         self.classes_ = np.asarray(classes)
 
-    def _location(self, model: Any, X: TableLike) -> Array:
+    def _output(self, model: Any, X: TableLike) -> Array:
         proba = ask(model, "predict_proba", X)
         classes = getattr(model, "classes_", self.classes_)
         # NaN passes, and gets a message of its own.
@@ -128,8 +134,9 @@ class UncertaintyClassifier(ClassifierMixin, Wrapper):
         frame = pd.DataFrame(proba, columns=classes)
         return frame.reindex(columns=self.classes_, fill_value=0).to_numpy()
 
-    def _total(self, X: TableLike, location: Array, parts: Parts) -> Array:
-        return entropy(location) if parts.total is None else parts.total
+    def _total(self, X: TableLike, output: Array, parts: Parts, task: Task) -> Array:
+        assert isinstance(task, Classification)
+        return task.total(output) if parts.total is None else parts.total
 
     def _strata(self, y: Any) -> Any:
         return y

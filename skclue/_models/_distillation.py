@@ -1,8 +1,7 @@
-"""Train a `Surrogate` on a model's answers about rows like a search's."""
+"""Train a `Surrogate` on a model's predictions for rows like a search's candidates."""
 
 import math
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from sklearn.metrics import r2_score
 from torch import Tensor, nn
 
 from .._table import Schema, Table
+from .._task import Classification, Predictions
 from .._training import (
     STEPS_PER_EPOCH,
     Batch,
@@ -19,12 +19,11 @@ from .._training import (
     progress_bar,
     training,
 )
-from .._typing import Array, State
+from .._typing import Array
 from .._uncertainty import KINDS
 from ..bnn import Backpropagation, count_weights, fit_features, split_layers
 from ._external import ExternalModel
-from ._interface import Originals, locations_of
-from ._sources import entropy
+from ._interface import Originals
 from ._surrogate import Surrogate
 
 
@@ -44,7 +43,7 @@ class DistillationSettings:
     batch_size: int = 256
     learning_rate: float = 0.01
     weight_decay: float = 0.01
-    #: How much the classes' cross-entropy counts, beside the levels' squared error.
+    #: How much the classes' cross-entropy counts, beside the other squared errors.
     class_weight: float = 15.0
     #: Of a kind's mean, what is added before the logarithm is taken.
     floor: float = 0.1
@@ -64,15 +63,21 @@ def distil(
     device: torch.device,
     *,
     verbose: bool,
-) -> State:
-    """Return the state of a surrogate, and warn if it is too poor to be of use."""
-    rows, uncertainty, locations = _ask_about_examples(model, schema, table, rng)
-    is_classifier = model.classes is not None
-    targets = np.exp(locations) if is_classifier else locations
+) -> tuple[ExternalModel, str | None]:
+    """Give a model a surrogate, and say why that would guide a search badly, if so."""
+    task, (rows, found) = model.task, _ask_about_examples(model, schema, table, rng)
+    known = [np.nan_to_num(getattr(found.uncertainty, kind)) for kind in KINDS]
+    uncertainty, total = np.column_stack(known) / task.unit, found.uncertainty.total
     floor = np.maximum(SETTINGS.floor * uncertainty.mean(axis=0), np.finfo(float).eps)
-    levels = np.log(uncertainty + floor)
-    centre, scale = levels.mean(axis=0), levels.std(axis=0).clip(min=1e-9)
-    levels = (levels - centre) / scale
+    logs = np.log(uncertainty + floor)
+    centre, scale = logs.mean(axis=0), logs.std(axis=0).clip(min=1e-9)
+    logs = (logs - centre) / scale
+    targets, total_from_proba = task.to_raw(found.output), False
+    if isinstance(task, Classification):
+        targets = found.output
+        total_from_proba = np.allclose(
+            task.total(targets), total, atol=1e-5 * task.unit
+        )
 
     real = schema.encode(schema.read(table))
     entries = np.array([span.start for span in schema.spans])[~schema.constant]
@@ -82,53 +87,53 @@ def distil(
         "features": fit_features(real, np.array(varying, dtype=np.int64)),
         "gappy": entries[np.isnan(real[:, entries]).any(axis=0)],
         "scaling": np.array([floor, centre, scale]),
-        "total_is_entropy": is_classifier
-        and bool(np.allclose(entropy(targets), uncertainty[:, 0], atol=1e-5)),
+        "kinds": list(KINDS),
+        "total_from_proba": bool(total_from_proba),
         "widths": [],
         "weights": np.zeros(0),
     }
     n_held_out = math.ceil(SETTINGS.held_out_share * len(rows))
     encoded = torch.tensor(rows, device=device)
-    inputs = Surrogate(state, device).inputs(encoded[n_held_out:]).float()
-    answers = inputs.new_tensor(np.column_stack([levels, targets])[n_held_out:])
+    inputs = Surrogate(state, task, device).inputs(encoded[n_held_out:]).float()
+    answers = inputs.new_tensor(np.column_stack([logs, targets])[n_held_out:])
     widths = [inputs.shape[1], *SETTINGS.hidden_widths, answers.shape[1]]
     weights = _train(widths, [inputs, answers], rng, verbose=verbose)
     state |= {"widths": widths, "weights": weights}
 
-    imitated, _ = Surrogate(state, device).predict(encoded[:n_held_out], "total")
-    _warn_if_poor(uncertainty[:n_held_out, 0], imitated.cpu().numpy())
-    return state
+    imitated = Surrogate(state, task, device).predict(encoded[:n_held_out], "total")
+    problem = _problem(
+        total[:n_held_out] / task.unit, imitated.uncertainty.cpu().numpy()
+    )
+    return replace(model, surrogate=state), problem
 
 
 def _ask_about_examples(
     model: ExternalModel, schema: Schema, table: Table, rng: np.random.Generator
-) -> tuple[Array, Array, Array]:
-    """Return encoded examples, their uncertainty (0 if unknown) and their locations."""
+) -> tuple[Array, Predictions]:
+    """Return encoded mixtures of training rows, with the model's predictions."""
     values = schema.read(table)
     n_examples = min(
         SETTINGS.examples_per_row * table.n_rows,
         SETTINGS.max_examples,
         SETTINGS.max_cells // len(schema.owners),
     )
-    origins, donors = rng.integers(table.n_rows, size=(2, n_examples))
+    row_ids, donors = rng.integers(table.n_rows, size=(2, n_examples))
     # Half take the donor's cells as they are, and half go part of the way to them.
     way = rng.uniform(0, 2, (n_examples, 1)).clip(max=1)
-    own, given = (schema.encode(values[at]) for at in (origins, donors))
+    own, given = (schema.encode(values[at]) for at in (row_ids, donors))
     mixed = schema.decode(own + way * (given - own))
     rates = rng.uniform(0, SETTINGS.max_swapped, (n_examples, 1))
     is_swapped = (rng.random(mixed.shape) < rates) & ~np.isnan(mixed)
-    mixed = np.where(is_swapped, mixed, values[origins])
+    mixed = np.where(is_swapped, mixed, values[row_ids])
 
     free = ~np.isnan(values) & ~schema.constant
-    outcome = model.predict_without_labels(
-        Originals(schema, table, values, free).write(mixed, origins, exact=False)
-    )
-    uncertainty = np.nan_to_num(outcome.figures()[:, : len(KINDS)]) / model.unit
-    return schema.encode(mixed), uncertainty, locations_of(model, outcome)
+    originals = Originals(schema, table, values, free)
+    examples = originals.write(mixed, row_ids, exact=False)
+    return schema.encode(mixed), model.predict(examples, labels=False)
 
 
-class _Imitation(Learner):
-    """Adam on the levels' squared error, and on the locations' own loss."""
+class _SurrogateLearner(Learner):
+    """Adam on the squared error, or for probabilities on the cross-entropy."""
 
     def __init__(self, widths: list[int], weights: Tensor) -> None:
         super().__init__()
@@ -163,7 +168,7 @@ def _train(
         weight /= math.sqrt(2 * weight.shape[1])
         bias.zero_()
     n_steps = min(SETTINGS.max_steps, len(tensors[0]) // 8 + 1)
-    learner = _Imitation(widths, weights)
+    learner = _SurrogateLearner(widths, weights)
     batches = endless_batches(tensors, SETTINGS.batch_size, rng)
     with (
         training(learner, tensors, batches, n_steps) as run_epoch,
@@ -176,19 +181,12 @@ def _train(
     return learner.weights.detach().cpu().numpy()
 
 
-def _warn_if_poor(true: Array, imitated: Array) -> None:
+def _problem(true: Array, imitated: Array) -> str | None:
     if np.allclose(true, true[0], rtol=1e-6, atol=1e-12):
-        problem = "The model is equally unsure of every row"
-    elif (r2 := r2_score(true, imitated)) < SETTINGS.least_r2:
-        problem = (
+        return "The model is equally unsure of every row"
+    if (r2 := r2_score(true, imitated)) < SETTINGS.least_r2:
+        return (
             "The model's uncertainty is too erratic for the smooth surrogate that "
             f"guides the search (R² {max(r2, 0):.2f})"
         )
-    else:
-        return
-    warnings.warn(
-        f"{problem}, so few rows will be explained, or only by chance. A smoother "
-        "model, or more rows in fit, may help.",
-        UserWarning,
-        stacklevel=5,
-    )
+    return None

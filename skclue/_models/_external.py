@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,17 +13,10 @@ from scipy import stats
 from torch import Tensor
 
 from .._table import Table, as_table, quietly
+from .._task import Predictions, Regression, Task
 from .._typing import Array, State, TableLike
-from .._uncertainty import KINDS, Uncertainty
-from ._interface import (
-    FiguresAndSlopes,
-    Measure,
-    Originals,
-    Outcome,
-    Reading,
-    locations_of,
-)
-from ._sources import by_member
+from .._uncertainty import KINDS
+from ._interface import Loss, Originals, Outputs, WithSlopes
 from ._steps import Step, detach, flatten, transform, unfreeze
 from ._surrogate import Surrogate, SurrogateFunction
 from ._wrapper import Wrapper
@@ -37,6 +31,7 @@ class ExternalModel:
     """A wrapped model, and the surrogate that has slopes for it."""
 
     wrapper: Wrapper
+    #: Of a regressor's target.
     centre: float = 0.0
     unit: float = 1.0
     kinds: Sequence[str] = KINDS
@@ -44,58 +39,48 @@ class ExternalModel:
     surrogate: State | None = None
 
     @classmethod
-    def measure(cls, wrapper: Wrapper, table: Table) -> Self:
-        """See on some training rows what a model knows, and its target's scale."""
-        outcome = cls(wrapper).predict_without_labels(table.thin(_MAX_ROWS_MEASURED))
-        uncertainty = outcome.uncertainty
+    def of(cls, wrapper: Wrapper, table: Table) -> Self:
+        """See on some rows which kinds a model knows, and its target's scale."""
+        found = cls(wrapper).predict(table.thin(_MAX_ROWS_MEASURED), labels=False)
+        uncertainty = found.uncertainty
         kinds = [k for k in KINDS if not np.isnan(getattr(uncertainty, k)).any()]
-        if outcome.proba is not None:
+        if not isinstance(wrapper._task, Regression):
             return cls(wrapper, kinds=kinds)
         # The target varies as the predictions do, and around them.
-        variance = outcome.prediction.var() + np.mean(uncertainty.total**2)
-        centre, unit = outcome.prediction.mean(), np.sqrt(variance) or 1
+        variance = found.output.var() + np.mean(uncertainty.total**2)
+        centre, unit = found.output.mean(), np.sqrt(variance) or 1
         return cls(wrapper, float(centre), float(unit), kinds)
 
     def to_state(self) -> State:
-        return dict(vars(self))
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def steps(self) -> list[Step]:
         return list(flatten(self.wrapper.estimator_))[:-1]
 
-    @property
-    def classes(self) -> Array | None:
-        return getattr(self.wrapper, "classes_", None)
+    @cached_property
+    def task(self) -> Task:
+        task = self.wrapper._task
+        return (
+            Regression(self.centre, self.unit) if isinstance(task, Regression) else task
+        )
 
-    def predict(self, X: TableLike, poll: str | None = None) -> Outcome:
-        outcome = self.predict_without_labels(X, poll)
-        if outcome.proba is None:
-            return outcome
-        with blaming(self.wrapper):
-            return replace(outcome, prediction=self.wrapper.predict(as_table(X).native))
-
-    def predict_without_labels(self, X: TableLike, poll: str | None = None) -> Outcome:
-        """`predict`, but spare a classifier the call for its labels."""
+    def predict(
+        self, X: TableLike, per_member: str | None = None, *, labels: bool = True
+    ) -> Predictions:
+        """As `Model.predict`. Without ``labels``, the task decides for a classifier."""
         table, parts = as_table(X), []
         for start in range(0, table.n_rows, _ROWS_PER_CALL):
             rows = table.take(np.arange(table.n_rows)[start : start + _ROWS_PER_CALL])
-            with blaming(self.wrapper):
-                location, found, members = self.wrapper._predict_with_uncertainty(rows)
-            polled = np.empty((len(location), 0))
-            if poll is not None and members is not None:
-                polled = by_member(members, found.aleatoric)[KINDS.index(poll)].T
-            parts.append([location, polled, *(getattr(found, kind) for kind in KINDS)])
-        location, polled, *amounts = map(np.concatenate, zip(*parts, strict=True))
-        if self.classes is None:
-            return Outcome(location, None, Uncertainty(*amounts), polled)
-        likeliest = self.classes[location.argmax(axis=1)]
-        return Outcome(likeliest, location, Uncertainty(*amounts), polled)
+            with noting_model(self.wrapper):
+                parts.append(self.wrapper._predictions(rows, per_member, labels=labels))
+        return Predictions.concatenate(parts)
 
     def intervals(self, X: TableLike, level: float) -> Array:
         # Only a mean and a standard deviation are known, so the errors count as normal.
-        outcome = self.predict(X)
-        scores = np.outer(outcome.uncertainty.total, stats.norm.interval(level))
-        return outcome.prediction[:, None] + scores
+        found = self.predict(X)
+        scores = np.outer(found.uncertainty.total, stats.norm.interval(level))
+        return found.output[:, None] + scores
 
     def inputs(self, X: TableLike) -> TableLike:
         with quietly():
@@ -105,7 +90,7 @@ class ExternalModel:
         self, kind: str, originals: Originals, device: torch.device
     ) -> "ExternalFunction":
         assert self.surrogate is not None
-        guide = SurrogateFunction(Surrogate(self.surrogate, device), kind)
+        guide = SurrogateFunction(Surrogate(self.surrogate, self.task, device), kind)
         return ExternalFunction(self, guide, originals)
 
     def detached(self) -> Self:
@@ -116,31 +101,28 @@ class ExternalModel:
 
 @dataclass(frozen=True)
 class ExternalFunction:
-    """The model's own figures, with the surrogate's slopes."""
+    """The model's own outputs, with the surrogate's slopes."""
 
     model: ExternalModel
     guide: SurrogateFunction
     originals: Originals
 
-    def read(self, rows: Tensor, origins: Tensor, *, poll: bool = False) -> Reading:
-        model, kind, positions = self.model, self.guide.kind, origins.cpu().numpy()
+    def __call__(
+        self, rows: Tensor, row_ids: Tensor, *, per_member: bool = False
+    ) -> Outputs:
+        task, kind, positions = self.model.task, self.guide.kind, row_ids.cpu().numpy()
         values = self.originals.decode(rows.cpu().numpy(), positions)
         table = self.originals.write(values, positions, exact=False)
-        outcome = model.predict_without_labels(table, kind if poll else None)
-        uncertainty = getattr(outcome.uncertainty, kind) / model.unit
-        arrays = uncertainty, locations_of(model, outcome), outcome.members
-        return Reading(*map(rows.new_tensor, arrays))
+        found = self.model.predict(table, kind if per_member else None, labels=False)
+        return Outputs(
+            rows.new_tensor(getattr(found.uncertainty, kind) / task.unit),
+            rows.new_tensor(task.to_raw(found.output)),
+            rows.new_tensor(found.per_member) if found.per_member.size else None,
+        )
 
-    def with_slopes(
-        self, rows: Tensor, origins: Tensor, measure: Measure
-    ) -> FiguresAndSlopes:
-        slopes_at = self.guide.with_slopes(rows, origins, measure)
-
-        def figures_and_slopes(rows: Tensor) -> tuple[Tensor, Tensor]:
-            uncertainty, locations, _ = self.read(rows, origins)
-            return measure(uncertainty, locations, origins), slopes_at(rows)[1]
-
-        return figures_and_slopes
+    def with_slopes(self, rows: Tensor, row_ids: Tensor, loss: Loss) -> WithSlopes:
+        imitate = self.guide.with_slopes(rows, row_ids, loss)
+        return lambda rows: (self(rows, row_ids), imitate(rows)[1])
 
     def independent(self) -> Self:
         return self
@@ -150,8 +132,8 @@ class ExternalFunction:
 
 
 @contextmanager
-def blaming(wrapper: Wrapper) -> Iterator[None]:
-    """Say of an error that it is the model's, which a traceback would bury."""
+def noting_model(wrapper: Wrapper) -> Iterator[None]:
+    """Add a note to any error, saying that the explained model raised it."""
     try:
         with quietly():
             yield

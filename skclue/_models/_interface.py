@@ -1,65 +1,42 @@
 """The one interface to a model's prediction and uncertainty.
 
 A `Model` answers for tables, in the user's units. Its `UncertaintyFunction` answers a
-search, for encoded rows with NaN in their gaps. There uncertainty is in the model's
-``unit``, and a prediction is a *location*: the standardised mean, alone on the last
-axis, or the log-probabilities of the classes.
+search about *candidates*: changed copies of the rows being explained, encoded, with NaN
+in their missing cells. Each comes with a *row id*, the position of its original.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .._table import Schema, Table, as_table
+from .._task import Predictions, Task
 from .._typing import Array, State, TableLike
-from .._uncertainty import KINDS, Uncertainty
 from ._steps import Step
 
-#: Takes some rows' uncertainty, locations and origins, and returns a few figures for
-#: each. The first is the one to differentiate.
-Measure = Callable[[Tensor, Tensor, Tensor], Tensor]
-#: Takes rows, and returns their figures and the gradient of the first.
-FiguresAndSlopes = Callable[[Tensor], tuple[Tensor, Tensor]]
 
+class Outputs(NamedTuple):
+    """Uncertainty and predictions at candidate rows."""
 
-class Reading(NamedTuple):
-    """What a model makes of some stand-ins."""
-
+    #: Of one kind, in multiples of `Task.unit`.
     uncertainty: Tensor
-    locations: Tensor
-    #: As in `Outcome`.
-    members: Tensor
+    raw: Tensor
+    #: As in `Predictions`, if it was asked for and the model has members.
+    per_member: Tensor | None = None
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """A model's predictions and uncertainty for some rows."""
-
-    prediction: Array
-    #: None for regression.
-    proba: Array | None
-    uncertainty: Uncertainty
-    #: (rows, members): each one's part of the kind that was polled, if any.
-    members: Array
-
-    def figures(self) -> Array:
-        """Return a column for each kind of uncertainty, then the prediction's."""
-        location = self.prediction if self.proba is None else self.proba
-        return np.column_stack(
-            [*(getattr(self.uncertainty, k) for k in KINDS), location]
-        )
+#: Takes the outputs and the row ids of some candidates, and returns a number for each.
+Loss = Callable[[Outputs, Tensor], Tensor]
+#: Takes candidates, and returns their outputs and the gradient of a `Loss`.
+WithSlopes = Callable[[Tensor], tuple[Outputs, Tensor]]
 
 
 @dataclass(frozen=True)
 class Originals:
-    """The rows being explained, which lend stand-ins their dtypes and fixed cells.
-
-    A stand-in's *origin* is the position, among these, of the row that it stands for.
-    """
+    """The rows being explained, which lend candidates their dtypes and fixed cells."""
 
     schema: Schema
     table: Table
@@ -67,26 +44,26 @@ class Originals:
     #: (rows, columns): the cells that may change.
     free: Array
 
-    def decode(self, encoded: Array, origins: Array) -> Array:
-        """Return the values of encoded stand-ins."""
-        return self.schema.decode_changes(encoded, self.values[origins])
+    def decode(self, encoded: Array, row_ids: Array) -> Array:
+        """Return the values of encoded candidates."""
+        return self.schema.decode_changes(encoded, self.values[row_ids])
 
-    def write(self, values: Array, origins: Array, *, exact: bool) -> TableLike:
-        """Return stand-ins as a table; ``exact`` is as in `Table.edit`."""
-        table = as_table(self.table.take(origins))
-        return self.schema.write(table, values, self.free[origins], exact=exact)
+    def write(self, values: Array, row_ids: Array, *, exact: bool) -> TableLike:
+        """Return candidates as a table; ``exact`` is as in `Table.edit`."""
+        table = as_table(self.table.take(row_ids))
+        return self.schema.write(table, values, self.free[row_ids], exact=exact)
 
 
 class UncertaintyFunction(Protocol):
-    """One kind of a model's uncertainty, and its prediction, at stand-ins."""
+    """One kind of a model's uncertainty, and its prediction, at candidates."""
 
-    def read(self, rows: Tensor, origins: Tensor, *, poll: bool = False) -> Reading:
-        """Ask the model and, with ``poll``, each of its members."""
+    def __call__(
+        self, rows: Tensor, row_ids: Tensor, *, per_member: bool = False
+    ) -> Outputs:
+        """Ask the model and, with ``per_member``, each of its members."""
 
-    def with_slopes(
-        self, rows: Tensor, origins: Tensor, measure: Measure
-    ) -> FiguresAndSlopes:
-        """Prepare to ``measure``, with gradients, rows that have these rows' gaps."""
+    def with_slopes(self, rows: Tensor, row_ids: Tensor, loss: Loss) -> WithSlopes:
+        """Prepare to differentiate a loss, at rows with the same gaps as these."""
 
     def coarse(self) -> "UncertaintyFunction":
         """Return a cheaper and smoother approximation."""
@@ -103,23 +80,15 @@ class Model(Protocol):
         """The transformers that come first."""
 
     @property
-    def classes(self) -> Array | None:
-        """The labels; None for regression."""
+    def task(self) -> Task:
+        """What it predicts, and how its uncertainty is measured."""
 
     @property
     def kinds(self) -> Sequence[str]:
         """The kinds of uncertainty that it knows."""
 
-    @property
-    def centre(self) -> float:
-        """The prediction whose location is 0."""
-
-    @property
-    def unit(self) -> float:
-        """What an uncertainty of 1 in a search is in the user's units."""
-
-    def predict(self, X: TableLike, poll: str | None = None) -> Outcome:
-        """Ask about raw rows or a `Table`, and ``poll`` any members on a kind."""
+    def predict(self, X: TableLike, per_member: str | None = None) -> Predictions:
+        """Ask about raw rows or a `Table`, and each member about a kind, if given."""
 
     def intervals(self, X: TableLike, level: float) -> Array:
         """Return a regressor's central intervals of that probability, as (rows, 2)."""
@@ -139,8 +108,12 @@ class Model(Protocol):
         """Return the estimators, in built-in containers."""
 
 
-def locations_of(model: Model, outcome: Outcome) -> Array:
-    """Return a model's predictions as a search takes them."""
-    if outcome.proba is not None:
-        return np.log(outcome.proba.clip(min=np.finfo(float).tiny))
-    return (outcome.prediction[:, None] - model.centre) / model.unit
+def check_kind(parameter: str, kind: str, model: Model) -> None:
+    """Raise unless a model knows a kind of uncertainty."""
+    if kind not in model.kinds:
+        wrapper = {"regression": "Regressor", "classification": "Classifier"}
+        raise ValueError(
+            f"{parameter}={kind!r}, but this model knows only its total. To split "
+            f"that, explain Uncertainty{wrapper[model.task.name]}(model, n_refits=10), "
+            "and fit on the model's training rows and their y."
+        )

@@ -1,7 +1,7 @@
 """skclue's own networks, perhaps behind transformers: models with exact slopes."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from typing import Any, Self
 
 import torch
@@ -9,17 +9,11 @@ from torch import Tensor
 
 from .._base import fitted_schema
 from .._table import Schema, as_table, quietly
+from .._task import Predictions, Task
 from .._typing import Array, State, TableLike
 from .._uncertainty import KINDS
 from ..bnn import BayesianMLP, FittedNetwork, Posterior
-from ._interface import (
-    FiguresAndSlopes,
-    Measure,
-    Originals,
-    Outcome,
-    Reading,
-    UncertaintyFunction,
-)
+from ._interface import Loss, Originals, Outputs, UncertaintyFunction, WithSlopes
 from ._steps import Step, detach, flatten, transform
 from ._transformed import TransformedFunction
 
@@ -30,7 +24,7 @@ _N_VERIFYING_SAMPLES = {"total": 32, "aleatoric": 32, "epistemic": 68}
 
 @dataclass(frozen=True)
 class NetworkModel:
-    """Some transformers, and then a Bayesian network."""
+    """Some transformers, and then a Bayesian neural network."""
 
     steps: list[Step]
     network: BayesianMLP[Any]
@@ -51,27 +45,14 @@ class NetworkModel:
     def to_state(self) -> State:
         return {"steps": [dict(vars(s)) for s in self.steps], "network": self.network}
 
-    @property
-    def classes(self) -> Array | None:
-        return getattr(self.network, "classes_", None)
+    @cached_property
+    def task(self) -> Task:
+        return FittedNetwork(self.network).task
 
-    @property
-    def centre(self) -> float:
-        return FittedNetwork(self.network).centre
-
-    @property
-    def unit(self) -> float:
-        return FittedNetwork(self.network).unit
-
-    def predict(self, X: TableLike, poll: str | None = None) -> Outcome:
+    def predict(self, X: TableLike, per_member: str | None = None) -> Predictions:
         with quietly():
             rows = transform(self.steps, as_table(X).native) if self.steps else X
-            location, amounts, members = FittedNetwork(self.network).predict(rows, poll)
-        if self.classes is None:
-            return Outcome(location, None, amounts, members)
-        return Outcome(
-            self.classes[location.argmax(axis=1)], location, amounts, members
-        )
+            return FittedNetwork(self.network).predict(rows, self.task, per_member)
 
     def intervals(self, X: TableLike, level: float) -> Array:
         regressor: Any = self.network
@@ -87,7 +68,8 @@ class NetworkModel:
     def function(
         self, kind: str, originals: Originals, device: torch.device
     ) -> UncertaintyFunction:
-        function = NetworkFunction(FittedNetwork(self.network).posterior(device), kind)
+        posterior = FittedNetwork(self.network).posterior(device)
+        function = NetworkFunction(posterior, self.task, kind)
         if self.encodes_as(originals.schema):
             return function
         return TransformedFunction(function, self, originals)
@@ -98,23 +80,17 @@ class NetworkModel:
             return False
         return schema.with_encoding_of(fitted_schema(self.network)) == schema
 
-    def estimate(
-        self, encoded: Array, device: torch.device, most_samples: int | None
-    ) -> Array:
-        """Return `Outcome.figures` in single precision, by at most so many samples."""
+    def predict_encoded(
+        self, encoded: Array, device: torch.device, max_samples: int | None
+    ) -> Predictions:
+        """Predict in single precision, with at most so many posterior samples."""
         posterior = FittedNetwork(self.network).posterior(device)
-        posterior = posterior.others(0, most_samples or len(posterior.strays))
-
-        def summary(predictive: Any, _: Tensor) -> Tensor:
-            location = predictive.location()
-            if self.classes is None:
-                location = self.centre + self.unit * location
-            else:
-                location = location.exp()
-            return torch.column_stack([self.unit * predictive.uncertainty(), location])
-
+        posterior = posterior.others(0, max_samples or posterior.n_samples)
         rows = torch.tensor(encoded, device=device)
-        return posterior.summarise(rows, posterior.chunks(rows), summary).cpu().numpy()
+        found = posterior.summarise(
+            rows, posterior.chunks(rows), lambda p, _: posterior.measure(p, self.task)
+        )
+        return self.task.predictions(**{k: t.cpu().numpy() for k, t in found.items()})
 
     def detached(self) -> Self:
         steps = [replace(s, estimator=detach(s.estimator)) for s in self.steps]
@@ -126,29 +102,32 @@ class NetworkFunction:
     """A network that encodes rows just as the search does."""
 
     posterior: Posterior[Any]
+    task: Task
     kind: str
 
-    def read(self, rows: Tensor, origins: Tensor, *, poll: bool = False) -> Reading:
-        posterior, k = self.posterior, KINDS.index(self.kind)
-
-        def summary(predictive: Any, _: Tensor) -> Tensor:
-            figures = [predictive.uncertainty()[:, k], predictive.location()]
-            if poll:
-                figures.append(posterior.by_sample(predictive)[..., k])
-            return torch.column_stack(figures)
-
-        table = posterior.summarise(rows, posterior.chunks(rows), summary)
-        end = table.shape[1] - poll * len(posterior.strays)
-        return Reading(table[:, 0], table[:, 1:end], table[:, end:])
-
-    def with_slopes(
-        self, rows: Tensor, origins: Tensor, measure: Measure
-    ) -> FiguresAndSlopes:
-        return partial(
-            self.posterior.summarise_with_gradient,
-            chunks=self.posterior.chunks(rows),
-            summary=partial(self._summary, origins, measure),
+    def __call__(
+        self, rows: Tensor, row_ids: Tensor, *, per_member: bool = False
+    ) -> Outputs:
+        posterior, asked = self.posterior, self.kind if per_member else None
+        found = posterior.summarise(
+            rows,
+            posterior.chunks(rows),
+            lambda predictive, _: posterior.measure(predictive, self.task, asked),
         )
+        return self._outputs(found)
+
+    def with_slopes(self, rows: Tensor, row_ids: Tensor, loss: Loss) -> WithSlopes:
+        posterior, chunks = self.posterior, self.posterior.chunks(rows)
+
+        def summary(predictive: Any, positions: Tensor) -> dict[str, Tensor]:
+            found = posterior.measure(predictive, self.task)
+            return found | {"loss": loss(self._outputs(found), row_ids[positions])}
+
+        def evaluate(rows: Tensor) -> tuple[Outputs, Tensor]:
+            found = posterior.summarise_with_gradient(rows, chunks, summary)
+            return self._outputs(found), found["gradient"]
+
+        return evaluate
 
     def coarse(self) -> Self:
         posterior = self.posterior.coarse(_N_COARSE_SAMPLES[self.kind])
@@ -158,8 +137,5 @@ class NetworkFunction:
         sizes = _N_COARSE_SAMPLES[self.kind], _N_VERIFYING_SAMPLES[self.kind]
         return replace(self, posterior=self.posterior.others(*sizes))
 
-    def _summary(
-        self, origins: Tensor, measure: Measure, predictive: Any, chunk: Tensor
-    ) -> Tensor:
-        uncertainty = predictive.uncertainty()[:, KINDS.index(self.kind)]
-        return measure(uncertainty, predictive.location(), origins[chunk])
+    def _outputs(self, found: dict[str, Tensor]) -> Outputs:
+        return Outputs(found[self.kind], found["raw"], found.get("per_member"))

@@ -61,11 +61,16 @@ def probe(model: Model, schema: Schema, table: Table, values: Array) -> Findings
     return findings
 
 
-def ignores(model: Model, table: Table, j: int) -> bool:
-    """Tell whether a pipeline drops a column, of whatever content."""
+def check_unread(
+    refusals: dict[int, Exception], model: Model, table: Table, advice: str
+) -> None:
+    """Raise the error of a column that skclue cannot use, unless the model drops it."""
     rows = as_table(table.thin(_N_PROBES))
-    swapped = rows.edit({j: Edit(np.arange(rows.n_rows), rows.cells(j)[::-1])})
-    return not _n_different(model.inputs(rows.native), model.inputs(swapped))
+    for j, refusal in refusals.items():
+        swapped = rows.edit({j: Edit(np.arange(rows.n_rows), rows.cells(j)[::-1])})
+        if _n_different(model.inputs(rows.native), model.inputs(swapped)):
+            refusal.add_note(advice)
+            raise refusal
 
 
 @dataclass(frozen=True)

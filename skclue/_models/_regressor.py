@@ -11,7 +11,9 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._table import Target, quietly, read_target
+from .._task import Regression, Task
 from .._typing import Array, TableLike
+from ._estimator_type import task_of
 from ._fitting import fit_copy, needs_target
 from ._sources import (
     Parts,
@@ -21,7 +23,6 @@ from ._sources import (
     read_parts,
 )
 from ._steps import flatten
-from ._task import task_of
 from ._wrapper import Wrapper, ask
 
 _N_FOLDS = 5
@@ -77,7 +78,7 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
     True
     """
 
-    _power = 2
+    _task = Regression()
 
     def predict(self, X: TableLike) -> Array:
         """Return the model's own predictions.
@@ -93,7 +94,7 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
             The predictions. Of CatBoost's mean and variance, the mean.
         """
         self._check_columns(X)
-        return self._location(self.estimator_, X)
+        return self._output(self.estimator_, X)
 
     def _check_kind(self) -> None:
         if task_of(self.estimator) != "regression":
@@ -109,7 +110,10 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         with quietly():
             targets = None if y is None else read_target(y, X, self._name).numbers()
         errors = out_of_bag(self.estimator_, copy.deepcopy(X), targets)
-        if errors is None and read_parts(self.estimator_, some).total is None:
+        if (
+            errors is None
+            and read_parts(self.estimator_, some, self._task).total is None
+        ):
             errors = self._held_out_errors(X, y, targets, seed)
         self._residuals_state = (
             errors and ResidualModel.fit(X, *errors, seed).to_state()
@@ -123,7 +127,8 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
             raise ValueError(
                 f"{self._name} does not say how unsure it is, so that must be learnt "
                 "from its errors. Call fit(X, y) with held-out rows, which it was not "
-                "trained on: its training rows would understate them."
+                "trained on: its training rows would understate them. To inspect "
+                "it, pass UncertaintyRegressor(FrozenEstimator(model)).fit(X, y)."
             )
         predicted = self._held_out_predictions(X, y, seed)
         self._check_finite("prediction", predicted)
@@ -146,10 +151,10 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         )
         predicted = np.empty(len(y))
         for model, (_, at) in zip(models, folds, strict=True):
-            predicted[at] = self._location(model, _safe_indexing(X, at))
+            predicted[at] = self._output(model, _safe_indexing(X, at))
         return predicted
 
-    def _location(self, model: Any, X: TableLike) -> Array:
+    def _output(self, model: Any, X: TableLike) -> Array:
         predicted = ask(model, "predict", X)
         if predicted.ndim == 1:
             return predicted
@@ -161,10 +166,10 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
             "models of one target can be used."
         )
 
-    def _total(self, X: TableLike, location: Array, parts: Parts) -> Array:
+    def _total(self, X: TableLike, output: Array, parts: Parts, task: Task) -> Array:
         if self._residuals_state is None:
             assert parts.total is not None
             return parts.total
-        usual = ResidualModel.from_state(self._residuals_state).predict(X, location)
+        usual = ResidualModel.from_state(self._residuals_state).predict(X, output)
         # Far from the data, members can differ by more than any error seen so far.
         return usual if parts.epistemic is None else np.maximum(usual, parts.epistemic)

@@ -9,14 +9,7 @@ from torch import Tensor
 
 from .._table import CategoricalColumn
 from .._typing import Array
-from ._interface import (
-    FiguresAndSlopes,
-    Measure,
-    Model,
-    Originals,
-    Reading,
-    UncertaintyFunction,
-)
+from ._interface import Loss, Model, Originals, Outputs, UncertaintyFunction, WithSlopes
 
 # In standard deviations. A whole number moves by at least 1, and so stays whole.
 _NUDGE = 1e-3
@@ -36,16 +29,16 @@ class TransformedFunction:
     model: Model
     originals: Originals
 
-    def read(self, rows: Tensor, origins: Tensor, *, poll: bool = False) -> Reading:
-        positions = origins.cpu().numpy()
+    def __call__(
+        self, rows: Tensor, row_ids: Tensor, *, per_member: bool = False
+    ) -> Outputs:
+        positions = row_ids.cpu().numpy()
         values = self.originals.decode(rows.cpu().numpy(), positions)
         inputs = rows.new_tensor(self._inputs(values, positions))
-        return self.network.read(inputs, origins, poll=poll)
+        return self.network(inputs, row_ids, per_member=per_member)
 
-    def with_slopes(
-        self, rows: Tensor, origins: Tensor, measure: Measure
-    ) -> FiguresAndSlopes:
-        return partial(self._slopes, origins=origins, measure=measure)
+    def with_slopes(self, rows: Tensor, row_ids: Tensor, loss: Loss) -> WithSlopes:
+        return partial(self._slopes, row_ids=row_ids, loss=loss)
 
     def coarse(self) -> Self:
         return replace(self, network=self.network.coarse())
@@ -54,14 +47,14 @@ class TransformedFunction:
         return replace(self, network=self.network.independent())
 
     def _slopes(
-        self, rows: Tensor, origins: Tensor, measure: Measure
-    ) -> tuple[Tensor, Tensor]:
-        encoded, positions = rows.cpu().numpy(), origins.cpu().numpy()
+        self, rows: Tensor, row_ids: Tensor, loss: Loss
+    ) -> tuple[Outputs, Tensor]:
+        encoded, positions = rows.cpu().numpy(), row_ids.cpu().numpy()
         values = self.originals.decode(encoded, positions)
         inputs = self._inputs(values, positions)
         on_device = rows.new_tensor(inputs)
-        slopes_at = self.network.with_slopes(on_device, origins, measure)
-        figures, slope = slopes_at(on_device)
+        slopes_at = self.network.with_slopes(on_device, row_ids, loss)
+        outputs, slope = slopes_at(on_device)
         network_slope = slope.cpu().numpy()
 
         gradient = np.zeros_like(encoded)
@@ -75,7 +68,7 @@ class TransformedFunction:
             shifts = np.nan_to_num(moved.reshape(-1, *inputs.shape) - inputs)
             rises = np.einsum("eni,ni->en", shifts, network_slope)
             gradient[:, group] = (rises / np.array(lengths)).T
-        return figures, rows.new_tensor(gradient)
+        return outputs, rows.new_tensor(gradient)
 
     def _inputs(self, values: Array, positions: Array) -> Array:
         """Return what the network gets for these values in place of these rows."""

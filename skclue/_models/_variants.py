@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from .._table import Schema, Table, as_table
+from .._task import Predictions
 from .._typing import Array
 from ._external import ExternalModel
 from ._interface import Model
@@ -22,22 +23,24 @@ class Variants:
     values: Array
     device: torch.device
 
-    def figures(self, values: Array, origins: Array, most_samples: int | None) -> Array:
-        """Return `Outcome.figures` for variants of the rows at ``origins``.
+    def predict_variants(
+        self, values: Array, row_ids: Array, max_samples: int | None = None
+    ) -> Predictions:
+        """Predict for new values of the rows at ``row_ids``.
 
         Any model is asked through a table. A network that encodes rows as the schema
-        does is spared that, and answers in single precision with ``most_samples``.
+        does is spared that, and answers in single precision with ``max_samples``.
         """
-        model = self.model
-        if isinstance(model, NetworkModel) and model.encodes_as(self.schema):
-            return model.estimate(self.schema.encode(values), self.device, most_samples)
-        is_changed = differ(values, self.values[origins])
-        table = self.schema.write(
-            as_table(self.table.take(origins)), values, is_changed
-        )
+        model, schema = self.model, self.schema
+        if isinstance(model, NetworkModel) and model.encodes_as(schema):
+            return model.predict_encoded(
+                schema.encode(values), self.device, max_samples
+            )
+        is_changed = differ(values, self.values[row_ids])
+        table = schema.write(as_table(self.table.take(row_ids)), values, is_changed)
         if isinstance(model, ExternalModel):
-            return model.predict_without_labels(table).figures()
-        return model.predict(table).figures()
+            return model.predict(table, labels=False)
+        return model.predict(table)
 
 
 def differ(values: Array, others: Array) -> Array:

@@ -15,19 +15,17 @@ from .._base import all_or_nothing
 from .._parameters import check_count, check_n_jobs
 from .._saving import Versioned
 from .._table import Target, check_same_names, read_target
+from .._task import Predictions, Task
 from .._training import numpy_generator
 from .._typing import Array, Seed, TableLike
 from .._uncertainty import Uncertainty
 from ._fitting import check_frozen, fit_copy, needs_target, warn_of_retraining
-from ._sources import Parts, disagreement, read_parts
+from ._sources import Parts, read_parts
 from ._steps import flatten, is_frozen, unfreeze
 
 
 class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
     """Gives a model a `predict_uncertainty`, and leaves its predictions alone."""
-
-    #: The power in which the parts of the uncertainty add up.
-    _power: int
 
     def __init__(
         self,
@@ -49,6 +47,11 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
             tags.input_tags = copy.copy(get_tags(self.estimator).input_tags)
         return tags
 
+    @property
+    @abstractmethod
+    def _task(self) -> Task:
+        """What the fitted model predicts, and how its uncertainty is measured."""
+
     @abstractmethod
     def _check_kind(self) -> None:
         """Raise unless the estimator is a model for this wrapper's task."""
@@ -62,12 +65,16 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         """Learn what else is needed, once `estimator_` is fitted."""
 
     @abstractmethod
-    def _location(self, model: Any, X: TableLike) -> Array:
+    def _output(self, model: Any, X: TableLike) -> Array:
         """Return a model's means, or its probabilities of `classes_`."""
 
     @abstractmethod
-    def _total(self, X: TableLike, location: Array, parts: Parts) -> Array:
+    def _total(self, X: TableLike, output: Array, parts: Parts, task: Task) -> Array:
         """Return the total uncertainty, given what the model states."""
+
+    def _labels(self, X: TableLike, output: Array) -> Array:
+        """Return what `predict` does, given the model's output."""
+        return output
 
     def _strata(self, y: Any) -> Any:
         """Return what every resample must keep in proportion."""
@@ -122,7 +129,7 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
             Entropies in nats for a classifier; standard deviations in the target's
             units for a regressor. A part that is not known is NaN.
         """
-        return self._predict_with_uncertainty(X)[1]
+        return self._predictions(X).uncertainty
 
     @property
     def n_features_in_(self) -> int:
@@ -134,36 +141,51 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         """Their names, if the model knows them."""
         return self.estimator_.feature_names_in_
 
-    def _predict_with_uncertainty(
-        self, X: TableLike
-    ) -> tuple[Array, Uncertainty, Array | None]:
-        """Return the location, its uncertainty, and any members' own locations."""
+    def _predictions(
+        self, X: TableLike, per_member: str | None = None, *, labels: bool = False
+    ) -> Predictions:
+        """As `ExternalModel.predict`."""
         self._check_columns(X)
-        location = self._location(self.estimator_, X).astype(float)
-        self._check_finite("prediction", location)
-        parts = read_parts(self.estimator_, copy.deepcopy(X))
-        total = self._total(X, location, parts)
-        if total.shape != location.shape[:1]:
+        task, output = self._task, self._output(self.estimator_, X).astype(float)
+        self._check_finite("prediction", output)
+        uncertainty, members = self._uncertainty(X, output, task)
+        contributions = np.empty((len(output), 0))
+        if per_member is not None and members is not None:
+            contributions = task.per_member(members, uncertainty.aleatoric, per_member)
+        return Predictions(
+            output,
+            self._labels(X, output) if labels else task.predict(output),
+            uncertainty,
+            contributions,
+        )
+
+    def _uncertainty(
+        self, X: TableLike, output: Array, task: Task
+    ) -> tuple[Uncertainty, Array | None]:
+        """Return the uncertainty of an output, and the outputs of any members."""
+        parts = read_parts(self.estimator_, copy.deepcopy(X), task)
+        total = self._total(X, output, parts, task)
+        if total.shape != output.shape[:1]:
             raise ValueError(
                 f"{self._name}'s uncertainty has the shape {total.shape}, but must "
-                f"have one number for each of the {len(location):,} rows."
+                f"have one number for each of the {len(output):,} rows."
             )
         self._check_finite("uncertainty", total)
         if self.refits_:
-            members = np.array([self._location(m, X) for m in self.refits_], float)
-            parts = Parts(epistemic=disagreement(members), members=members)
+            members = np.array([self._output(m, X) for m in self.refits_], float)
+            parts = Parts(epistemic=task.disagreement(members), members=members)
 
         def rest(part: Array | None) -> Array:
-            part = np.full_like(total, np.nan) if part is None else part
-            left = total**self._power - part**self._power
-            return left.clip(min=0) ** (1 / self._power)
+            return task.measure.subtract(
+                total, total * np.nan if part is None else part
+            )
 
-        _, epistemic, aleatoric, voices = parts
+        epistemic, aleatoric = parts.epistemic, parts.aleatoric
         epistemic = (
             rest(aleatoric) if epistemic is None else np.minimum(epistemic, total)
         )
         aleatoric = rest(epistemic) if aleatoric is None else aleatoric
-        return location, Uncertainty(total, aleatoric, epistemic), voices
+        return Uncertainty(total, aleatoric, epistemic), parts.members
 
     def _refit(self, X: TableLike, y: Any, rng: np.random.Generator) -> list[Any]:
         if not self.n_refits:

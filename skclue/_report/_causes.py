@@ -9,7 +9,6 @@ from scipy import stats
 from .._display import Card, GroupFacts, group_card, remedy
 from .._table import CategoricalColumn, Column
 from .._typing import Array
-from .._uncertainty import KINDS
 from .._wording import format_cell, format_pair, one_line
 from ..explain import Explanation, details_of, most_uncertain
 from ..summary import (
@@ -75,7 +74,7 @@ def uncertain_rows(e: Explanation, held: HeldOut | None) -> Array:
     """Return the positions of the uncertain rows, the most uncertain first."""
     amounts = getattr(e.uncertainty_before, e.kind)
     if held is None:
-        ranks = details_of(e).before.figure_percentiles[:, KINDS.index(e.kind)]
+        ranks = details_of(e).before.percentiles[e.kind].ravel()
         is_uncertain = ranks >= _UNCERTAIN_PERCENTILE
     else:
         is_uncertain = amounts >= held.amounts[held.uncertain[-1]] * (1 - 1e-9)

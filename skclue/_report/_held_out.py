@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .._models import Outcome, predicted_values, true_values
 from .._table import Table, as_table, read_target
+from .._task import Predictions
 from .._typing import Array, TableLike
 from ..explain import Details, most_uncertain
 
@@ -14,14 +14,14 @@ UNCERTAIN_SHARE = 0.2
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Some rows, what the model says of them, and perhaps what was so."""
+    """Some rows, the model's predictions, and perhaps the true targets."""
 
     table: Table
-    outcome: Outcome
+    predictions: Predictions
     #: Of the kind that was explained.
     amounts: Array
-    #: Both are numbers, or places among the classes.
-    predicted: Array
+    #: Both are numbers, or positions among the classes.
+    decisions: Array
     truth: Array | None
     target_name: str | None
 
@@ -29,14 +29,14 @@ class HeldOut:
     def read(cls, details: Details, X: TableLike, y: Any) -> Self:
         details.schema.check_columns(table := as_table(X), "The explainer")
         details.schema.read(table)  # For its errors and warnings.
-        outcome = details.model.predict(table)
-        predicted = predicted_values(outcome, details.model.classes)
-        amounts = getattr(outcome.uncertainty, details.kind)
+        predictions = details.model.predict(table)
+        decisions = details.task.to_decisions(predictions.prediction)
+        amounts = getattr(predictions.uncertainty, details.kind)
         if y is None:
-            return cls(table, outcome, amounts, predicted, None, None)
+            return cls(table, predictions, amounts, decisions, None, None)
         target = read_target(y, table, "write_report")
-        truth = true_values(target, details.model.classes)
-        return cls(table, outcome, amounts, predicted, truth, target.name)
+        truth = details.task.read_truth(target)
+        return cls(table, predictions, amounts, decisions, truth, target.name)
 
     @property
     def uncertain(self) -> Array:

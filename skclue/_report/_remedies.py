@@ -44,7 +44,9 @@ def requests(explainer: Any, rows: HeldOut | None) -> list[Request] | None:
     with quietly():
         values = value_of_measuring(explainer, rows.table.take(some))
     gains = (
-        values.div(rows.outcome.uncertainty.total[some], axis=0).mean().clip(upper=1)
+        values.div(rows.predictions.uncertainty.total[some], axis=0)
+        .mean()
+        .clip(upper=1)
     )
     found = [
         Request(one_line(name), int(count), gain)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._models import curve_of
+from .._models import errors_by_uncertainty
 from ..explain import Details
 from ._held_out import HeldOut
 
@@ -18,9 +18,8 @@ def review(details: Details, rows: HeldOut) -> dict[str, Any] | None:
     """Return the curve, a few choices along it, and the one that is advised, if any."""
     if rows.truth is None:
         return None
-    is_regression = rows.outcome.proba is None
-    curve = curve_of(
-        rows.amounts, rows.predicted, rows.truth, is_regression=is_regression
+    curve = errors_by_uncertainty(
+        details.task, rows.amounts, rows.decisions, rows.truth
     )
     shares = curve["share_reviewed"].to_numpy()
     places = np.unique(np.abs(shares - np.array(_SHARES)[:, None]).argmin(axis=1))
@@ -50,7 +49,7 @@ def _band(
     details: Details, rows: HeldOut, is_reviewed: Any
 ) -> tuple[float, float] | None:
     """Return the probabilities of the second class that pick out just these rows."""
-    proba = rows.outcome.proba
+    proba = details.task.proba(rows.predictions)
     if proba is None or proba.shape[1] != 2 or details.kind != "total":
         return None
     least = proba[is_reviewed].min()

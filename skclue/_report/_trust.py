@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._display import INTERVAL_LEVEL
+from .._task import Regression
 from .._typing import Array
 from ..explain import Details
 from ._held_out import HeldOut
@@ -18,12 +19,12 @@ _TOLERANCE, _STANDARD_ERRORS = 0.03, 2
 
 
 def trust(details: Details, rows: HeldOut) -> dict[str, Any] | None:
-    """Return the figures of accuracy, and the points of claimed against observed."""
+    """Return the model's accuracy, and the points of its calibration curve."""
     if rows.truth is None:
         return None
-    if rows.outcome.proba is None:
+    if isinstance(details.task, Regression):
         return _of_regressor(details, rows, rows.truth)
-    return _of_classifier(rows.outcome.proba, rows.predicted, rows.truth)
+    return _of_classifier(rows.predictions.output, rows.decisions, rows.truth)
 
 
 def _of_classifier(proba: Array, prediction: Array, truth: Array) -> dict[str, Any]:
@@ -35,13 +36,13 @@ def _of_classifier(proba: Array, prediction: Array, truth: Array) -> dict[str, A
     points = (
         pd.DataFrame([claims, events], dtype=float).T.groupby(bins.fillna(0)).mean()
     )
-    figures = _verdict(confidence.mean(), is_right.mean(), len(truth))
+    result = _verdict(confidence.mean(), is_right.mean(), len(truth))
     # Misses in both directions cancel in the mean, as when the classes were reweighted.
     chance = np.sqrt(points[0] * (1 - points[0]) * n_bins / len(truth)).mean()
     miss = (points[0] - points[1]).abs().mean()
-    if figures["verdict"] in {"fair", "unknown"} and miss > _TOLERANCE + chance:
-        figures["verdict"] = "uneven"
-    return figures | {
+    if result["verdict"] in {"fair", "unknown"} and miss > _TOLERANCE + chance:
+        result["verdict"] = "uneven"
+    return result | {
         "score": np.mean(prediction == truth),
         "baseline": pd.Series(truth).value_counts().iloc[0] / len(truth),
         "points": points.to_numpy().tolist(),
@@ -55,7 +56,7 @@ def _of_regressor(details: Details, rows: HeldOut, truth: Array) -> dict[str, An
         low, high = details.intervals(table, level).T
         coverage[level] = np.mean((low <= truth[some]) & (truth[some] <= high))
     return {
-        "score": np.mean(np.abs(rows.outcome.prediction - truth)),
+        "score": np.mean(np.abs(rows.predictions.prediction - truth)),
         "baseline": np.mean(np.abs(np.median(truth) - truth)),
         "points": list(coverage.items()),
     } | _verdict(INTERVAL_LEVEL, coverage[INTERVAL_LEVEL], len(some))

@@ -14,7 +14,7 @@ _TOLERANCE = 1e-9
 
 @dataclass(frozen=True)
 class SearchBatch:
-    """Encoded rows. The methods take stand-ins for them, which may be stacked."""
+    """Encoded rows. The methods take candidates for them, which may be stacked."""
 
     layout: Layout
     rows: Tensor

@@ -17,7 +17,7 @@ from .._table import Draft, Layout, Ties
 from .._typing import Array
 from ._constraints import CellBounds
 
-# Of the grid's spacing. A cell in single precision is back on its own value well within this.
+# Of the grid's spacing: a smaller move is single precision's rounding error.
 _SAME = 1e-2
 
 
@@ -37,7 +37,7 @@ class TieKeeper:
     ties: Ties
     values: Array
     bounds: CellBounds
-    #: Takes values and their origins, and marks the rows that the user accepts.
+    #: Takes values and their row_ids, and marks the rows that the user accepts.
     valid: Callable[[Array, Array], Array] | None = None
 
     @classmethod
@@ -63,10 +63,10 @@ class TieKeeper:
         allowed[:, self.ties.echoes] = False
         return replace(bounds, allowed=allowed)
 
-    def complete(self, leads: Array, origins: Array) -> Completed:
-        """Complete the values of stand-ins for the rows at ``origins``."""
-        old, grid = self.values[origins], self.ties.grid
-        bounds = self.bounds.take(origins)
+    def complete(self, leads: Array, row_ids: Array) -> Completed:
+        """Complete the values of candidates for the rows at ``row_ids``."""
+        old, grid = self.values[row_ids], self.ties.grid
+        bounds = self.bounds.take(row_ids)
         led = grid.nearest(leads).clip(bounds.low, bounds.high)
         is_led = (leads != old) & (np.abs(led - old) > _SAME * grid.spacing)
         new = np.where(is_led, led, old)
@@ -79,7 +79,7 @@ class TieKeeper:
                 bounds.high,
                 bounds.allowed,
                 grid,
-                origins,
+                row_ids,
             )
         )
         return Completed(new, (new != old) & ~np.isnan(old) & ~is_led, blamed)
@@ -88,10 +88,10 @@ class TieKeeper:
         self, layout: Layout, rows: Tensor, positions: Tensor, leads: Tensor
     ) -> tuple[Tensor, Tensor]:
         """`complete` stacked, encoded leads; also mark those that are possible."""
-        done, origins = self._complete(layout, rows, positions, leads)
+        done, row_ids = self._complete(layout, rows, positions, leads)
         is_possible = ~done.blamed.any(axis=1)
         if self.valid is not None:
-            is_possible &= self.valid(done.values, origins)
+            is_possible &= self.valid(done.values, row_ids)
         encoded = leads.new_tensor(self.ties.schema.encode(done.values))
         mask = leads.new_tensor(is_possible, dtype=torch.bool)
         return encoded.view_as(leads), mask.view(leads.shape[:-1])
@@ -118,6 +118,6 @@ class TieKeeper:
         # One read, since each makes a GPU wait.
         both = torch.cat([moved, positions.expand(leads.shape[:-1])[..., None]], dim=-1)
         table = both.flatten(0, -2).cpu().numpy()
-        values, origins = table[:, :-1], table[:, -1].astype(int)
-        values = np.where(np.isnan(values), self.values[origins], values)
-        return self.complete(values, origins), origins
+        values, row_ids = table[:, :-1], table[:, -1].astype(int)
+        values = np.where(np.isnan(values), self.values[row_ids], values)
+        return self.complete(values, row_ids), row_ids

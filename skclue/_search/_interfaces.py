@@ -52,7 +52,7 @@ class Search(Protocol):
 
     @property
     def n_draws(self) -> int:
-        """How many stand-ins of each row it tries at once."""
+        """How many candidates of each row it tries at once."""
 
     def run(
         self, objective: Objective, batch: SearchBatch

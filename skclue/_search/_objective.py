@@ -7,18 +7,19 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from .._models import UncertaintyFunction
+from .._models import Outputs, UncertaintyFunction
+from .._task import Task
 from ._usual import UsualUncertainty
 
 
 class Evaluation(NamedTuple):
-    """How well some rows meet a `Goal`."""
+    """How well some candidates meet a `Goal`."""
 
     #: The uncertainty, and the penalties on the prediction.
     cost: Tensor
     uncertainty: Tensor
-    #: By how much the log-probability of the target class trails the leader's.
-    miss: Tensor
+    #: By how much the best target class trails the predicted one, in `Task.scores`.
+    shortfall: Tensor
 
     def take(self, *index: Tensor | slice) -> "Evaluation":
         return Evaluation(*(tensor[index] for tensor in self))
@@ -29,61 +30,67 @@ class Evaluation(NamedTuple):
 
 @dataclass(frozen=True)
 class Goal:
-    """What is wanted for each of the rows being explained, and where they start."""
+    """What is wanted for each of the rows being explained."""
 
-    uncertainty: Tensor
-    locations: Tensor
+    task: Task
+    #: The model's outputs for the rows themselves.
+    start: Outputs
     #: The row's uncertainty, or the typical one if that is greater.
     scales: Tensor
     lambda_y: float = 0.0
-    #: The positions of the classes to reach.
+    #: (rows, classes): the mask of the classes in which a row may end.
     targets: Tensor | None = None
     #: If a drop counts only beyond what is usual at the new prediction.
     usual: UsualUncertainty | None = None
 
-    def evaluate(
-        self, uncertainty: Tensor, locations: Tensor, origins: Tensor
-    ) -> Evaluation:
-        """Judge stand-ins for the rows at ``origins``; leading axes broadcast."""
+    def evaluate(self, outputs: Outputs, row_ids: Tensor) -> Evaluation:
+        """Judge candidates for the rows at ``row_ids``; leading axes broadcast."""
+        task, uncertainty = self.task, outputs.uncertainty
         if self.usual is not None:
-            owed = self.usual.log(self.locations[origins]) - self.usual.log(locations)
+            owed = self.usual.log(self.start.raw[row_ids]) - self.usual.log(outputs.raw)
             uncertainty = uncertainty * owed.relu().exp()
-        miss = uncertainty.new_zeros(origins.shape)
+        shortfall = uncertainty.new_zeros(row_ids.shape)
         if self.targets is not None:
-            miss = locations.amax(-1) - _pick(locations, self.targets[origins])
-        cost = uncertainty + miss
+            scores = task.scores(outputs.raw)
+            best_target = scores.where(self.targets[row_ids], -torch.inf).amax(-1)
+            shortfall = scores.amax(-1) - best_target
+        cost = uncertainty + shortfall
         if self.lambda_y:
-            drift = _drift(self.locations[origins], locations)
-            cost = cost + self.lambda_y * self.scales[origins] * drift
-        return Evaluation(cost, uncertainty, miss)
+            before = task.scores(self.start.raw)[row_ids]
+            drift = task.drift(before, task.scores(outputs.raw))
+            cost = cost + self.lambda_y * self.scales[row_ids] * drift
+        return Evaluation(cost, uncertainty, shortfall)
 
 
 @dataclass(frozen=True)
 class Objective:
-    """The cost to be lowered, as a function of a row."""
+    """The cost to be lowered, as a function of a candidate."""
 
     function: UncertaintyFunction
     goal: Goal
 
-    def evaluate(self, rows: Tensor, origins: Tensor) -> Evaluation:
-        """Judge stand-ins for the rows being explained, those at ``origins``."""
-        uncertainty, locations, _ = self.function.read(rows, origins)
-        return self.goal.evaluate(uncertainty, locations, origins)
+    def evaluate(self, rows: Tensor, row_ids: Tensor) -> Evaluation:
+        """Judge candidates for the rows being explained, those at ``row_ids``."""
+        return self.goal.evaluate(self.function(rows, row_ids), row_ids)
 
-    def poll(self, rows: Tensor, origins: Tensor) -> tuple[Evaluation, Tensor]:
-        """`evaluate`, and return each member's part of the uncertainty too."""
-        uncertainty, locations, members = self.function.read(rows, origins, poll=True)
-        return self.goal.evaluate(uncertainty, locations, origins), members
+    def evaluate_per_member(
+        self, rows: Tensor, row_ids: Tensor
+    ) -> tuple[Evaluation, Tensor | None]:
+        """`evaluate`, and return any members' contributions to the uncertainty."""
+        outputs = self.function(rows, row_ids, per_member=True)
+        return self.goal.evaluate(outputs, row_ids), outputs.per_member
 
     def with_slopes(
-        self, rows: Tensor, origins: Tensor
+        self, rows: Tensor, row_ids: Tensor
     ) -> Callable[[Tensor], tuple[Evaluation, Tensor]]:
         """Prepare to `evaluate`, with the cost's gradient, rows with these gaps."""
-        slopes_at = self.function.with_slopes(rows, origins, self._measure)
+        slopes_at = self.function.with_slopes(
+            rows, row_ids, lambda outputs, ids: self.goal.evaluate(outputs, ids).cost
+        )
 
         def evaluate(rows: Tensor) -> tuple[Evaluation, Tensor]:
-            figures, gradient = slopes_at(rows)
-            return Evaluation(*figures.T), gradient
+            outputs, gradient = slopes_at(rows)
+            return self.goal.evaluate(outputs, row_ids), gradient
 
         return evaluate
 
@@ -94,23 +101,3 @@ class Objective:
     def independent(self) -> Self:
         """Return what can verify the answers of the `coarse` one."""
         return replace(self, function=self.function.independent())
-
-    def _measure(
-        self, uncertainty: Tensor, locations: Tensor, origins: Tensor
-    ) -> Tensor:
-        return torch.stack(self.goal.evaluate(uncertainty, locations, origins), dim=1)
-
-
-def _drift(before: Tensor, after: Tensor) -> Tensor:
-    """Return the move of a mean, or how far the class trails its past or a rival."""
-    if before.shape[-1] == 1:
-        return (after - before).abs().squeeze(-1)
-    old, leader = before.max(-1)
-    return old.maximum(after.amax(-1)).exp() - _pick(after, leader).exp()
-
-
-def _pick(locations: Tensor, classes: Tensor) -> Tensor:
-    """Return the log-probability of each row's class; leading axes broadcast."""
-    shape = torch.broadcast_shapes(locations.shape[:-1], classes.shape)
-    chosen = classes.expand(shape).unsqueeze(-1)
-    return locations.expand(*shape, -1).gather(-1, chosen).squeeze(-1)

@@ -16,23 +16,23 @@ _MIN_ROWS = 8
 
 @dataclass(frozen=True)
 class UsualUncertainty:
-    """A broken line through the mean log-uncertainty of ever higher predictions."""
+    """The mean log-uncertainty, as a piecewise linear function of the prediction."""
 
     knots: Tensor
     heights: Tensor
 
     @classmethod
-    def fit(cls, locations: Array, uncertainty: Array, device: torch.device) -> Self:
+    def fit(cls, raw: Array, uncertainty: Array, device: torch.device) -> Self:
         """Learn it from training rows."""
-        order, n_rows = locations[:, 0].argsort(kind="stable"), len(locations)
+        order, n_rows = raw[:, 0].argsort(kind="stable"), len(raw)
         logs = np.log(uncertainty.clip(min=np.finfo(float).eps))
         cuts = np.unique(np.multiply(_EDGES, n_rows // _MIN_ROWS).round() * _MIN_ROWS)
         groups = np.split(order, cuts[cuts > 0].astype(int))
-        points = [(locations[g].mean(), logs[g].mean()) for g in groups if len(g)]
+        points = [(raw[g].mean(), logs[g].mean()) for g in groups if len(g)]
         return cls(*torch.tensor(points, device=device).T)
 
-    def log(self, locations: Tensor) -> Tensor:
-        """Return the logarithm of the usual uncertainty at some (..., 1) locations."""
+    def log(self, raw: Tensor) -> Tensor:
+        """Return the logarithm of the usual uncertainty at raw predictions."""
         runs = self.knots.diff().clamp_min(1e-12)
-        ramps = ((locations - self.knots[:-1]) / runs).clamp(0, 1)
+        ramps = ((raw - self.knots[:-1]) / runs).clamp(0, 1)
         return self.heights[0] + (ramps * self.heights.diff()).sum(-1)

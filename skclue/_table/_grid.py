@@ -21,7 +21,7 @@ def round_to_grid(
     values: Numbers,
     origin: Numbers,
     spacing: Numbers,
-    to_whole: Callable[[Numbers], Numbers] = lambda k: k.round(),
+    to_whole: Callable[[Numbers], Numbers],
 ) -> Numbers:
     """Round arrays or tensors to ``origin + k * spacing``, for a whole number k."""
     return origin + to_whole((values - origin) / spacing) * spacing

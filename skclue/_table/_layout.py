@@ -108,7 +108,9 @@ class Layout:
     def nearest_valid(self, rows: Tensor) -> Tensor:
         """`confine` rows, and round the numbers that must be whole."""
         valid = self.confine(rows)
-        rounded = round_to_grid(valid, self._grid_origin, self._grid_spacing)
+        rounded = round_to_grid(
+            valid, self._grid_origin, self._grid_spacing, torch.round
+        )
         return torch.where(self._grid_spacing > 0, rounded, valid)
 
     def sum_by_column(self, entries: Tensor) -> Tensor:

@@ -15,9 +15,10 @@ from torch import Tensor
 from .._base import TableEstimator
 from .._parameters import check_count, check_option, check_real
 from .._table import Layout, Target, read_target
+from .._task import Predictions, Task
 from .._training import numpy_generator, resolve_device, threads_for, usable_callbacks
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
-from .._uncertainty import KINDS, Uncertainty
+from .._uncertainty import Uncertainty
 from ._chains import run_chains
 from ._diagnostics import diagnose, warn_of_trouble
 from ._features import Features, fit_features
@@ -27,7 +28,7 @@ from ._inference import METHODS, Inference, Problem
 from ._likelihoods import Likelihood, P
 from ._network import StackedMLP
 from ._plan import Plan, default_batch_size, default_steps
-from ._posterior import Posterior, count_networks_for_gaps, draw_strays
+from ._posterior import Posterior, Summary, count_networks_for_gaps, draw_extrapolation
 from ._prior import Prior
 
 
@@ -73,14 +74,9 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         """What the networks' outputs mean."""
 
     @property
-    def _centre(self) -> float:
-        """The likelihood's zero, in the user's units."""
-        return 0.0
-
-    @property
-    def _uncertainty_unit(self) -> float:
-        """One unit of the likelihood's uncertainty, in the user's units."""
-        return 1.0
+    @abstractmethod
+    def _task(self) -> Task:
+        """What the fitted estimator predicts, with the measure that it reports."""
 
     @abstractmethod
     def _learn_target(
@@ -95,10 +91,6 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
     @abstractmethod
     def _encode_target(self, target: Target) -> Array:
         """Return the target as the likelihood takes it."""
-
-    @abstractmethod
-    def _decode_location(self, location: Array) -> Array:
-        """Turn `Predictive.location` into the means or the class probabilities."""
 
     def fit(self, X: TableLike, y: Any) -> Self:
         """Draw networks from the posterior.
@@ -142,7 +134,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
             Entropies in nats for a classifier; standard deviations in the
             target's units for a regressor.
         """
-        return self._predict_with_uncertainty(X)[1]
+        return self._predict_with_uncertainty(X).uncertainty
 
     def log_likelihood(self, X: TableLike, y: Any) -> Array:
         """Score each row's target under the mixture of all posterior samples.
@@ -163,8 +155,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         check_is_fitted(self)
         target = read_target(y, X, type(self).__name__)
         targets = torch.tensor(self._encode_target(target), device=self._run_device)
-        log_probs = self._summarise(X, lambda m, at: m.log_prob(targets[at]))
-        return log_probs + self._log_jacobian(target)
+        found = self._summarise(X, lambda m, at: {"log_prob": m.log_prob(targets[at])})
+        return found["log_prob"] + self._log_jacobian(target)
 
     def _sample(
         self,
@@ -195,7 +187,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         run = run_chains(chains, callbacks, verbose=self.verbose)
 
         self._samples = torch.cat(chains.samples)[: plan.n_samples].cpu().numpy()
-        self._strays = draw_strays(plan.n_samples, outputs, rng)
+        self._extrapolation = draw_extrapolation(plan.n_samples, outputs, rng)
         self._n_for_gaps = count_networks_for_gaps(plan.n_samples)
         self.n_steps_ = plan.n_steps
         self.diagnostics_ = diagnose(chains, run)
@@ -251,39 +243,34 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         samples = StackedMLP(self._widths, weights)
         gaps = Gaps(self._gaps_state, Layout(self._schema, device, torch.float64))
         features = Features(self._features_state, device)
-        strays = torch.tensor(self._strays, device=device)
+        extrapolation = torch.tensor(self._extrapolation, device=device)
         return Posterior(
-            samples, gaps, features, self._likelihood, strays, self._n_for_gaps
+            samples, gaps, features, self._likelihood, extrapolation, self._n_for_gaps
         )
 
-    def _summarise(self, X: TableLike, summary: Callable[[P, Tensor], Tensor]) -> Array:
+    def _summarise(self, X: TableLike, summary: Summary[P]) -> dict[str, Array]:
         schema, _, values = self._read_table(X)
         with self._threads():
             rows = torch.tensor(schema.encode(values), device=self._run_device)
             posterior = self._posterior(rows.device)
-            return (
-                posterior.summarise(rows, posterior.chunks(rows), summary).cpu().numpy()
-            )
+            found = posterior.summarise(rows, posterior.chunks(rows), summary)
+            return {name: tensor.cpu().numpy() for name, tensor in found.items()}
 
     def _predict(self, X: TableLike, summary: Callable[[P], Tensor]) -> Array:
         """Summarise each row's predictive distribution; rows are the first axis."""
-        return self._summarise(X, lambda mixture, _: summary(mixture))
+        return self._summarise(X, lambda mixture, _: {"y": summary(mixture)})["y"]
 
     def _predict_with_uncertainty(
-        self, X: TableLike, poll: str | None = None
-    ) -> tuple[Array, Uncertainty, Array]:
-        def summary(predictive: P, positions: Tensor) -> Tensor:
-            figures = [predictive.uncertainty(), predictive.location()]
-            if poll is not None:
-                members = self._posterior(positions.device).by_sample(predictive)
-                figures.append(members[..., KINDS.index(poll)])
-            return torch.column_stack(figures)
+        self, X: TableLike, task: Task | None = None, per_member: str | None = None
+    ) -> Predictions:
+        check_is_fitted(self)
+        task = task or self._task
 
-        table = self._summarise(X, summary)
-        end = table.shape[1] - (len(self._samples) if poll else 0)
-        amounts, location, members = np.split(table, [len(KINDS), end], axis=1)
-        uncertainty = Uncertainty(*(amounts * self._uncertainty_unit).T.copy())
-        return self._decode_location(location), uncertainty, members
+        def summary(predictive: P, positions: Tensor) -> dict[str, Tensor]:
+            posterior = self._posterior(positions.device)
+            return posterior.measure(predictive, task, per_member)
+
+        return task.predictions(**self._summarise(X, summary))
 
     def _predict_by_sample(self, X: TableLike, summary: Callable[[P], Tensor]) -> Array:
         """`_predict` with a summary whose first axis is the networks, then the rows."""

@@ -5,6 +5,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from .._table import Target, listing
+from .._task import Classification
 from .._typing import Array, TableLike
 from ._base import BayesianMLP
 from ._likelihoods import Categorical, ClassProbabilities
@@ -83,8 +84,6 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[ClassProbabilities]):
     True
     """
 
-    _uncertainty_unit = 1.0
-
     def predict(self, X: TableLike) -> Array:
         """Predict the most probable class.
 
@@ -129,7 +128,7 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[ClassProbabilities]):
         ndarray of shape (n_samples, n_classes)
             Log-probabilities, in the order of `classes_`.
         """
-        return self._predict(X, ClassProbabilities.location)
+        return self._predict(X, ClassProbabilities.log_proba)
 
     def predict_samples(self, X: TableLike) -> Array:
         """Predict class probabilities with each posterior sample.
@@ -146,8 +145,9 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[ClassProbabilities]):
         """
         return self._predict_by_sample(X, lambda m: m.log_probs.exp())
 
-    def _decode_location(self, location: Array) -> Array:
-        return np.exp(location)
+    @property
+    def _task(self) -> Classification:
+        return Classification(self.classes_)
 
     @property
     def _likelihood(self) -> Categorical:

@@ -25,9 +25,9 @@ _REACH = 1.0
 # In knees: the width over which a ramp is blurred.
 _BLUR = 0.085
 _ON_A_KNOT = 1e-9
-# The least radius of a void, in standard deviations and in the column's usual radii.
-_MIN_VOID, _VOID_RATIO, _MIN_VALUES_BESIDE_A_VOID = 0.15, 15, 8
-_VOID_WEIGHT = 2.0
+# The least radius of a hole, in standard deviations and in the column's usual radii.
+_MIN_HOLE, _HOLE_RATIO, _MIN_VALUES_BESIDE_A_HOLE = 0.15, 15, 8
+_HOLE_WEIGHT = 2.0
 
 
 class Features:
@@ -35,12 +35,12 @@ class Features:
 
     def __init__(self, state: State, device: torch.device) -> None:
         #: The positions of the numbers, and those of each ramp's number.
-        self.entries, self.sources, smooth, voids, ramps = (
+        self.entries, self.sources, smooth, holes, ramps = (
             torch.tensor(state[name], device=device)
-            for name in ("entries", "sources", "smooth", "voids", "ramps")
+            for name in ("entries", "sources", "smooth", "holes", "ramps")
         )
         self.median, self.knee, self.least, self.most, self.centre, self.scale = smooth
-        self.void_middles, self.void_radii = voids
+        self.hole_middles, self.hole_radii = holes
         self.starts, self.lengths, self.means, self.heights = ramps
         self._blur: Tensor | None = None
 
@@ -48,14 +48,14 @@ class Features:
         """Map (..., entries) to (..., entries + ramps)."""
         return self._inputs(rows, self._compress(rows.index_select(-1, self.entries)))
 
-    def with_ignorance(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Also return the squared distance beyond the training range, or into voids."""
+    def with_novelty(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Also return the squared distance beyond the training range, or into holes."""
         numbers = rows.index_select(-1, self.entries)
         compressed = self._compress(numbers)
         beyond = (compressed - compressed.clamp(self.least, self.most)).abs()
-        within = self.void_radii - (numbers - self.void_middles).abs()
-        ignorance = (beyond + _VOID_WEIGHT * within.relu()).square().sum(-1)
-        return self._inputs(rows, compressed), ignorance
+        within = self.hole_radii - (numbers - self.hole_middles).abs()
+        novelty = (beyond + _HOLE_WEIGHT * within.relu()).square().sum(-1)
+        return self._inputs(rows, compressed), novelty
 
     def single(self) -> Self:
         """Return a copy in single precision."""
@@ -112,23 +112,23 @@ def fit_features(rows: Array, entries: Array, signal: Array | None = None) -> St
         smooth[:, k] = median, knee, least, most, centre, scale
         inputs[:, entries[k]] = (values - centre) / scale
     sources, ramps = place_ramps(rows, entries, np.nan_to_num(inputs), signal)
-    voids = np.array([_void(column) for column in rows.T[entries]]).reshape(-1, 2).T
-    tables = {"smooth": smooth, "voids": voids.copy(), "ramps": ramps}
+    holes = np.array([_hole(column) for column in rows.T[entries]]).reshape(-1, 2).T
+    tables = {"smooth": smooth, "holes": holes.copy(), "ramps": ramps}
     return {"entries": entries, "sources": sources, **tables}
 
 
-def _void(column: Array) -> tuple[float, float]:
+def _hole(column: Array) -> tuple[float, float]:
     """Return the middle and radius of a wide stretch between two groups of values.
 
     One ramp spans it, along which all networks would agree on a straight line.
     """
     values = np.unique(column[~np.isnan(column)])
-    # Neither the steps of a coarse column nor the leaps of a tail are voids.
-    side = max(_MIN_VALUES_BESIDE_A_VOID, len(values) // 10)
+    # Neither the steps of a coarse column nor the leaps of a tail are holes.
+    side = max(_MIN_VALUES_BESIDE_A_HOLE, len(values) // 10)
     inner = values[side - 1 : len(values) - side + 1]
     if len(inner) < 2:
         return 0.0, 0.0
     radii = np.diff(inner) / 2
     widest = radii.argmax()
-    is_void = radii[widest] > max(_MIN_VOID, _VOID_RATIO * np.median(radii))
-    return (inner[widest] + radii[widest], radii[widest]) if is_void else (0.0, 0.0)
+    is_hole = radii[widest] > max(_MIN_HOLE, _HOLE_RATIO * np.median(radii))
+    return (inner[widest] + radii[widest], radii[widest]) if is_hole else (0.0, 0.0)

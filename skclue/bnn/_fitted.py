@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from .._typing import Array, State, TableLike
-from .._uncertainty import Uncertainty
+from .._task import Predictions, Task
+from .._typing import State, TableLike
 from ._base import BayesianMLP
 from ._posterior import Posterior
 
@@ -18,14 +18,9 @@ class FittedNetwork:
     estimator: BayesianMLP[Any]
 
     @property
-    def centre(self) -> float:
-        """The prediction that the posterior calls 0."""
-        return self.estimator._centre
-
-    @property
-    def unit(self) -> float:
-        """What an uncertainty of 1 in the posterior is in the user's units."""
-        return self.estimator._uncertainty_unit
+    def task(self) -> Task:
+        """What it predicts, with the measure that it reports."""
+        return self.estimator._task
 
     @property
     def target_facts(self) -> State:
@@ -33,13 +28,10 @@ class FittedNetwork:
         return self.estimator._target_facts
 
     def predict(
-        self, X: TableLike, poll: str | None = None
-    ) -> tuple[Array, Uncertainty, Array]:
-        """Return the means or probabilities and their uncertainty, in one pass.
-
-        Last come the samples' parts, (rows, samples), of the kind to ``poll``, if any.
-        """
-        return self.estimator._predict_with_uncertainty(X, poll)
+        self, X: TableLike, task: Task, per_member: str | None = None
+    ) -> Predictions:
+        """Predict and measure in one pass; ``per_member`` is as in `Model.predict`."""
+        return self.estimator._predict_with_uncertainty(X, task, per_member)
 
     def posterior(self, device: torch.device) -> Posterior[Any]:
         """Rebuild the posterior samples on a device."""

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Generic, NamedTuple, Self
+from typing import Generic, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .._task import Task
 from .._training import chunk_rows, in_single_precision
 from .._typing import Array
 from ._features import Features
@@ -20,6 +21,10 @@ from ._prior import Output
 
 _MIN_FOR_GAPS = 16
 _GOLDEN = (5**0.5 - 1) / 2
+
+#: Takes the predictive distribution of some rows and their positions, and returns named
+#: tensors that have those rows on their first axis.
+Summary: TypeAlias = Callable[[P, Tensor], dict[str, Tensor]]
 
 
 class Chunk(NamedTuple):
@@ -40,9 +45,13 @@ class Posterior(Generic[P]):
     likelihood: Likelihood[P]
     #: (networks, outputs): the weights of an input that is zero over the training
     #: range and grows beyond it. No row can inform them, so they come from the prior.
-    strays: Tensor
+    extrapolation: Tensor
     #: How many of the networks predict a row that needs draws.
     n_for_gaps: int
+
+    @property
+    def n_samples(self) -> int:
+        return len(self.extrapolation)
 
     def chunks(self, rows: Tensor) -> list[Chunk]:
         """Divide rows so that memory stays bounded. Only this reads from the device."""
@@ -64,7 +73,7 @@ class Posterior(Generic[P]):
         self, positions: Tensor, most_gaps: int, *, needs_draws: bool
     ) -> list[Chunk]:
         n_inputs, *widths = self.samples.widths
-        n_passes = self.n_for_gaps * N_DRAWS if needs_draws else len(self.strays)
+        n_passes = self.n_for_gaps * N_DRAWS if needs_draws else self.n_samples
         per_row = max(
             n_passes * max(widths) + n_inputs * (N_DRAWS if needs_draws else 1),
             self.gaps.elements_per_row(most_gaps),
@@ -73,27 +82,38 @@ class Posterior(Generic[P]):
         return [Chunk(part, most_gaps, needs_draws) for part in parts if len(part)]
 
     def summarise(
-        self, rows: Tensor, chunks: list[Chunk], summary: Callable[[P, Tensor], Tensor]
-    ) -> Tensor:
-        """Join what ``summary`` makes of each chunk's distribution and positions."""
+        self, rows: Tensor, chunks: list[Chunk], summary: Summary[P]
+    ) -> dict[str, Tensor]:
+        """Apply ``summary`` to each chunk, and join the results."""
         return _join(
             chunks,
             lambda c: summary(self._predictive(rows[c.positions], c), c.positions),
         )
 
     def summarise_with_gradient(
-        self, rows: Tensor, chunks: list[Chunk], summary: Callable[[P, Tensor], Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """`summarise`, with its first column's gradient: zero at missing cells."""
+        self, rows: Tensor, chunks: list[Chunk], summary: Summary[P]
+    ) -> dict[str, Tensor]:
+        """`summarise`, and add the ``"gradient"`` of its ``"loss"``: 0 at a gap."""
 
-        def both(chunk: Chunk) -> Tensor:
+        def with_gradient(chunk: Chunk) -> dict[str, Tensor]:
             part = rows.detach()[chunk.positions].requires_grad_()
-            values = summary(self._predictive(part, chunk), chunk.positions)
-            (gradient,) = torch.autograd.grad(values[:, 0].sum(), part)
-            return torch.column_stack([values.detach(), gradient])
+            found = summary(self._predictive(part, chunk), chunk.positions)
+            (found["gradient"],) = torch.autograd.grad(found["loss"].sum(), part)
+            return {name: tensor.detach() for name, tensor in found.items()}
 
-        values, gradient = _join(chunks, both).tensor_split([-rows.shape[1]], dim=1)
-        return values, gradient
+        return _join(chunks, with_gradient)
+
+    def measure(
+        self, predictive: P, task: Task, per_member: str | None = None
+    ) -> dict[str, Tensor]:
+        """Return the arguments of `Task.predictions`, with the rows first in each."""
+        members = predictive.members
+        found = task.split(members) | {"raw": task.measure.pool(members)}
+        if per_member is not None:
+            parts = task.measure.per_member(members)[per_member]
+            # Fewer networks predict a row with gaps, and each stands for several.
+            found["per_member"] = parts.repeat(self.n_samples // len(parts), 1).T
+        return found
 
     def coarse(self, n_samples: int) -> Self:
         """Approximate for a search: so many samples, and blurred ramps."""
@@ -101,7 +121,7 @@ class Posterior(Generic[P]):
 
     def others(self, n_used: int, n_samples: int) -> Self:
         """Approximate by samples that `coarse` leaves out, unless those are too few."""
-        has_enough = len(self.strays) >= 2 * n_used
+        has_enough = self.n_samples >= 2 * n_used
         return self._approximation(n_used * has_enough, n_samples, blurs=False)
 
     def _approximation(self, first: int, n_samples: int, *, blurs: bool) -> Self:
@@ -110,9 +130,9 @@ class Posterior(Generic[P]):
             self._approximations[key] = replace(
                 some,
                 samples=replace(some.samples, weights=some.samples.weights.float()),
-                strays=some.strays.float(),
+                extrapolation=some.extrapolation.float(),
                 features=features.blurred() if blurs else features,
-                n_for_gaps=count_networks_for_gaps(len(some.strays)),
+                n_for_gaps=count_networks_for_gaps(some.n_samples),
             )
         return self._approximations[key]
 
@@ -122,36 +142,32 @@ class Posterior(Generic[P]):
 
     def _thinned(self, first: int, most: int) -> Self:
         """Keep at most so many samples, evenly spread over the chains and over time."""
-        kept = spread_evenly(len(self.strays))[first : first + most]
-        weights, strays = (
+        kept = spread_evenly(self.n_samples)[first : first + most]
+        weights, extrapolation = (
             torch.stack([tensor[k] for k in kept])
-            for tensor in (self.samples.weights, self.strays)
+            for tensor in (self.samples.weights, self.extrapolation)
         )
         return replace(
             self,
             samples=replace(self.samples, weights=weights),
-            strays=strays,
+            extrapolation=extrapolation,
             n_for_gaps=min(self.n_for_gaps, len(kept)),
         )
 
     def _predictive(self, rows: Tensor, chunk: Chunk) -> P:
-        if chunk.needs_draws and self.n_for_gaps < len(self.strays):
+        if chunk.needs_draws and self.n_for_gaps < self.n_samples:
             return self._for_gaps._predictive(rows, chunk)
         filled = self.gaps.prediction_inputs(rows, chunk.most_gaps, chunk.needs_draws)
-        if self.strays.dtype == torch.float32:
+        if self.extrapolation.dtype == torch.float32:
             return self.likelihood.pool(in_single_precision(self._outputs, filled))
         outputs = self._outputs(filled.flatten(0, 1))
         return self.likelihood.pool(outputs.unflatten(1, filled.shape[:2]))
 
     def _outputs(self, inputs: Tensor) -> Tensor:
-        features, ignorance = self.features.with_ignorance(inputs)
-        return self.samples(features).addcmul(self.strays[:, None], ignorance[:, None])
-
-    def by_sample(self, predictive: P) -> Tensor:
-        """Return `Predictive.by_sample` as (rows, samples, kinds)."""
-        parts = predictive.by_sample()
-        # Fewer networks predict a row with gaps, and each stands for several.
-        return parts.repeat(len(self.strays) // len(parts), 1, 1).transpose(0, 1)
+        features, novelty = self.features.with_novelty(inputs)
+        return self.samples(features).addcmul(
+            self.extrapolation[:, None], novelty[:, None]
+        )
 
     @cached_property
     def _for_gaps(self) -> Self:
@@ -170,26 +186,28 @@ def count_networks_for_gaps(n_samples: int) -> int:
     return next(n for n in counts if n_samples % n == 0)
 
 
-def draw_strays(
+def draw_extrapolation(
     n_samples: int, outputs: list[Output], rng: np.random.Generator
 ) -> Array:
-    """Draw `Posterior.strays` in opposite pairs, which leave the mean where it was."""
+    """Draw `Posterior.extrapolation` in opposite pairs, which keep the mean."""
     halves = rng.standard_normal((-(-n_samples // 2), 1, len(outputs)))
     pairs = np.concatenate([halves, -halves], axis=1).reshape(-1, len(outputs))
-    strays = np.empty((n_samples, len(outputs)))
-    strays[spread_evenly(n_samples)] = pairs[:n_samples]
-    return strays * [output.strays for output in outputs]
+    extrapolation = np.empty((n_samples, len(outputs)))
+    extrapolation[spread_evenly(n_samples)] = pairs[:n_samples]
+    return extrapolation * [output.extrapolation for output in outputs]
 
 
-def _join(chunks: list[Chunk], function: Callable[[Chunk], Tensor]) -> Tensor:
-    """Write each chunk's result straight to its rows' places."""
+def _join(
+    chunks: list[Chunk], function: Callable[[Chunk], dict[str, Tensor]]
+) -> dict[str, Tensor]:
+    """Write each chunk's results straight to its rows' places."""
     first = function(chunks[0])
     if len(chunks) == 1:
         return first
     n_rows = sum(len(chunk.positions) for chunk in chunks)
-    joined = first.new_empty(n_rows, *first.shape[1:])
-    for chunk, result in zip(
-        chunks, chain([first], map(function, chunks[1:])), strict=True
-    ):
-        joined[chunk.positions] = result
+    joined = {name: t.new_empty(n_rows, *t.shape[1:]) for name, t in first.items()}
+    results = chain([first], map(function, chunks[1:]))
+    for chunk, result in zip(chunks, results, strict=True):
+        for name, tensor in result.items():
+            joined[name][chunk.positions] = tensor
     return joined

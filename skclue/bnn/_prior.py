@@ -37,8 +37,8 @@ class Output(NamedTuple):
     bias_std: float = 3.0
     #: Its value when a chain starts.
     start: float = 0.0
-    #: How far it strays, per unit of ignorance, as `Features` has it.
-    strays: float = 0.0
+    #: Its standard deviation, per unit of `Features.with_novelty`.
+    extrapolation: float = 0.0
 
 
 class Block(NamedTuple):

@@ -10,6 +10,7 @@ from sklearn.base import RegressorMixin
 
 from .._parameters import check_option, check_real
 from .._table import Target
+from .._task import Regression
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ._base import BayesianMLP
 from ._health import probe, probed_rows
@@ -160,8 +161,8 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
         std : ndarray of shape (n_samples,)
             Their standard deviations, if ``return_std``.
         """
-        mean, uncertainty, _ = self._predict_with_uncertainty(X)
-        return (mean, uncertainty.total) if return_std else mean
+        found = self._predict_with_uncertainty(X)
+        return (found.output, found.uncertainty.total) if return_std else found.output
 
     def predict_samples(
         self, X: TableLike, return_std: bool = False
@@ -184,8 +185,8 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
         """
         both = self._predict_by_sample(X, lambda m: torch.stack([m.mean, m.std], dim=2))
         mean, std = both.transpose(2, 0, 1)
-        mean = self._in_target_units(mean)
-        return (mean, std * self._uncertainty_unit) if return_std else mean
+        mean = self._task.from_raw(mean[..., None])
+        return (mean, std * self._task.unit) if return_std else mean
 
     def predict_interval(self, X: TableLike, confidence_level: float = 0.9) -> Array:
         """Predict a central interval, from the quantiles of the posterior mixture.
@@ -237,12 +238,8 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
         return likelihood_from_state(self._likelihood_state)
 
     @property
-    def _centre(self) -> float:
-        return self._likelihood.centre
-
-    @property
-    def _uncertainty_unit(self) -> float:
-        return self._likelihood.unit
+    def _task(self) -> Regression:
+        return Regression(self._likelihood.centre, self._likelihood.unit)
 
     def _learn_target(
         self, rows: Array, target: Target, rng: np.random.Generator
@@ -275,9 +272,3 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
 
     def _encode_target(self, target: Target) -> Array:
         return self._likelihood.encode(target.numbers())
-
-    def _in_target_units(self, means: Array) -> Array:
-        return means * self._uncertainty_unit + self._centre
-
-    def _decode_location(self, location: Array) -> Array:
-        return self._in_target_units(location[:, 0])

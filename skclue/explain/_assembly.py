@@ -15,13 +15,12 @@ from .._models import (
     Model,
     NetworkModel,
     Step,
-    blaming,
     ends_in_network,
     flatten,
     fresh_copy,
-    ignores,
     is_frozen,
     needs_target,
+    noting_model,
     wrap_model,
 )
 from .._table import (
@@ -78,16 +77,6 @@ def usable_part(
         return table, {}
     usable, refusals = without_unusable(table, categorical)
     return (usable, refusals) if len(refusals) < table.n_columns else (table, {})
-
-
-def check_unusable(
-    refusals: dict[int, Exception], is_fixed: Array, model: Model, table: Table
-) -> None:
-    """Refuse a column that was set aside after all, if the model reads it."""
-    for j, refusal in refusals.items():
-        if not (is_fixed[j] or ignores(model, table, j)):
-            refusal.add_note("Or list it in immutable, to leave it alone.")
-            raise refusal
 
 
 def inherit(
@@ -157,12 +146,12 @@ def fit_model(
     wrapper = wrap_model(estimator, explainer.random_state)
     # A cache would hand back a copy of a frozen model.
     memory = None if is_frozen(estimator) else explainer.memory
-    with blaming(wrapper):
+    with noting_model(wrapper):
         wrapper = fit_once(wrapper, table.native, y, memory)
     estimator = wrapper.estimator_
     if ends_in_network(estimator):  # As a search does, once it is fitted.
         return estimator, NetworkModel.of(estimator)
-    return estimator, ExternalModel.measure(wrapper, table)
+    return estimator, ExternalModel.of(wrapper, table)
 
 
 def target_facts(target: Target | None, estimator: Any, model: Model) -> State:

@@ -1,5 +1,6 @@
 """What all explainers share: owning an estimator, and judging counterfactuals by it."""
 
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,8 @@ from .._models import (
     ExternalModel,
     Model,
     NetworkModel,
+    check_kind,
+    check_unread,
     distil,
     needs_target,
     probe,
@@ -115,7 +118,10 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             self.estimator_, model = assembly.fit_model(estimator, self, table, y)
             self._check_kind(model)
             with quietly():
-                assembly.check_unusable(refusals, is_fixed, model, table)
+                unfixed = {j: e for j, e in refusals.items() if not is_fixed[j]}
+                check_unread(
+                    unfixed, model, table, "Or list it in immutable, to leave it alone."
+                )
                 findings = probe(model, schema, table, schema.read(table))
                 self._ignored, self._flat = findings.ignored, findings.flat
                 if findings.codes:
@@ -185,15 +191,15 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         Returns
         -------
         Explanation
-            The counterfactuals, with the model's verdict before and after.
+            The counterfactuals, with the model's predictions before and after.
         """
         given = self._explained_rows(X, top)
-        bounds, targets = self._cell_bounds(given), given.find_class(target_class)
-        labels = given.two_classes() if check_flag("both_sides", both_sides) else []
+        bounds, targets = self._cell_bounds(given), given.targets_for(target_class)
+        sides = given.side_targets() if check_flag("both_sides", both_sides) else []
         search = self._make_search(given.schema, self._run_device)
         solve = partial(self._solve, search, given, bounds)
-        sides = [solve(given.find_class(label)) for label in labels]
-        return replace(solve(targets, keep_paths=keep_paths), sides=sides or None)
+        explanation = solve(targets, keep_paths=keep_paths)
+        return replace(explanation, sides=list(map(solve, sides)) or None)
 
     def transform(self, X: TableLike) -> Array:
         """Return each row's change, as `Explanation.delta`.
@@ -267,8 +273,17 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         self._external_state = None
         if isinstance(model, ExternalModel):
             rng, device = numpy_generator(self.random_state), self._run_device
-            surrogate = distil(model, schema, table, rng, device, verbose=self.verbose)
-            self._external_state = replace(model, surrogate=surrogate).to_state()
+            model, problem = distil(
+                model, schema, table, rng, device, verbose=self.verbose
+            )
+            self._external_state = model.to_state()
+            if problem is not None:
+                warnings.warn(
+                    f"{problem}, so few rows will be explained, or only by chance. A "
+                    "smoother model, or more rows in fit, may help.",
+                    UserWarning,
+                    stacklevel=3,
+                )
 
     def _check_kind(self, model: Model) -> None:
         check_kind("uncertainty", self.uncertainty, model)
@@ -381,17 +396,6 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
     def _clips(self) -> bool:
         """Whether new numbers are kept within the training range."""
         return True
-
-
-def check_kind(parameter: str, kind: str, model: Model) -> None:
-    """Raise unless a model knows a kind of uncertainty."""
-    if kind not in model.kinds:
-        task = "Regressor" if model.classes is None else "Classifier"
-        raise ValueError(
-            f"{parameter}={kind!r}, but this model knows only its total. To split "
-            f"that, explain Uncertainty{task}(model, n_refits=10), and fit on the "
-            "model's training rows and their y."
-        )
 
 
 def model_of(explainer: Explainer) -> Model:

@@ -23,6 +23,7 @@ from .._search import (
     UsualUncertainty,
 )
 from .._table import Schema, Table, Ties, quietly
+from .._task import Regression
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ..generative import VAEImputer
 from . import _assembly as assembly
@@ -330,7 +331,7 @@ class CLUEExplainer(GenerativeExplainer):
 
     def _check_kind(self, model: Model) -> None:
         super()._check_kind(model)
-        if self.relative and model.classes is not None:
+        if self.relative and not isinstance(model.task, Regression):
             raise ValueError(
                 "relative=True is for regressors: a classifier's uncertainty always "
                 "follows from its prediction. To keep its class, use lambda_y."
@@ -340,12 +341,12 @@ class CLUEExplainer(GenerativeExplainer):
         given, device = super()._explained_rows(X, top), self._run_device
         if not self._is_sparse:
             return given
-        rows, locations, uncertainty = (
-            self._exemplars[name] for name in ("rows", "locations", self.uncertainty)
+        rows, raw, uncertainty = (
+            self._exemplars[name] for name in ("rows", "raw", self.uncertainty)
         )
         usual = None
-        if given.classes is None:
-            fit = partial(UsualUncertainty.fit, locations, uncertainty, device)
+        if isinstance(given.task, Regression):
+            fit = partial(UsualUncertainty.fit, raw, uncertainty, device)
             usual = self._kept(("usual", device), fit)
         rules = Rules.of(
             self._ties if self.ties else replace(self._ties, ties=[]),
@@ -387,8 +388,9 @@ class CLUEExplainer(GenerativeExplainer):
             return _DENSE_LAMBDA
         if schema.image_shape is not None:
             return _LAMBDA_FOR_STROKES
-        is_flat = self._model.classes is not None and self.uncertainty != "epistemic"
-        return _LAMBDA_FOR_ENTROPY if is_flat else _LAMBDA
+        if isinstance(self._model.task, Regression) or self.uncertainty == "epistemic":
+            return _LAMBDA
+        return _LAMBDA_FOR_ENTROPY
 
     def _make_search(
         self, schema: Schema, device: torch.device, radius: float | None = None

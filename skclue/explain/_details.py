@@ -7,6 +7,7 @@ import pandas as pd
 
 from .._models import Model, model_from_state
 from .._table import Schema, Ties, wrap
+from .._task import Task
 from .._typing import Array, State, TableLike
 from ._snapshot import Snapshot
 
@@ -39,16 +40,19 @@ class Details:
     shares: Array | None = None
 
     @property
+    def task(self) -> Task:
+        return self.model.task
+
+    @property
     def drop(self) -> Array:
         """The fall in the explained kind of uncertainty."""
-        old, new = (side.outcome.uncertainty for side in (self.before, self.after))
+        old, new = (side.predictions.uncertainty for side in (self.before, self.after))
         return getattr(old, self.kind) - getattr(new, self.kind)
 
     @property
     def additive_parts(self) -> tuple[Array, Array]:
-        """The aleatoric and epistemic entropies before, or else the variances."""
-        outcome = self.before.outcome
-        before, power = outcome.uncertainty, 2 if outcome.proba is None else 1
+        """The aleatoric and the epistemic part before, at the power that adds up."""
+        before, power = self.before.predictions.uncertainty, self.task.measure.power
         return before.aleatoric**power, before.epistemic**power
 
     @property

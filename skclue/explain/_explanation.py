@@ -21,6 +21,7 @@ from .._display import (
 )
 from .._saving import Versioned
 from .._table import pick_rows, wrap
+from .._task import Regression
 from .._typing import Array, State, TableLike
 from .._uncertainty import Uncertainty
 from ._details import Details
@@ -100,32 +101,32 @@ class Explanation(Versioned):
     @property
     def uncertainty_before(self) -> Uncertainty:
         """The uncertainty about the original rows."""
-        return self._details.before.outcome.uncertainty
+        return self._details.before.predictions.uncertainty
 
     @property
     def uncertainty_after(self) -> Uncertainty:
         """The uncertainty about the counterfactuals."""
-        return self._details.after.outcome.uncertainty
+        return self._details.after.predictions.uncertainty
 
     @property
     def prediction_before(self) -> Array:
         """The predictions for the original rows."""
-        return self._details.before.outcome.prediction
+        return self._details.before.predictions.prediction
 
     @property
     def prediction_after(self) -> Array:
         """The predictions for the counterfactuals."""
-        return self._details.after.outcome.prediction
+        return self._details.after.predictions.prediction
 
     @property
     def proba_before(self) -> Array | None:
         """The class probabilities of the original rows."""
-        return self._details.before.outcome.proba
+        return self._details.task.proba(self._details.before.predictions)
 
     @property
     def proba_after(self) -> Array | None:
         """The class probabilities of the counterfactuals."""
-        return self._details.after.outcome.proba
+        return self._details.task.proba(self._details.after.predictions)
 
     @property
     def distance(self) -> Array:
@@ -201,8 +202,10 @@ class Explanation(Versioned):
                 "feature": [self._details.schema.names[j] for j in columns],
                 "value": cells(self._details.before),
                 "new_value": cells(self._details.after),
-                "percentile": self._details.before.value_percentiles[rows, columns],
-                "new_percentile": self._details.after.value_percentiles[rows, columns],
+                "percentile": self._details.before.percentiles["value"][rows, columns],
+                "new_percentile": self._details.after.percentiles["value"][
+                    rows, columns
+                ],
                 "share": self._shares[rows, columns] if shares else np.nan,
                 "follows": self.follows[rows, columns],
             }
@@ -295,29 +298,27 @@ def cards_of(
 
 
 def _facts_of(e: Explanation, target_name: str | None) -> Iterator[RowFacts]:
-    details, intervals = e._details, None
-    aleatoric, epistemic = details.additive_parts
+    details = e._details
     # Pixels get no shares, which would take long.
     is_image = details.schema.image_shape is not None
     shares = np.full(e.changed.shape, np.nan) if is_image else e._shares
-    if e.classes is None and len(e):
+    intervals: list[Any] = [[None] * len(e)] * 2
+    if isinstance(details.task, Regression) and len(e):
         new = details.schema.write(wrap(details.table), details.after.values, e.changed)
         intervals = [details.intervals(X, INTERVAL_LEVEL) for X in (details.table, new)]
-    for i in range(len(e)):
+    for i, (old_interval, new_interval) in enumerate(zip(*intervals, strict=True)):
         yield RowFacts(
-            details.labels[i],
-            e.status[i],
-            e.kind,
-            e.classes,
-            target_name,
-            details.schema,
-            details.before.row(i),
-            details.after.row(i),
-            None if intervals is None else np.array([ends[i] for ends in intervals]),
-            (aleatoric[i], epistemic[i]),
-            list(gaps_of(details, i)),
-            e.changed[i],
-            e.follows[i],
-            shares[i],
-            details.level_shares[i],
+            label=details.labels[i],
+            status=e.status[i],
+            kind=e.kind,
+            task=details.task,
+            target_name=target_name,
+            schema=details.schema,
+            before=details.before.row(i, old_interval),
+            after=details.after.row(i, new_interval),
+            gaps=list(gaps_of(details, i)),
+            changed=e.changed[i],
+            follows=e.follows[i],
+            shares=shares[i],
+            level_share=details.level_shares[i],
         )

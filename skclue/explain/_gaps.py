@@ -46,10 +46,11 @@ def _falls(details: Details, i: int, row: Table, columns: Array) -> Array:
     trials = np.tile(typical, (len(columns), 1))
     is_tried = columns.repeat(len(typical))[:, None] == np.arange(row.n_columns)
     copies = wrap(row.take(np.zeros(len(trials), dtype=int)))
-    outcome = details.model.predict(details.schema.write(copies, trials, is_tried))
-    tried, own = outcome.uncertainty, details.before.outcome.uncertainty
+    tried = details.model.predict(
+        details.schema.write(copies, trials, is_tried)
+    ).uncertainty
+    own, power = details.before.predictions.uncertainty, details.task.measure.power
     # A value that does not suit the row makes it unfamiliar, which is beside the point.
-    power = 2 if outcome.proba is None else 1
     excess = np.fmax(tried.epistemic**power - own.epistemic[i] ** power, 0)
     known = (tried.total**power - excess).reshape(len(columns), -1).mean(axis=1)
     return (own.total[i] - known ** (1 / power)) / (own.total[i] or np.inf)

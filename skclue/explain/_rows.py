@@ -1,4 +1,4 @@
-"""The rows being explained, from the model's first answer to its last."""
+"""The rows being explained: set a search's objective, and check what it finds."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from .._models import Model, Originals, Outcome, locations_of
+from .._models import Model, Originals, Outputs
 from .._search import Goal, Objective, UsualUncertainty
-from .._table import Schema, Table, as_table, listing, quietly
+from .._table import Schema, Table, as_table, quietly
+from .._task import Classification, Predictions, Task
 from .._typing import Array, State
 from ._details import Details
 from ._explanation import Explanation
@@ -57,8 +58,8 @@ class ExplainedRows:
         return self.before.values
 
     @property
-    def classes(self) -> Array | None:
-        return self.model.classes
+    def task(self) -> Task:
+        return self.model.task
 
     def take(self, rows: Array) -> Self:
         """Keep some rows, in their order."""
@@ -71,31 +72,25 @@ class ExplainedRows:
             before=self.before.take(rows),
         )
 
-    def find_class(self, label: Any) -> Array | None:
-        """Return, once for each row, the position of the user's ``target_class``."""
+    def targets_for(self, label: Any) -> Array | None:
+        """Return the (rows, classes) mask of the user's ``target_class``."""
         if label is None:
             return None
-        if self.classes is None:
+        if not isinstance(self.task, Classification):
             raise ValueError(
                 f"target_class={label!r}, but the estimator is a regressor. To keep "
                 "its prediction in place, use CLUEExplainer's lambda_y."
             )
-        labels = self.classes.tolist()
-        if np.ndim(label) or label not in labels:
-            raise ValueError(
-                f"target_class must be one of {listing(labels, limit=50)}; got "
-                f"{label!r}."
-            )
-        return np.full(self.table.n_rows, labels.index(label))
+        return self.task.mask(np.full(self.table.n_rows, self.task.position_of(label)))
 
-    def two_classes(self) -> list[Any]:
-        """Return the labels for ``both_sides``."""
-        if self.classes is None or len(self.classes) != 2:
+    def side_targets(self) -> list[Array]:
+        """Return the masks of the target classes for ``both_sides``."""
+        if not isinstance(self.task, Classification) or len(self.task.classes) != 2:
             raise ValueError(
                 "both_sides=True needs a classifier with two classes. For more, use "
                 "target_class or explain_diverse."
             )
-        return self.classes.tolist()
+        return [self.task.mask(np.full(self.table.n_rows, k)) for k in range(2)]
 
     def objective(
         self,
@@ -105,20 +100,20 @@ class ExplainedRows:
         targets: Array | None = None,
     ) -> Objective:
         """Return what a search must lower, by changing the ``free`` cells."""
-        model, outcome = self.model, self.before.outcome
-        uncertainty = getattr(outcome.uncertainty, self.kind) / model.unit
-        typical = typical_uncertainty(self.references, self.kind) / model.unit
+        task, before = self.task, self.before.predictions
+        uncertainty = getattr(before.uncertainty, self.kind) / task.unit
+        typical = typical_uncertainty(self.references, self.kind) / task.unit
         tensor = partial(torch.tensor, device=device)
         goal = Goal(
-            tensor(uncertainty),
-            tensor(locations_of(model, outcome)),
+            task,
+            Outputs(tensor(uncertainty), tensor(task.to_raw(before.output))),
             tensor(uncertainty.clip(min=max(typical, np.finfo(float).eps))),
             lambda_y,
             None if targets is None else tensor(targets),
             self.usual if self.is_relative else None,
         )
         originals = Originals(self.schema, self.table, self.values, free)
-        return Objective(model.function(self.kind, originals, device), goal)
+        return Objective(self.model.function(self.kind, originals, device), goal)
 
     def conclude(
         self, changes: Changes, min_drop: float, targets: Array | None = None
@@ -131,16 +126,18 @@ class ExplainedRows:
         # From here on, only what the user gets counts: a dtype may have rounded it.
         with quietly():
             found = schema.read(written := as_table(counterfactuals))
-        outcome = self.model.predict(written, self.kind)
+        predictions = self.model.predict(written, self.kind)
         changed = known & (found != values)
         old, new = (
-            getattr(o.uncertainty, self.kind) for o in (self.before.outcome, outcome)
+            getattr(o.uncertainty, self.kind)
+            for o in (self.before.predictions, predictions)
         )
         moved = changed.any(axis=1)
         explained = moved & (new < old) & (new <= (1 - min_drop) * old)
-        if targets is not None and self.classes is not None:
-            explained &= outcome.prediction == self.classes[targets]
-        after = Snapshot.of(outcome, found, self.references)
+        if targets is not None:
+            decisions = self.task.to_decisions(predictions.prediction)
+            explained &= targets[np.arange(len(targets)), decisions]
+        after = Snapshot.of(predictions, found, self.references)
         if self.rules is not None and np.any(moved & ~explained):
             changed &= explained[:, None]
             counterfactuals = schema.write(self.table, changes.values, changed)
@@ -157,7 +154,7 @@ class ExplainedRows:
             self.training_facts,
             self.before.without_members(),
             after.without_members(),
-            self._level_share(after.outcome),
+            self._level_share(after.predictions),
             self.rules.ties if self.rules is not None and needs_ties else None,
         )
         if self.rules is not None and self.rules.derived:
@@ -169,11 +166,11 @@ class ExplainedRows:
             original=original,
             counterfactuals=counterfactuals,
             kind=self.kind,
-            classes=self.classes,
+            classes=self.task.classes,
             status=np.where(explained, "explained", "no_improvement"),
             changed=changed,
             follows=follows,
-            support=self._support(after.outcome),
+            support=self._support(after.predictions),
             delta=np.nan_to_num(schema.encode(after.values) - schema.encode(values)),
             delta_names=self.delta_names,
             paths=None,
@@ -181,23 +178,23 @@ class ExplainedRows:
             _details=details,
         )
 
-    def _support(self, after: Outcome) -> Array:
-        confirms = after.members < self.before.outcome.members
+    def _support(self, after: Predictions) -> Array:
+        confirms = after.per_member < self.before.predictions.per_member
         return (
             confirms.mean(axis=1) if confirms.size else np.full(len(confirms), np.nan)
         )
 
-    def _level_share(self, after: Outcome) -> Array:
+    def _level_share(self, after: Predictions) -> Array:
         """Return how much of each drop a lower prediction would usually bring."""
         if self.usual is None or self.is_relative:
             return np.zeros(self.table.n_rows)
-        sides = self.before.outcome, after
-        locations = np.array([locations_of(self.model, side) for side in sides])
-        usual = self.usual.log(self.usual.knots.new_tensor(locations)).cpu().numpy()
+        sides = self.before.predictions, after
+        raw = np.array([self.task.to_raw(side.output) for side in sides])
+        usual = self.usual.log(self.usual.knots.new_tensor(raw)).cpu().numpy()
         old, new = (getattr(side.uncertainty, self.kind) for side in sides)
         with np.errstate(all="ignore"):
             shares = (usual[0] - usual[1]) / np.log(old / new)
-        is_lower = (new < old) & (after.prediction < self.before.outcome.prediction)
+        is_lower = (new < old) & (after.prediction < self.before.predictions.prediction)
         return np.where(is_lower, shares, 0)
 
 

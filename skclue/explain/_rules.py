@@ -66,7 +66,7 @@ class Rules:
         return cls(ties, derived, inputs, valid)
 
     def ties_for(self, table: Table, values: Array) -> Ties:
-        """Return the ties, with the derived columns, for stand-ins of some rows."""
+        """Return the ties, with the derived columns, for candidates of some rows."""
         if not self.derived:
             return self.ties
         schema, write = self.ties.schema, partial(self._write, table, values)
@@ -89,16 +89,16 @@ class Rules:
         return TieKeeper.of(self.ties_for(table, values), values, bounds, valid)
 
     def _write(
-        self, table: Table, values: Array, new: Array, origins: Array
+        self, table: Table, values: Array, new: Array, row_ids: Array
     ) -> TableLike:
-        is_changed = (new != values[origins]) & ~np.isnan(new)
-        return self.ties.schema.write(as_table(table.take(origins)), new, is_changed)
+        is_changed = (new != values[row_ids]) & ~np.isnan(new)
+        return self.ties.schema.write(as_table(table.take(row_ids)), new, is_changed)
 
     def _accepts(
-        self, table: Table, values: Array, new: Array, origins: Array
+        self, table: Table, values: Array, new: Array, row_ids: Array
     ) -> Array:
         assert self.valid is not None
-        mask = _call("valid", self.valid, self._write(table, values, new, origins))
+        mask = _call("valid", self.valid, self._write(table, values, new, row_ids))
         known = mask[~pd.isna(mask)]
         if pd.api.types.infer_dtype(known) not in {"boolean", "empty"}:
             raise ValueError(
@@ -145,8 +145,8 @@ class Derived(Tie):
 
     def _due(self, draft: Draft) -> Array:
         after, before = (
-            self.derive(self.write(draft.new, draft.origins)),
-            self.before[draft.origins],
+            self.derive(self.write(draft.new, draft.row_ids)),
+            self.before[draft.row_ids],
         )
         is_same = (after == before) | (np.isnan(after) & np.isnan(before))
         return np.where(is_same, draft.old[:, self.column], after)

@@ -107,7 +107,7 @@ class Runner:
                 part, trace = search.run(objective, batch[chunk])
                 parts.append(part)
                 if self.keep_paths:
-                    paths += self._paths(trace(), given.model.unit)
+                    paths += self._paths(trace(), given.task.unit)
         return torch.cat(parts).cpu().numpy(), paths
 
     def _paths(self, trace: Trace, unit: float) -> Iterator[Bunch]:

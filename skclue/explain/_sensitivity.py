@@ -166,7 +166,7 @@ class SensitivityExplainer(Explainer):
         n_levels = np.array([column.width for column in schema.columns])
         means = sizes.sum(axis=0) / np.maximum(known.sum(axis=0) * n_levels, 1)
         return pd.Series(
-            means * given.model.unit, index=schema.names, name=self.uncertainty
+            means * given.task.unit, index=schema.names, name=self.uncertainty
         )
 
     def _fit_search(self, table: Table, schema: Schema) -> None:

@@ -1,4 +1,4 @@
-"""What to do about the uncertainty. Each function takes a fitted `CLUEExplainer`."""
+"""Questions about a fitted model, wrapper or explainer, and its uncertainty."""
 
 from ._attribute import attribute
 from ._attribution import Attribution

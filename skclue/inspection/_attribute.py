@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from .._models import check_kind
 from .._parameters import check_count, check_option
-from .._table import as_table, listing
+from .._shapley import MAX_EXACT_PLAYERS, ShapleyValues
+from .._table import as_table
+from .._task import Classification, Predictions, Task
 from .._training import threads_for
 from .._typing import Array, TableLike
 from .._uncertainty import KINDS
-from ..explain import CLUEExplainer, FittedExplainer, check_kind
 from ._attribution import Attribution, cells_of
 from ._background import representatives
-from ._rows import Rows, parts_of
-from ._shapley import MOST_COLUMNS_ENUMERATED, Games
+from ._inspected import Inspected
+from ._pairs import Pairs
+from ._rows import Rows
 
 _N_BACKGROUND, _MOST_GIVEN, _MOST_CONSIDERED = 32, 256, 2048
 _N_ORDERS = 2
@@ -22,7 +25,7 @@ _GAMES_PER_SHARD = 2048
 
 
 def attribute(
-    explainer: CLUEExplainer,
+    explainer: Any,
     X: TableLike,
     *,
     of: str = "total",
@@ -38,8 +41,9 @@ def attribute(
 
     Parameters
     ----------
-    explainer : CLUEExplainer
-        A fitted explainer. Its ``n_jobs``, ``device`` and ``verbose`` apply.
+    explainer : explainer, wrapper or model
+        A fitted explainer, whose ``n_jobs``, ``device`` and ``verbose`` apply, an
+        `UncertaintyClassifier` or `UncertaintyRegressor`, or a fitted model.
     X : array or DataFrame of shape (n_samples, n_features)
         The rows. A missing cell has a value like any other.
     of : {"total", "aleatoric", "epistemic", "prediction"}, default="total"
@@ -48,7 +52,8 @@ def attribute(
         That class. None is the second of two, or else each row's likeliest.
     background : array or DataFrame, default=None
         The rows to compare with. Of more than 256, that many representative ones are
-        used. None is 32 representative training rows.
+        used. None is 32 representative training rows, which only a `CLUEExplainer`
+        has.
     n_orders : int or "auto", default="auto"
         For each background row, in how many orders the columns are put back, each
         forwards and in reverse. ``"auto"`` is exact for up to 8 columns, and else 2.
@@ -56,7 +61,7 @@ def attribute(
     Returns
     -------
     Attribution
-        A row's values and its base value add up to the model's own figure.
+        A row's values and its base value add up to the model's own answer.
 
     Examples
     --------
@@ -68,78 +73,76 @@ def attribute(
     >>> inspection.attribute(explainer.fit(X, y), X[50:]).importance().index[0]
     'petal length (cm)'
     """
-    fitted = parts_of(explainer)
-    rows = Rows.read(fitted, X)
+    inspected = Inspected.of(explainer, X)
     check_option("of", of, [*KINDS, "prediction"])
     if of in KINDS:
-        check_kind("of", of, rows.model)
-    place = _place_of_class(target_class, of, rows.model.classes)
+        check_kind("of", of, inspected.model)
     n_pairs = check_count("n_orders", n_orders, auto=_N_ORDERS)
-    is_read = fitted.is_read
-    is_exact = n_orders == "auto" and is_read.sum() <= MOST_COLUMNS_ENUMERATED
-
-    others = _background(fitted, rows, background)
+    rows, others = _rows_and_background(inspected, X, background)
+    is_exact = n_orders == "auto" and rows.is_read.sum() <= MAX_EXACT_PLAYERS
     others = others if is_exact else np.tile(others, (n_pairs, 1))
-    figures = rows.predict()
-    if of in KINDS:
-        wanted = np.full(len(rows), KINDS.index(of))
-    else:
-        likeliest = figures[:, len(KINDS) :].argmax(axis=1)
-        wanted = len(KINDS) + (likeliest if place is None else 0 * likeliest + place)
-    work = partial(_against_all, others, is_read, is_exact)
-    size = _GAMES_PER_SHARD // len(others)
-    results = rows.map(work, size, "Attributing", figures, wanted)
 
-    classes = None if of in KINDS else rows.model.classes
+    task, own = rows.model.task, rows.predict()
+    outputs = _output_positions(task, own, target_class, of)
+    work = partial(_against_all, others, of, is_exact)
+    size = _GAMES_PER_SHARD // len(others)
+    shards = rows.map(work, size, "Attributing", own, outputs)
+
+    is_probability = of == "prediction" and isinstance(task, Classification)
     return Attribution(
-        results[:, :-1].copy(),
-        results[:, -1].copy(),
+        np.concatenate([shard.values for shard in shards]),
+        np.concatenate([shard.base_values for shard in shards]),
         rows.table.take(np.arange(len(rows))),
         list(rows.table.names or rows.schema.names),
         of,
-        None if classes is None else classes[wanted - len(KINDS)],
+        np.take(np.asarray(task.classes), outputs) if is_probability else None,
         rows.table.index if (index := rows.table.own_index) is None else index,
         cells_of(rows.table),
     )
 
 
-def _place_of_class(label: Any, of: str, classes: Array | None) -> int | None:
-    """Return which probability is the prediction; None for each row's greatest."""
-    if label is None:
-        return 1 if classes is not None and len(classes) == 2 else None
-    if classes is None or of != "prediction":
-        raise ValueError("target_class is for a classifier, with of='prediction'.")
-    if label not in classes.tolist():
-        raise ValueError(
-            f"target_class must be one of {listing(classes)}; got {label!r}."
-        )
-    return classes.tolist().index(label)
+def _output_positions(task: Task, own: Predictions, label: Any, of: str) -> Array:
+    """Return which of each row's outputs counts as its prediction."""
+    zeros = np.zeros(len(own.output), dtype=int)
+    if not isinstance(task, Classification) or of != "prediction":
+        if label is not None:
+            raise ValueError("target_class is for a classifier, with of='prediction'.")
+        return zeros
+    if label is not None:
+        return zeros + task.position_of(label)
+    return zeros + 1 if len(task.classes) == 2 else task.ranking(own)[:, 0]
 
 
-def _background(fitted: FittedExplainer, rows: Rows, given: TableLike | None) -> Array:
-    if given is None:
-        values, most = fitted.training_values, _N_BACKGROUND
+def _rows_and_background(
+    inspected: Inspected, X: TableLike, background: TableLike | None
+) -> tuple[Rows, Array]:
+    if background is not None:
+        given, rows = inspected.rows(as_table(background).thin(_MOST_CONSIDERED), X)
+        values, most = given.values, _MOST_GIVEN
+    elif (training_values := inspected.parts.training_values) is not None:
+        (rows,), values, most = inspected.rows(X), training_values, _N_BACKGROUND
     else:
-        _, values = fitted.read(as_table(given).thin(_MOST_CONSIDERED))
-        most = _MOST_GIVEN
+        raise ValueError(
+            "attribute compares each row with others, but only a CLUEExplainer keeps "
+            "training rows. Pass background=X_train."
+        )
     # The training rows are not kept as a table, so one of X's lends them its form.
-    whole = np.where(fitted.is_read, values, rows.values[0])
+    whole = np.where(rows.is_read, values, rows.values[0])
     with threads_for():
-        figures = rows.figures(whole, np.zeros(len(values), dtype=int), None)
-        return values[representatives(rows.schema, values, figures, most)]
+        found = rows.predict_variants(whole, np.zeros(len(values), dtype=int))
+        answers = np.column_stack([found.uncertainty.to_frame(), found.output])
+        return rows, values[representatives(rows.schema, values, answers, most)]
 
 
 def _against_all(
-    others: Array,
-    is_read: Array,
-    is_exact: bool,
-    rows: Rows,
-    figures: Array,
-    wanted: Array,
-) -> Array:
+    others: Array, of: str, is_exact: bool, rows: Rows, own: Predictions, outputs: Array
+) -> ShapleyValues:
     """Return each row's mean results against the others, in the same orders for all."""
-    origins, each = np.divmod(np.arange(len(rows) * len(others)), len(others))
-    turns = np.random.default_rng(0).random(others.shape)
-    games = Games.of(rows, figures, wanted, origins, others[each], is_read)
-    results = games.play(turns[each], enumerate_all=is_exact)
-    return results.reshape(len(rows), len(others), -1).mean(axis=1)
+    row_ids, each = np.divmod(np.arange(len(rows) * len(others)), len(others))
+    ranks = np.random.default_rng(0).random(others.shape)
+    pairs = Pairs(rows, own, of if of in KINDS else outputs, row_ids, others[each])
+    values, base_values = pairs.solve(ranks[each], exact=is_exact)
+    return ShapleyValues(
+        values.reshape(len(rows), len(others), -1).mean(axis=1),
+        base_values.reshape(len(rows), -1).mean(axis=1),
+    )

@@ -30,8 +30,8 @@ class Attribution(Versioned):
     values : ndarray of shape (n_samples, n_features)
         The Shapley values, in the units of what was attributed.
     base_values : ndarray of shape (n_samples,)
-        The mean figure of the background rows. With a row's values, it adds up to the
-        row's own figure.
+        The model's mean answer for the background rows. With a row's values, it adds up
+        to the answer for that row.
     data : array or DataFrame of shape (n_samples, n_features)
         A copy of the rows.
     feature_names : list

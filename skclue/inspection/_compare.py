@@ -2,26 +2,29 @@
 
 import warnings
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._models import check_kind
 from .._parameters import check_option, check_real
 from .._table import quietly
+from .._task import Predictions
 from .._training import threads_for
 from .._typing import Array, TableLike
 from .._uncertainty import KINDS
-from ..explain import CLUEExplainer, check_kind
 from ._drift import Cells, Finding, find_drift
+from ._inspected import Inspected
 from ._misfit import find_misfits
-from ._rows import Rows, parts_of
-from ._shapley import Games
+from ._pairs import Pairs
+from ._rows import Rows
 
 _N_PAIRS, _PAIRS_PER_SHARD = 2000, 500
 
 
 def compare(
-    explainer: CLUEExplainer,
+    explainer: Any,
     X_old: TableLike,
     X_new: TableLike,
     *,
@@ -35,8 +38,9 @@ def compare(
 
     Parameters
     ----------
-    explainer : CLUEExplainer
-        A fitted explainer. Its ``n_jobs``, ``device`` and ``verbose`` apply.
+    explainer : explainer, wrapper or model
+        A fitted explainer, whose ``n_jobs``, ``device`` and ``verbose`` apply, an
+        `UncertaintyClassifier` or `UncertaintyRegressor`, or a fitted model.
     X_old, X_new : array or DataFrame of shape (n_samples, n_features)
         The earlier and the later rows, of any two lengths.
     of : {"total", "aleatoric", "epistemic"}, default="total"
@@ -70,9 +74,9 @@ def compare(
     >>> inspection.compare(explainer.fit(X, y), X[::2], in_mm).query("flagged").index[0]
     'sepal width (cm)'
     """
-    fitted = parts_of(explainer)
+    inspected = Inspected.of(explainer, X_old)
     with quietly():  # New categories are a finding.
-        old, new = (Rows.read(fitted, X) for X in (X_old, X_new))
+        old, new = inspected.rows(X_old, X_new)
     check_option("of", of, KINDS)
     check_kind("of", of, old.model)
     # Half for the columns' own cells, and half for their fit.
@@ -88,7 +92,7 @@ def compare(
             "shift": shifts,
             "missing_old": old.table.missing().mean(axis=0),
             "missing_new": new.table.missing().mean(axis=0),
-            "contribution": _contributions(old, new, KINDS.index(of), fitted.is_read),
+            "contribution": _contributions(old, new, of),
         },
         pd.Index(names),
     )
@@ -117,37 +121,37 @@ def _findings(old: Rows, new: Rows, log_level: float) -> list[Finding]:
     return findings
 
 
-def _contributions(old: Rows, new: Rows, kind: int, is_read: Array) -> Array:
+def _contributions(old: Rows, new: Rows, kind: str) -> Array:
     """Turn old rows into new ones, a column at a time."""
     try:
-        before, after = old.predict(), new.predict()
+        predictions = old.predict(), new.predict()
+        before, after = (getattr(side.uncertainty, kind) for side in predictions)
         n_pairs = min(_N_PAIRS, max(len(old), len(new)))
         # Even strata of uncertainty, so that the pairs' means are nearly the tables'.
         strata = (np.arange(n_pairs) + 0.5) / n_pairs
         olds, news = (
-            figures[:, kind].argsort()[(strata * len(figures)).astype(int)]
-            for figures in (before, after)
+            amounts.argsort()[(strata * len(amounts)).astype(int)]
+            for amounts in (before, after)
         )
         rng = np.random.default_rng(0)
         others = old.values[rng.permutation(olds)]
-        arrays = after[news], others, rng.random(others.shape)
-        work = partial(_play, kind, is_read)
-        values = new.take(news).map(work, _PAIRS_PER_SHARD, "Comparing", *arrays)
+        per_row = predictions[1][news], others, rng.random(others.shape)
+        work = partial(_solve_pairs, kind)
+        shards = new.take(news).map(work, _PAIRS_PER_SHARD, "Comparing", *per_row)
     except ValueError as error:
         warnings.warn(
             f"The contributions are NaN, since the model refuses some rows: {error}",
             UserWarning,
             stacklevel=3,
         )
-        return np.full(len(is_read), np.nan)
-    means = values[:, :-1].mean(axis=0)
-    rest = after[:, kind].mean() - before[:, kind].mean() - means.sum()
+        return np.full(old.table.n_columns, np.nan)
+    means = np.concatenate(shards).mean(axis=0)
+    rest = after.mean() - before.mean() - means.sum()
     return means + rest * np.abs(means) / (np.abs(means).sum() or 1)
 
 
-def _play(
-    kind: int, is_read: Array, rows: Rows, figures: Array, others: Array, turns: Array
+def _solve_pairs(
+    kind: str, rows: Rows, own: Predictions, others: Array, ranks: Array
 ) -> Array:
-    origins, wanted = np.arange(len(rows)), np.full(len(rows), kind)
-    games = Games.of(rows, figures, wanted, origins, others, is_read)
-    return games.play(turns, enumerate_all=False)
+    pairs = Pairs(rows, own, kind, np.arange(len(rows)), others)
+    return pairs.solve(ranks, exact=False).values

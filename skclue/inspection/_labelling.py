@@ -1,25 +1,28 @@
 """Which unlabelled rows would teach the model most.
 
 The model's error is taken for a Gaussian process over the rows. Its size at a row is
-the model's own doubt, and rows that are alike in the columns that matter share it.
+the model's epistemic uncertainty, and rows that are alike in the columns that matter
+share it.
 """
 
 import math
+from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 from sklearn.metrics import euclidean_distances
-from torch import Tensor
 
-from .._models import Originals
+from .._models import ExternalModel, Originals, distil
 from .._parameters import check_count
-from .._training import progress_bar, threads_for
+from .._table import quietly
+from .._task import Classification
+from .._training import gradients_enabled, progress_bar, threads_for
 from .._typing import Array, TableLike
-from .._uncertainty import KINDS
-from ..explain import CLUEExplainer
 from ._design import greedy_design
-from ._rows import Rows, parts_of
+from ._inspected import Inspected
+from ._rows import Rows
 
 _CANDIDATES_PER_ROUND, _PICKS_PER_ROUND = 4000, 1000
 _N_SLOPES = 256
@@ -31,7 +34,7 @@ _LEAST_RELEVANCE = 0.1
 _NOISE = 0.1
 
 
-def select_for_labelling(explainer: CLUEExplainer, X: TableLike, n: int) -> Array:
+def select_for_labelling(explainer: Any, X: TableLike, n: int) -> Array:
     """Choose a batch of rows whose labels would teach the model most.
 
     A good row is one that the model knows little about, that resembles many others, and
@@ -39,9 +42,10 @@ def select_for_labelling(explainer: CLUEExplainer, X: TableLike, n: int) -> Arra
 
     Parameters
     ----------
-    explainer : CLUEExplainer
-        A fitted explainer. Its ``n_jobs``, ``device`` and ``verbose`` apply. Where the
-        model's epistemic uncertainty is not known, the total stands in for it.
+    explainer : explainer, wrapper or model
+        A fitted explainer, whose ``n_jobs``, ``device`` and ``verbose`` apply, an
+        `UncertaintyClassifier` or `UncertaintyRegressor`, or a fitted model.
+        Where the epistemic uncertainty is not known, the total stands in for it.
     X : array or DataFrame of shape (n_samples, n_features)
         The unlabelled rows. They also stand for the rows that the model will meet.
     n : int
@@ -63,33 +67,34 @@ def select_for_labelling(explainer: CLUEExplainer, X: TableLike, n: int) -> Arra
     >>> sorted(set(y[chosen].tolist()))
     [0, 1, 2]
     """
-    fitted = parts_of(explainer)
-    rows = Rows.read(fitted, X)
+    (rows,) = Inspected.of(explainer, X).rows(X)
     if check_count("n", n) > len(rows):
         raise ValueError(
             f"n is {n:,}, but X has only {len(rows):,} rows. Ask for fewer."
         )
-    cells = np.nan_to_num(rows.values[:, fitted.is_read], nan=np.inf)
+    cells = np.nan_to_num(rows.values[:, rows.is_read], nan=np.inf)
     _, firsts, counts = np.unique(cells, axis=0, return_index=True, return_counts=True)
     copies = np.setdiff1d(np.arange(len(rows)), firsts)
-    with threads_for():
-        chosen = _choose(rows.take(firsts), counts, min(n, len(firsts)), fitted.is_read)
+    with threads_for(), gradients_enabled():
+        chosen = _choose(rows.take(firsts), counts, min(n, len(firsts)))
     return np.append(firsts[chosen], copies)[:n]
 
 
-def _choose(rows: Rows, counts: Array, n: int, is_read: Array) -> Array:
+def _choose(rows: Rows, counts: Array, n: int) -> Array:
     """Choose among distinct rows, each of which stands for so many."""
-    doubts, stakes = _doubts_and_stakes(rows)
+    variances, row_weights = _variances_and_weights(rows)
     n_rounds = math.ceil(n / _PICKS_PER_ROUND)
-    candidates, boosts = shortlist(counts * doubts, n_rounds * _CANDIDATES_PER_ROUND)
-    weights = (counts * stakes)[candidates] * boosts
-    relevance = _relevance(rows.take(candidates[:_N_SLOPES]), is_read)
-    noise, chosen = min(_NOISE, doubts.mean()), np.zeros(n, dtype=int)
-    with progress_bar(n, "Choosing", "row", verbose=rows.verbose) as bar:
+    candidates, corrections = shortlist(
+        counts * variances, n_rounds * _CANDIDATES_PER_ROUND
+    )
+    weights = (counts * row_weights)[candidates] * corrections
+    relevance = _relevance(_with_slopes(rows).take(candidates[:_N_SLOPES]))
+    noise, chosen = min(_NOISE, variances.mean()), np.zeros(n, dtype=int)
+    with progress_bar(n, "Choosing", "row", verbose=rows.workers.verbose) as bar:
         for k in range(n_rounds):
             some, places = candidates[k::n_rounds], range(k, n, n_rounds)
-            covariance = _likeness(rows.schema.encode(rows.values[some]), relevance)
-            covariance *= np.outer(*[np.sqrt(doubts[some])] * 2)
+            covariance = _correlations(rows.schema.encode(rows.values[some]), relevance)
+            covariance *= np.outer(*[np.sqrt(variances[some])] * 2)
             design = greedy_design(covariance, weights[k::n_rounds], noise)
             for place, best in zip(places, islice(design, len(places)), strict=True):
                 chosen[place] = some[best]
@@ -97,21 +102,23 @@ def _choose(rows: Rows, counts: Array, n: int, is_read: Array) -> Array:
     return chosen
 
 
-def _doubts_and_stakes(rows: Rows) -> tuple[Array, Array]:
-    """Return the variance of each row's error in units of its noise, and their cost."""
-    figures = rows.predict()
-    total, aleatoric, epistemic = figures[:, : len(KINDS)].T
-    is_split, ones = "epistemic" in rows.model.kinds, np.ones(len(rows))
-    if rows.model.classes is not None:
-        impurity = 1 - np.sum(figures[:, len(KINDS) :] ** 2, axis=1)
-        return _tame(2 * epistemic if is_split else impurity), ones
+def _variances_and_weights(rows: Rows) -> tuple[Array, Array]:
+    """Return the variance of each row's error in units of its noise, and its weight."""
+    found, ones = rows.predict(), np.ones(len(rows))
+    total, aleatoric, epistemic = (
+        getattr(found.uncertainty, kind) for kind in ("total", "aleatoric", "epistemic")
+    )
+    is_split = "epistemic" in rows.model.kinds
+    if isinstance(rows.model.task, Classification):
+        impurity = 1 - np.sum(found.output**2, axis=1)
+        return _clipped(2 * epistemic if is_split else impurity), ones
     if not is_split:
-        return ones, _tame(total**2)
-    noise = _tame(aleatoric**2)
-    return _tame(epistemic**2 / np.maximum(aleatoric**2, noise.min())), noise
+        return ones, _clipped(total**2)
+    noise = _clipped(aleatoric**2)
+    return _clipped(epistemic**2 / np.maximum(aleatoric**2, noise.min())), noise
 
 
-def _tame(amounts: Array) -> Array:
+def _clipped(amounts: Array) -> Array:
     """Bring amounts down to their ceiling, and up from zero."""
     positive = amounts[amounts > 0]
     ceiling = np.quantile(positive, _CEILING) if len(positive) else 1
@@ -131,26 +138,32 @@ def shortlist(sizes: Array, most: int) -> tuple[Array, Array]:
     return kept, np.maximum(1, threshold / sizes[kept])
 
 
-def _relevance(rows: Rows, is_read: Array) -> Array:
+def _with_slopes(rows: Rows) -> Rows:
+    """Give a plain model a surrogate around these rows."""
+    model = rows.model
+    if isinstance(model, ExternalModel) and model.surrogate is None:
+        arguments = rows.schema, rows.table, np.random.default_rng(0), rows.device
+        with quietly():
+            model, _ = distil(model, *arguments, verbose=False)
+    return replace(rows, model=model)
+
+
+def _relevance(rows: Rows) -> Array:
     """Return how much each encoded entry matters, by the prediction's slopes."""
-
-    def margin(_: Tensor, locations: Tensor, __: Tensor) -> Tensor:
-        if rows.model.classes is None:
-            return locations
-        return locations.topk(2).values.diff()
-
+    task, is_read = rows.model.task, rows.is_read
     free = np.broadcast_to(is_read, rows.values.shape)
     originals = Originals(rows.schema, rows.table, rows.values, free)
     function = rows.model.function("total", originals, rows.device).coarse()
     encoded = torch.tensor(rows.schema.encode(rows.values), device=rows.device)
-    origins = torch.arange(len(rows), device=rows.device)
-    _, slopes = function.with_slopes(encoded, origins, margin)(encoded)
+    row_ids = torch.arange(len(rows), device=rows.device)
+    slopes_at = function.with_slopes(encoded, row_ids, lambda o, _: task.margin(o.raw))
+    _, slopes = slopes_at(encoded)
     squares = slopes.nan_to_num().abs().mean(0).cpu().numpy() ** 2
     floor = _LEAST_RELEVANCE * squares.mean() or 1
     return np.sqrt(squares + floor) * is_read[rows.schema.owners]
 
 
-def _likeness(encoded: Array, relevance: Array) -> Array:
+def _correlations(encoded: Array, relevance: Array) -> Array:
     """Return the correlations of the rows' errors; e⁻² at a typical distance."""
     points = np.arcsinh(np.nan_to_num(encoded) / 2) * relevance
     typical = np.sqrt(2 * points.var(axis=0).sum()) or 1

@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
+from .._models import unfreeze
 from .._parameters import check_count
 from .._table import Schema, select_columns
+from .._task import Predictions
 from .._typing import Array, TableLike
-from .._uncertainty import KINDS
-from ..explain import CLUEExplainer
-from ..generative import Imputer, joint_draws
-from ._rows import MAX_CELLS, Rows, parts_of
+from ..explain import GenerativeExplainer
+from ..generative import joint_draws
+from ._inspected import Inspected
+from ._rows import MAX_CELLS, Rows
 
 _N_SAMPLES = 16
 _KNOTS = np.array([0.0, 0.1, 0.3, 0.5, 0.7, 0.9])
@@ -28,7 +29,7 @@ _MIN_DRAWS = 2 * _MOST_LEVELS
 
 
 def value_of_measuring(
-    explainer: CLUEExplainer,
+    explainer: Any,
     X: TableLike,
     *,
     costs: Any = None,
@@ -41,8 +42,9 @@ def value_of_measuring(
 
     Parameters
     ----------
-    explainer : CLUEExplainer
-        A fitted explainer. Its ``n_jobs``, ``device`` and ``verbose`` apply.
+    explainer : CLUEExplainer or UFIDOExplainer
+        A fitted explainer, whose generator completes the rows. Its ``n_jobs``,
+        ``device`` and ``verbose`` apply.
     X : array or DataFrame of shape (n_samples, n_features)
         Rows with gaps. The model itself need not accept any.
     costs : dict, Series or array-like of shape (n_features,), default=None
@@ -69,19 +71,26 @@ def value_of_measuring(
     >>> inspection.value_of_measuring(explainer.fit(X, y), unknown).idxmax(axis=1)[0]
     'petal length (cm)'
     """
-    fitted = parts_of(explainer)
-    rows = Rows.read(fitted, X)
+    if not isinstance(unfreeze(explainer), GenerativeExplainer):
+        raise TypeError(
+            "value_of_measuring needs a generator to fill in the missing cells, which "
+            f"a {type(unfreeze(explainer)).__name__} lacks. Pass "
+            "CLUEExplainer(FrozenEstimator(model)).fit(X_train)."
+        )
+    inspected = Inspected.of(explainer, X)
+    (rows,), parts = inspected.rows(X), inspected.parts
     prices = _read_costs(costs, rows.schema)
     if check_count("n_draws", n_draws) < _MIN_DRAWS:
         raise ValueError(f"n_draws must be at least {_MIN_DRAWS}; got {n_draws}.")
     is_gap = np.isnan(rows.values)
-    is_useful = fitted.is_read & ~rows.schema.constant
+    is_useful = rows.is_read & ~rows.schema.constant
     gains = np.zeros(is_gap.shape)
     if len(some := np.flatnonzero(np.any(is_gap & is_useful, axis=1))):
         size = 4 * MAX_CELLS // (n_draws * max(len(rows.schema.owners), 64))
-        work = partial(_gains, fitted.imputer, n_draws, is_useful)
-        gains[some] = rows.take(some).map(work, size, "Valuing cells")
-    gains[fitted.ties.vacancies(rows.values)] = 0
+        work = partial(_gains, parts.imputer, n_draws, is_useful)
+        gains[some] = np.concatenate(rows.take(some).map(work, size, "Valuing cells"))
+    if parts.ties is not None:
+        gains[parts.ties.vacancies(rows.values)] = 0
     return pd.DataFrame(
         np.where(is_gap, gains / prices, np.nan),
         rows.table.own_index,
@@ -107,29 +116,23 @@ def _read_costs(costs: Any, schema: Schema) -> Array:
     return prices
 
 
-def _gains(imputer: Imputer, n_draws: int, is_useful: Array, rows: Rows) -> Array:
+def _gains(imputer: Any, n_draws: int, is_useful: Array, rows: Rows) -> Array:
     is_wanted = np.isnan(rows.values) & is_useful
     draws = joint_draws(imputer, rows.values, n_draws)
-    origins = np.arange(len(rows)).repeat(n_draws)
-    figures = rows.figures(np.concatenate(draws), origins, _N_SAMPLES)
-    figures = figures.reshape(len(rows), n_draws, -1)
-    total, locations = figures[..., KINDS.index("total")], figures[..., len(KINDS) :]
-    means = locations.mean(axis=1, keepdims=True)
+    row_ids = np.arange(len(rows)).repeat(n_draws)
+    found = rows.predict_variants(np.concatenate(draws), row_ids, _N_SAMPLES)
+    found = Predictions.combine(
+        lambda array: array.reshape(len(rows), n_draws, *array.shape[1:]), found
+    )
+    outputs = np.atleast_3d(found.output)
+    deviations = outputs - outputs.mean(axis=1, keepdims=True)
 
     gains = np.zeros(is_wanted.shape)
     for j in np.flatnonzero(is_wanted.any(axis=0)):
         at = is_wanted[:, j]
         basis = (_levels if rows.schema.categorical[j] else _ramps)(draws[at, :, j])
-        moves = explained_part(locations[at] - means[at], basis)
-        if rows.model.classes is None:
-            variance = np.mean(total[at] ** 2, axis=1) + locations[at].var(axis=(1, 2))
-            left = variance - moves.var(axis=(1, 2))
-            gains[at, j] = np.sqrt(variance) - np.sqrt(left.clip(min=0))
-        else:
-            after = (means[at] + moves).clip(min=0)
-            after /= after.sum(axis=2, keepdims=True)
-            entropies = special.entr(after.mean(1)), special.entr(after).mean(1)
-            gains[at, j] = np.subtract(*entropies).sum(axis=1)
+        shifts = explained_part(deviations[at], basis)
+        gains[at, j] = rows.model.task.value_of_information(found[at], shifts)
     return gains.clip(min=0)
 
 

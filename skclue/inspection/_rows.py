@@ -1,47 +1,70 @@
-"""A table beside the model that is asked about it, and work that goes row by row."""
+"""Tables that a model is asked about, and work that goes row by row."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from .._models import Variants
-from .._parameters import check_n_jobs
-from .._table import as_table
+from .._models import Model, Variants
+from .._table import Table, as_table
+from .._task import Predictions
 from .._training import map_shards, threads_for
-from .._typing import Array, TableLike
-from ..explain import CLUEExplainer, FittedExplainer
+from .._typing import Array
 
+T = TypeVar("T")
 _ROWS_PER_PREDICTION = 10_000
 #: The most cells of variants that are held at once.
 MAX_CELLS = 2**20
 
 
-def parts_of(explainer: Any) -> FittedExplainer:
-    """Check that it is a `CLUEExplainer`, and return a view of it."""
-    if not isinstance(explainer, CLUEExplainer):
-        raise TypeError(
-            f"explainer must be a CLUEExplainer; got {type(explainer).__name__}. For a "
-            "model of your own, use CLUEExplainer(FrozenEstimator(model)).fit(X_train)."
+@dataclass(frozen=True)
+class Workers:
+    """How rows are shared out."""
+
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    def map(
+        self,
+        work: Callable[..., T],
+        arguments_for: Callable[[Array], list[Any]],
+        n_rows: int,
+        shard_size: int,
+        description: str,
+    ) -> list[T]:
+        """Call ``work`` with the arguments for each shard of the rows' positions."""
+        return list(
+            map_shards(
+                lambda at: partial(_on_one_thread, work, *arguments_for(at)),
+                np.arange(n_rows),
+                shard_size,
+                description,
+                n_jobs=self.n_jobs,
+                verbose=self.verbose,
+            )
         )
-    check_n_jobs(explainer.n_jobs)
-    return FittedExplainer(explainer)
+
+    def predict(self, model: Model, table: Table) -> Predictions:
+        """Return the model's exact predictions for a table."""
+        parts = self.map(
+            model.predict,
+            lambda at: [table.take(at)],
+            table.n_rows,
+            _ROWS_PER_PREDICTION,
+            "Predicting",
+        )
+        return Predictions.concatenate(parts)
 
 
 @dataclass(frozen=True)
 class Rows(Variants):
-    """Some rows, and how the explainer shares out work on them."""
+    """Some rows whose cells are to be varied."""
 
-    n_jobs: int | None
-    verbose: bool
-
-    @classmethod
-    def read(cls, fitted: FittedExplainer, X: TableLike) -> Self:
-        table, values = fitted.read(X)
-        settings = fitted.device, fitted.explainer.n_jobs, fitted.explainer.verbose
-        return cls(fitted.model, fitted.schema, table, values, *settings)
+    #: The mask of columns that can be varied, and that the model may react to.
+    is_read: Array
+    workers: Workers
 
     def __len__(self) -> int:
         return len(self.values)
@@ -51,34 +74,22 @@ class Rows(Variants):
         return replace(self, table=table, values=self.values[positions])
 
     def map(
-        self, work: Callable[..., Array], size: int, description: str, *arrays: Array
-    ) -> Array:
-        """Join what ``work`` makes of up to ``size`` rows and their ``arrays``."""
-
-        def make_job(at: Array) -> Callable[[], Array]:
-            return partial(
-                _on_one_thread, work, self.take(at), *(a[at] for a in arrays)
-            )
-
-        results = map_shards(
-            make_job,
-            np.arange(len(self)),
+        self, work: Callable[..., T], size: int, description: str, *per_row: Any
+    ) -> list[T]:
+        """Call ``work`` with up to ``size`` rows at a time, and their ``per_row``."""
+        return self.workers.map(
+            work,
+            lambda at: [self.take(at), *(argument[at] for argument in per_row)],
+            len(self),
             size,
             description,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
         )
-        return np.concatenate(list(results))
 
-    def own_figures(self) -> Array:
-        """Return the model's exact `Outcome.figures` for the rows themselves."""
-        return self.model.predict(self.table).figures()
-
-    def predict(self, work: Callable[[Self], Array] = own_figures) -> Array:
-        """`map` work that costs about one prediction."""
-        return self.map(work, _ROWS_PER_PREDICTION, "Predicting")
+    def predict(self) -> Predictions:
+        """Return the model's exact predictions for the rows themselves."""
+        return self.workers.predict(self.model, self.table)
 
 
-def _on_one_thread(work: Callable[..., Array], *arguments: Any) -> Array:
+def _on_one_thread(work: Callable[..., T], *arguments: Any) -> T:
     with threads_for():
         return work(*arguments)

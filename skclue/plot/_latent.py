@@ -134,8 +134,8 @@ def _draw_map(
     low, high = points.min(axis=0) - 1, points.max(axis=0) + 1
     xs, ys = np.meshgrid(*np.linspace(low, high, _N_GRID_POINTS).T)
     codes = plane.origin + np.column_stack([xs.ravel(), ys.ravel()]) @ plane.directions
-    outcome = model_of(explainer).predict(explainer.generator_.decode(codes))
-    shades = getattr(outcome.uncertainty, kind).reshape(xs.shape)
+    found = model_of(explainer).predict(explainer.generator_.decode(codes))
+    shades = getattr(found.uncertainty, kind).reshape(xs.shape)
     contours = ax.contourf(xs, ys, shades, 12, cmap="YlOrBr", alpha=0.75)
     ax.figure.colorbar(
         contours, ax=ax, label=f"{kind.capitalize()} uncertainty of the decoded row"

@@ -1,7 +1,7 @@
 """What the rows of one group have in common."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -50,19 +50,20 @@ class Group:
     def facts(self, everything: Explanation) -> GroupFacts:
         """Gather what is shown of a group of the rows in ``everything``."""
         rows, details = self.rows, details_of(self.rows)
-        probabilities = None
-        if rows.proba_before is not None and rows.proba_after is not None:
-            probabilities = rows.proba_before.mean(0), rows.proba_after.mean(0)
+        before, after = details.before.predictions, details.after.predictions
         return GroupFacts(
             self.label,
             rows.kind,
-            rows.classes,
+            details.task,
             details.schema,
             self.share,
             (details.before.values, details.after.values),
             self._uncertainties(),
-            self._predictions(),
-            probabilities,
+            (
+                details.task.typical(before.prediction),
+                details.task.typical(after.prediction),
+            ),
+            (before.output_matrix.mean(axis=0), after.output_matrix.mean(axis=0)),
             rows.changed.sum(axis=1).mean(),
             self.changes,
             [self.extent(change.column) for change in self.changes],
@@ -73,13 +74,6 @@ class Group:
         """Return the means before and after."""
         before = getattr(self.rows.uncertainty_before, self.rows.kind).mean()
         return float(before), float(before - details_of(self.rows).drop.mean())
-
-    def _predictions(self) -> tuple[Any, Any]:
-        """Return the mean prediction, or the commonest class, before and after."""
-        before, after = self.rows.prediction_before, self.rows.prediction_after
-        if self.rows.classes is None:
-            return float(before.mean()), float(after.mean())
-        return pd.Series(before).mode()[0], pd.Series(after).mode()[0]
 
     def extent(self, j: int) -> Extent:
         """Say where the rows lie in column ``j``."""
@@ -99,7 +93,9 @@ class Group:
 def _significant_changes(rows: Explanation) -> list[Change]:
     """List the changes that many rows make, at least one; large leads come first."""
     details = details_of(rows)
-    shifts = np.abs(details.after.value_percentiles - details.before.value_percentiles)
+    shifts = np.abs(
+        details.after.percentiles["value"] - details.before.percentiles["value"]
+    )
     counted = rows.changed & ~(shifts < details.min_shift)
     lengths = details.schema.sum_by_column(np.abs(rows.delta.mean(axis=0))[None])[0]
     order = np.lexsort([-rows.changed.sum(axis=0), -lengths, ~_leads(rows)])
@@ -122,7 +118,7 @@ def _typical_change(rows: Explanation, j: int) -> Change:
         most = pairs[:, 1] == stats.mode(pairs[:, 1]).mode
         old, new = column.cells(stats.mode(pairs[most]).mode)
         return Change(int(j), most.sum() / len(rows), old, new, np.nan, np.nan, follows)
-    ranks = np.column_stack([side.value_percentiles[changed, j] for side in sides])
+    ranks = np.column_stack([side.percentiles["value"][changed, j] for side in sides])
     rises = pairs[:, 1] > pairs[:, 0]
     most = rises == (rises.mean() > 0.5)
     medians = np.quantile(

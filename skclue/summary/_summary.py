@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from .._display import (
-    Change,
     Extent,
     GroupFacts,
     group_card,
@@ -110,12 +109,13 @@ class Summary(Versioned):
             replaces, with no percentiles.
         """
         names = details_of(self._explanation).schema.names
+        fields = ["frequency", "value", "new_value", "percentile", "new_percentile"]
         lines = [
-            (g.label, names[c.column], *c[1:-1])
+            (g.label, names[c.column], *(getattr(c, field) for field in fields))
             for g in self._groups
             for c in g.changes
         ]
-        return pd.DataFrame(lines, columns=["group", "feature", *Change._fields[1:-1]])
+        return pd.DataFrame(lines, columns=["group", "feature", *fields])
 
     def ranges(self) -> pd.DataFrame:
         """Say which inputs each group covers. Its changes may not apply beyond them.

@@ -66,10 +66,10 @@ def test_a_step_has_a_slope_from_afar():
 def test_ignorance_is_zero_among_the_rows_and_grows_away_from_them():
     column = np.where(NOISE > 0, 1 + NOISE, NOISE - 1)
     features = features_of(column, NOISE[::-1])
-    assert features.with_ignorance(torch.tensor(column))[1].max() < 1e-20
+    assert features.with_novelty(torch.tensor(column))[1].max() < 1e-20
     for path in ([1, 0.5, 0], [5, 10, 1000], [-5, -10, -1000]):
         rows = torch.tensor(path, dtype=torch.float64)[:, None]
-        _, found = features.with_ignorance(rows)
+        _, found = features.with_novelty(rows)
         assert torch.all(found.diff() > 0.01)
 
 

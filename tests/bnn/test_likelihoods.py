@@ -6,6 +6,7 @@ import torch
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from skclue._task import Entropy, StandardDeviation
 from skclue.bnn._likelihoods import (
     LIKELIHOODS,
     ClassProbabilities,
@@ -16,6 +17,8 @@ from skclue.bnn._likelihoods import (
 )
 from skclue.bnn._likelihoods._distributions import Normal
 from skclue.bnn._likelihoods._sharpening import measure_sharpness, sharpen
+
+from ..helpers import KINDS
 
 RNG = np.random.default_rng(0)
 NORMAL, SKEWED = RNG.normal(size=400), RNG.lognormal(3, 1, 400)
@@ -55,14 +58,19 @@ def random_outputs(likelihood, *shape):
     return torch.tensor(np.random.default_rng(1).normal(0, 0.6, size))
 
 
+def split(predictive, measure=None):
+    parts = (measure or StandardDeviation()).split(predictive.members)
+    return torch.column_stack([parts[kind] for kind in KINDS])
+
+
 def test_gaussian_decomposition():
     mixture = normals(column(-4, 4), column(1, 17**0.5))
-    assert_allclose(mixture.uncertainty(), [[5, 3, 4]])
+    assert_allclose(split(mixture), [[5, 3, 4]])
 
 
 def test_epistemic_spread_survives_a_large_mean_in_single_precision():
     mixture = normals(column(4096.5, 4095.5).float(), column(1, 1).float())
-    assert mixture.uncertainty()[0, 2] == 0.5
+    assert split(mixture)[0, 2] == 0.5
 
 
 def test_gaussian_mixture_density_and_quantiles():
@@ -97,13 +105,13 @@ def test_entropy_decomposition(probabilities, expected):
     mixture = ClassProbabilities(
         torch.tensor(probabilities, dtype=torch.float64).log()[:, None]
     )
-    assert_allclose(mixture.uncertainty()[0] / np.log(2), expected, atol=1e-12)
+    assert_allclose(split(mixture, Entropy())[0] / np.log(2), expected, atol=1e-12)
 
 
 def test_spread_over_missing_cells_is_aleatoric():
     outputs = torch.tensor([[-3.0, -50], [3.0, -50]], dtype=torch.float64)
     one_sample_two_draws = outputs[None, :, None]
-    uncertainty = GAUSSIAN.pool(one_sample_two_draws).uncertainty()
+    uncertainty = split(GAUSSIAN.pool(one_sample_two_draws))
     assert_allclose(uncertainty, [[3, 3, 0]], atol=1e-6)
 
 
@@ -137,8 +145,10 @@ def test_moments_quantiles_and_density_describe_one_distribution(form, n_draws):
     levels = (np.arange(300) + 0.5) / 300
     draws = likelihood.decode(np.array([mixture.quantile(p).item() for p in levels]))
     standard = (draws - likelihood.centre) / likelihood.unit
-    total = mixture.uncertainty()[0, 0].item()
-    assert standard.mean() == pytest.approx(mixture.location().item(), abs=0.02 * total)
+    total = split(mixture)[0, 0].item()
+    assert standard.mean() == pytest.approx(
+        mixture.mean.mean().item(), abs=0.02 * total
+    )
     assert standard.std() == pytest.approx(total, rel=0.05)
 
     def probability(y):
@@ -179,7 +189,7 @@ def test_impossible_targets_have_no_probability(form, impossible):
 def test_wild_outputs_give_finite_figures_and_slopes(form):
     likelihood, y = form
     outputs = (50 * random_outputs(likelihood, 5, 1, len(y))).requires_grad_()
-    uncertainty = likelihood.pool(outputs).uncertainty()
+    uncertainty = split(likelihood.pool(outputs))
     uncertainty.sum().backward()
     assert uncertainty.isfinite().all()
     assert outputs.grad.isfinite().all()

@@ -187,18 +187,18 @@ def test_input_gradient_matches_finite_differences(make, kind):
     schema = model._schema
     posterior = model._posterior(torch.device("cpu"))
     rows = torch.tensor(schema.encode(X))
-    _, gradient = posterior.summarise_with_gradient(
+    gradient = posterior.summarise_with_gradient(
         rows,
         posterior.chunks(rows),
-        lambda m, _: m.uncertainty()[:, [KINDS.index(kind)]],
-    )
+        lambda m, _: {"loss": model._task.split(m.members)[kind]},
+    )["gradient"]
 
     for j, column in enumerate(schema.columns):
         step = 1e-5 * column.scale * np.eye(3)[j]
         up, down = (
             getattr(model.predict_uncertainty(X + s), kind) for s in (step, -step)
         )
-        expected = (up - down) / 2e-5 / model._uncertainty_unit
+        expected = (up - down) / 2e-5 / model._task.unit
         assert_allclose(gradient[:, j], expected, rtol=1e-5, atol=1e-8)
 
 

@@ -30,7 +30,7 @@ def objective_of(function):
         value, gradient = function(rows)
         return Evaluation(value, value, torch.zeros_like(value)), gradient
 
-    return SimpleNamespace(with_slopes=lambda rows, origins: slope)
+    return SimpleNamespace(with_slopes=lambda rows, row_ids: slope)
 
 
 def batch(layout, rows, free):

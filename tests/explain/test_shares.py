@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
 
-from skclue.explain._shares import shapley_design
+from skclue.explain._shares import _coalitions
 
 from ..helpers import (
     customers,
@@ -20,14 +20,14 @@ NEW = new_customers()
 
 
 def test_the_glove_game():
-    subsets, weights = shapley_design(3)
+    subsets, weights = _coalitions(3)
     worths = subsets[:, 0] & (subsets[:, 1] | subsets[:, 2])
     assert_allclose(worths @ weights, [2 / 3, 1 / 6, 1 / 6])
 
 
 @pytest.mark.parametrize("n_players", [1, 8, 9, 200])
 def test_a_game_of_pairs_is_exact_even_when_sampled(n_players):
-    subsets, weights = shapley_design(n_players)
+    subsets, weights = _coalitions(n_players)
     pairs = np.random.default_rng(0).normal(size=(n_players, n_players))
     worths = 7 + np.einsum("si,ij,sj->s", subsets * 1.0, pairs, subsets * 1.0)
     assert_allclose(worths @ weights, (pairs.sum(0) + pairs.sum(1)) / 2, atol=1e-9)

@@ -89,8 +89,6 @@ def test_it_repeats_and_shows_progress_when_asked(sparse, capsys, name):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_it_needs_a_fitted_explainer_and_its_columns(sparse, name):
-    with pytest.raises(TypeError, match=r"CLUEExplainer\(FrozenEstimator"):
-        CALLS[name](sparse.estimator_, NEW, Y)
     with pytest.raises(NotFittedError):
         CALLS[name](quick_explainer(), NEW, Y)
     with pytest.raises(ValueError, match="age"):

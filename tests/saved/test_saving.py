@@ -33,8 +33,6 @@ NETWORK_WITHIN = {
     "ufido": "regressor",
     "sensitivity": "regressor",
 }
-#: What the migrations have put elsewhere. The predictions depend on it.
-MOVED = {"_skclue_format", "_centre", "_uncertainty_unit"}
 
 
 @pytest.fixture(scope="module")
@@ -68,12 +66,24 @@ class StateReader(pickle.Unpickler):
         return Stored if is_ours else super().find_class(module, name)
 
 
+def columns_in(item):
+    """Yield the bytes of each number, vector and matrix column in some state."""
+    if isinstance(item, dict | list):
+        for part in item.values() if isinstance(item, dict) else item:
+            yield from columns_in(part)
+    elif isinstance(item, np.ndarray | float | bool):
+        yield from (column.tobytes() for column in np.column_stack([item]).T)
+
+
 def assert_holds(loaded, stored):
     if isinstance(stored, Stored):
         assert_holds(loaded.__getstate__(), stored.state)
     elif isinstance(stored, dict):
-        for key in stored.keys() - MOVED:
-            assert_holds(loaded[key], stored[key])
+        for key in stored.keys() - {"_skclue_format"}:
+            if key in loaded:
+                assert_holds(loaded[key], stored[key])
+            else:  # A migration has renamed it, or split it up.
+                assert set(columns_in(stored[key])) <= set(columns_in(loaded)), key
     elif isinstance(stored, list | tuple):
         for pair in zip(loaded, stored, strict=True):
             assert_holds(*pair)

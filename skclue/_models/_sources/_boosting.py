@@ -5,20 +5,21 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from ..._task import Task
 from ..._typing import Array, TableLike
-from ._parts import Parts, disagreement
+from ._parts import Parts
 
 _N_VIRTUAL_MEMBERS = 10
 
 
-def read_ngboost(model: Any, X: TableLike) -> Parts | None:
+def read_ngboost(model: Any, X: TableLike, task: Task) -> Parts | None:
     """Read a regressor's predicted distribution."""
     if not hasattr(model, "pred_dist") or hasattr(model, "predict_proba"):
         return None
     return Parts(np.asarray(model.pred_dist(X).std(), dtype=float))
 
 
-def read_catboost(model: Any, X: TableLike) -> Parts | None:
+def read_catboost(model: Any, X: TableLike, task: Task) -> Parts | None:
     """Read ``RMSEWithUncertainty``, and the members of ``posterior_sampling``."""
     if not hasattr(model, "virtual_ensembles_predict"):
         return None
@@ -28,7 +29,7 @@ def read_catboost(model: Any, X: TableLike) -> Parts | None:
         settings.get("posterior_sampling")
         and model.tree_count_ > 2 * _N_VIRTUAL_MEMBERS
     ):
-        epistemic = disagreement(members := _virtual_members(model, X))
+        epistemic = task.disagreement(members := _virtual_members(model, X))
     if not predicts_variance_too(model):
         return Parts(epistemic=epistemic, members=members)
     noise = np.sqrt(model.predict(X)[:, 1])

@@ -7,13 +7,14 @@ import numpy as np
 from sklearn import ensemble
 from sklearn.utils import check_array
 
+from ..._task import Task
 from ..._typing import Array, TableLike
 from .._steps import last_step
-from ._parts import Parts, disagreement
+from ._parts import Parts
 from ._trees import (
     is_tree,
     leaf_moments,
-    settled_values,
+    pruned_values,
     splits_by_variance,
     was_grown_on,
 )
@@ -30,7 +31,7 @@ _VOTES = ensemble.VotingClassifier, ensemble.VotingRegressor
 _MOST_NEVER_LEFT_OUT, _AS_GOOD_AS_PURE = 0.2, 0.2
 
 
-def read_ensemble(model: Any, X: TableLike) -> Parts | None:
+def read_ensemble(model: Any, X: TableLike, task: Task) -> Parts | None:
     """Read the members' disagreement and, of regression trees, their spread."""
     if (
         not isinstance(model, (*_FORESTS, *_BAGS, *_VOTES))
@@ -43,17 +44,17 @@ def read_ensemble(model: Any, X: TableLike) -> Parts | None:
         if not all(hasattr(member, "predict_proba") for member, _ in members):
             return None
         proba = np.array([_probabilities(*p, len(model.classes_)) for p in members])
-        return Parts(epistemic=disagreement(proba, weights), members=proba)
+        return Parts(epistemic=task.disagreement(proba, weights), members=proba)
 
     predicted = np.array([_means(*pair) for pair in members])
-    parts = Parts(epistemic=disagreement(predicted, weights), members=predicted)
+    parts = Parts(epistemic=task.disagreement(predicted, weights), members=predicted)
     if not all(splits_by_variance(member) for member, _ in members):
         return parts
     # The variance of the training targets that share a leaf with the row
     # (Meinshausen, 2006).
     means, variances = _leaves(members)
     within = np.sqrt(np.average(variances, axis=0, weights=weights))
-    return parts._replace(total=np.hypot(disagreement(means, weights), within))
+    return parts._replace(total=np.hypot(task.disagreement(means, weights), within))
 
 
 def out_of_bag(model: Any, X: TableLike, y: Array | None) -> tuple[Array, Array] | None:
@@ -106,7 +107,7 @@ def _weights(model: Any) -> Array | None:
 
 
 def _probabilities(member: Any, X: TableLike, n_classes: int) -> Array:
-    own = settled_values(member, X) if is_tree(member) else member.predict_proba(X)
+    own = pruned_values(member, X) if is_tree(member) else member.predict_proba(X)
     if own.shape[1] == n_classes:
         return own.astype(float)
     # Its sample lacked a class. It knows the others by their positions.
@@ -116,5 +117,5 @@ def _probabilities(member: Any, X: TableLike, n_classes: int) -> Array:
 
 
 def _means(member: Any, X: TableLike) -> Array:
-    own = settled_values(member, X) if is_tree(member) else member.predict(X)
+    own = pruned_values(member, X) if is_tree(member) else member.predict(X)
     return np.ravel(own).astype(float)

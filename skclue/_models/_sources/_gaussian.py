@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import ARDRegression, BayesianRidge
 
+from ..._task import Task
 from ..._typing import Array, TableLike
 from ._parts import Parts
 
 _BLOCK = 128
 
 
-def read_gaussian(model: Any, X: TableLike) -> Parts | None:
+def read_gaussian(model: Any, X: TableLike, task: Task) -> Parts | None:
     """Read the standard deviation, and split it where the noise is known."""
     if "return_std" not in inspect.signature(model.predict).parameters:
         return None

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._task import Task
 from ..._typing import Array, TableLike
 from ._parts import Parts
 
 
-def read_own(model: Any, X: TableLike) -> Parts | None:
+def read_own(model: Any, X: TableLike, task: Task) -> Parts | None:
     """Take anything with the attributes of an `Uncertainty`, or else just the total."""
     if not hasattr(model, "predict_uncertainty"):
         return None

@@ -8,7 +8,7 @@ from sklearn.tree import BaseDecisionTree
 
 from ..._typing import Array, TableLike
 
-# A node is settled if it has the root of the tree's number of rows, within these.
+# Trees are pruned to nodes with the root of their number of rows, within these.
 _FEWEST_ROWS, _MOST_ROWS = 5, 50
 
 
@@ -36,7 +36,7 @@ def was_grown_on(tree: Any, X: TableLike, positions: Array) -> bool:
     return np.array_equal(np.bincount(leaves, minlength=nodes.node_count), expected)
 
 
-def settled_values(tree: Any, X: TableLike) -> Array:
+def pruned_values(tree: Any, X: TableLike) -> Array:
     """Predict from the last node on each row's way that holds many training rows.
 
     Below it a tree follows single labels. Trees differ there because the labels are
@@ -46,5 +46,5 @@ def settled_values(tree: Any, X: TableLike) -> Array:
     least = min(np.clip(math.sqrt(sizes[0]), _FEWEST_ROWS, _MOST_ROWS), sizes[0])
     # Each row's nodes come in order from the root, and so with ever fewer rows.
     paths = tree.decision_path(X)
-    n_settled = np.add.reduceat(sizes[paths.indices] >= least, paths.indptr[:-1])
-    return tree.tree_.value[paths.indices[paths.indptr[:-1] + n_settled - 1], 0]
+    n_large = np.add.reduceat(sizes[paths.indices] >= least, paths.indptr[:-1])
+    return tree.tree_.value[paths.indices[paths.indptr[:-1] + n_large - 1], 0]

@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from ..._models import Outputs
 from ..._training import in_single_precision
 from ..._typing import State
 
@@ -19,16 +20,17 @@ _N_BUCKETS = 128
 
 @dataclass(frozen=True)
 class Exemplars:
-    """Complete encoded rows, with the model's uncertainty and locations."""
+    """Complete encoded rows, with the model's outputs for them."""
 
     rows: Tensor
-    uncertainty: Tensor
-    locations: Tensor
+    outputs: Outputs
 
     @classmethod
     def from_state(cls, state: State, kind: str, device: torch.device) -> Self:
-        names = "rows", kind, "locations"
-        return cls(*(torch.tensor(state[name], device=device) for name in names))
+        rows, uncertainty, raw = (
+            torch.tensor(state[name], device=device) for name in ("rows", kind, "raw")
+        )
+        return cls(rows, Outputs(uncertainty, raw))
 
     def squared_distances(self, rows: Tensor) -> Tensor:
         """Measure from each row to each exemplar, over the row's known entries."""

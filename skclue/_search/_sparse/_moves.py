@@ -29,10 +29,10 @@ def confident_neighbours(
 ) -> Tensor:
     """Return a few exemplars for each row, from the most confident to the nearest."""
     at = batch.positions[:, None]
-    evaluation = goal.evaluate(exemplars.uncertainty, exemplars.locations, at)
-    shares = evaluation.uncertainty / goal.uncertainty[at]
+    evaluation = goal.evaluate(exemplars.outputs, at)
+    shares = evaluation.uncertainty / goal.start.uncertainty[at]
     # A row may be an exemplar itself, whose share is 1 but for rounding.
-    is_useless = (shares > 1 - preferences.min_drop - 1e-9) | (evaluation.miss > 0)
+    is_useless = (shares > 1 - preferences.min_drop - 1e-9) | (evaluation.shortfall > 0)
     cost = evaluation.cost / goal.scales[at]
     cost.add_(is_useless, alpha=_LAST_RESORT)
     cost.add_(shares > settings.neighbour_ceiling, alpha=_LAST_RESORT)

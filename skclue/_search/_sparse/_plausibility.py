@@ -27,7 +27,7 @@ class _Baseline(NamedTuple):
 
 @dataclass(frozen=True)
 class Plausibility:
-    """Compares stand-ins with the rows that they stand for."""
+    """Compares candidates with the rows that they stand for."""
 
     generator: SingleGenerator
     exemplars: Exemplars

@@ -111,15 +111,15 @@ class CandidateScorer:
         return Trial(candidates, *followed)
 
     def evaluate(self, rows: Tensor) -> Evaluation:
-        origins = self.batch.positions.repeat(len(rows))
-        evaluation = self.objective.evaluate(rows.flatten(0, 1), origins)
+        row_ids = self.batch.positions.repeat(len(rows))
+        evaluation = self.objective.evaluate(rows.flatten(0, 1), row_ids)
         return evaluation.reshaped(rows.shape[:2])
 
     def slope(self, rows: Tensor) -> tuple[Evaluation, Tensor]:
         """`evaluate`, and return the gradient of the objective's first term."""
         flat = rows.flatten(0, 1)
-        origins = self.batch.positions.repeat(len(rows))
-        evaluation, gradient = self.objective.with_slopes(flat, origins)(flat)
+        row_ids = self.batch.positions.repeat(len(rows))
+        evaluation, gradient = self.objective.with_slopes(flat, row_ids)(flat)
         gradient = gradient.unflatten(0, rows.shape[:2]) / self.scales[:, None]
         return evaluation.reshaped(rows.shape[:2]), gradient
 
@@ -148,7 +148,7 @@ class CandidateScorer:
             scored.is_allowed
             & (evaluation.uncertainty < (1 - self.preferences.min_drop) * self.start)
             & (evaluation.cost < self.start)
-            & (evaluation.miss == 0)
+            & (evaluation.shortfall == 0)
         )
         loss = evaluation.cost / self.scales + scored.price
         return scored._replace(loss=loss, accepted=accepted)

@@ -74,7 +74,7 @@ class SparseSettings:
     #: How many of a row's best candidates are compared.
     n_finalists: int = 3
     #: For one whose drop none of the model's members confirms.
-    dissent_price: float = 0.5
+    unconfirmed_price: float = 0.5
     #: A limit, times the row's own remoteness or the usual one, whichever is greater.
     most_remote: float = 1.3
     #: Of the drop, what undoing any one change must give back.

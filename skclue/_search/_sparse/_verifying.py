@@ -28,14 +28,17 @@ def _hear(
 ) -> tuple[CandidateScorer, ScoredCandidates, Evaluation]:
     """Score candidates against the rows, at a price for each member that dissents."""
     rows = torch.cat([judge.batch.rows[None], scored.rows])
-    origins = judge.batch.positions.repeat(len(rows))
-    both, members = judge.objective.poll(rows.flatten(0, 1), origins)
-    both, members = both.reshaped(rows.shape[:2]), members.unflatten(0, rows.shape[:2])
+    row_ids = judge.batch.positions.repeat(len(rows))
+    both, members = judge.objective.evaluate_per_member(rows.flatten(0, 1), row_ids)
+    both = both.reshaped(rows.shape[:2])
     judge = replace(judge, start=both.uncertainty[0])
     evaluation = both.take(slice(1, None))
-    dissent = (members[1:] >= members[0]).double().mean(-1).nan_to_num()
-    price = scored.price + judge.settings.dissent_price * dissent
-    return judge, judge.rescored(scored._replace(price=price), evaluation), evaluation
+    if members is not None:
+        members = members.unflatten(0, rows.shape[:2])
+        unconfirmed = (members[1:] >= members[0]).double().mean(-1)
+        price = scored.price + judge.settings.unconfirmed_price * unconfirmed
+        scored = scored._replace(price=price)
+    return judge, judge.rescored(scored, evaluation), evaluation
 
 
 def _settle(

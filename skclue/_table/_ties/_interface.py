@@ -39,8 +39,8 @@ class Draft:
     #: (rows, encoded entries): false for the levels that a cell may not take up.
     allowed: Array
     grid: Grid
-    #: For each row, its position among those that the user gave.
-    origins: Array
+    #: For each row, the position of the original among those that the user gave.
+    row_ids: Array
 
     def take(self, rows: Array) -> Self:
         """Return a copy of some rows."""

@@ -177,11 +177,11 @@ class Ties:
         found = [tie.echoes for tie in self.ties if isinstance(tie, Exclusions)]
         return [entry for entries in found for entry in entries if is_level[entry]]
 
-    def draft(self, old: Array, new: Array, movable: Array, origins: Array) -> Draft:
+    def draft(self, old: Array, new: Array, movable: Array, row_ids: Array) -> Draft:
         """Prepare rows whose only limits are those of the training range."""
         low, high = (np.broadcast_to(end, old.shape) for end in self.limits)
         allowed = np.broadcast_to(True, (len(old), len(self.schema.owners)))
-        return Draft(old, new, movable, low, high, allowed, self.grid, origins)
+        return Draft(old, new, movable, low, high, allowed, self.grid, row_ids)
 
     def mend(self, draft: Draft) -> Array:
         """Move the followers, and return the mask of cells that still break a tie."""

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from ..._table import centre_and_scale
+from ..._task import Members
 from ..._typing import Array, State
 from .._prior import Output
 from ._predictive import PredictiveMixture
@@ -17,22 +18,11 @@ _SCALE_OF_A_CONSTANT = 1e-9
 
 
 class Predictive(Protocol):
-    """The distribution of some rows' targets: an equal mixture over the networks.
+    """The distribution of some rows' targets: an equal mixture over the networks."""
 
-    The decomposition of its uncertainty follows Antorán (2019), section 2.2.1.
-    """
-
-    def uncertainty(self) -> Tensor:
-        """Return the total, aleatoric and epistemic uncertainty, (n, 3)."""
-
-    def by_sample(self) -> Tensor:
-        """Return each network's part of those entropies or variances, (networks, n, 3).
-
-        That is its own noise, its disagreement with the mixture, and first their sum.
-        """
-
-    def location(self) -> Tensor:
-        """Return the mean, (n, 1), or the log-probabilities, (n, classes)."""
+    @property
+    def members(self) -> Members:
+        """Each network's prediction, for a `Measure` to pool and to split."""
 
     def log_prob(self, targets: Tensor) -> Tensor:
         """Return the log-likelihood of each row's encoded target, (n,)."""

@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from ..._task import Members
 from .._prior import Output
 from ._base import Likelihood
 
-# Strays must outgrow the logits, which are often largest far from the data.
-_LOGIT = Output(gain=0.3, strays=4.0)
+# The extrapolation must outgrow the logits, which are often largest far from the data.
+_LOGIT = Output(gain=0.3, extrapolation=4.0)
 
 
 @dataclass(frozen=True)
@@ -20,27 +20,16 @@ class ClassProbabilities:
 
     log_probs: Tensor
 
-    def location(self) -> Tensor:
-        return self._mixed
+    @property
+    def members(self) -> Members:
+        return Members(self.log_probs)
 
-    def uncertainty(self) -> Tensor:
-        total, aleatoric = _entropy(self._mixed), self._entropies.mean(0)
-        return torch.stack([total, aleatoric, (total - aleatoric).clamp_min(0)], dim=1)
-
-    def by_sample(self) -> Tensor:
-        total, own = -(self.log_probs.exp() * self._mixed).sum(-1), self._entropies
-        return torch.stack([total, own, total - own], dim=-1)
-
-    @cached_property
-    def _mixed(self) -> Tensor:
+    def log_proba(self) -> Tensor:
+        """Return the log-probabilities of the mixture, (n, classes)."""
         return _log_mean_exp(self.log_probs, 0).clamp_max(0)
 
-    @cached_property
-    def _entropies(self) -> Tensor:
-        return _entropy(self.log_probs)
-
     def log_prob(self, targets: Tensor) -> Tensor:
-        return self.location().gather(1, targets[:, None])[:, 0]
+        return self.log_proba().gather(1, targets[:, None])[:, 0]
 
 
 @dataclass(frozen=True)
@@ -69,10 +58,6 @@ class Categorical(Likelihood[ClassProbabilities]):
 
     def prediction(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return torch.exp(-self.loss(outputs, targets))
-
-
-def _entropy(log_probs: Tensor) -> Tensor:
-    return -(log_probs.exp() * log_probs).sum(-1)
 
 
 def _log_mean_exp(values: Tensor, dim: int) -> Tensor:

@@ -29,11 +29,11 @@ from ._distributions import Distribution
 from ._predictive import PredictiveMixture
 from ._sharpening import sharpen
 
-_LOCATION = Output(gain=1.0, strays=0.4)
+_LOCATION = Output(gain=1.0, extrapolation=0.4)
 # A free noise level would explain away whatever is hard to fit.
 _SCALE = Output(gain=0.2)
 _SHIFT, _WIDTH = Output(gain=0.2, bias_std=1.0), Output(gain=0.1, bias_std=1.0)
-_LOGIT, _PILE = Output(gain=0.2), Output(gain=0.3, start=-1.0, strays=0.4)
+_LOGIT, _PILE = Output(gain=0.2), Output(gain=0.3, start=-1.0, extrapolation=0.4)
 # Of the distance to a draw's second nearest neighbour.
 _BANDWIDTH = 0.75
 # The logarithm of zero, but with finite gradients.

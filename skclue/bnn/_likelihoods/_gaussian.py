@@ -28,7 +28,7 @@ class Gaussian(NumericLikelihood):
     @property
     def outputs(self) -> list[Output]:
         # A free noise level would explain away whatever is hard to fit.
-        return [Output(gain=1.0, strays=0.4), Output(gain=0.2)]
+        return [Output(gain=1.0, extrapolation=0.4), Output(gain=0.2)]
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         mean, std = _split(outputs)

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-import torch
 from torch import Tensor
 
+from ..._task import Members
 from ._distributions import Distribution
 
 _BISECTIONS = 50
@@ -33,18 +33,10 @@ class PredictiveMixture:
         """Each network's, (networks, n)."""
         return self._moments[1].sqrt()
 
-    def location(self) -> Tensor:
-        return self.mean.mean(0)[:, None]
-
-    def uncertainty(self) -> Tensor:
-        aleatoric, epistemic = self._moments[1].mean(0), variance(self.mean, 0)
-        variances = torch.stack([aleatoric + epistemic, aleatoric, epistemic], dim=1)
-        # The root has no gradient at zero, where the samples agree exactly.
-        return variances.clamp_min(torch.finfo(variances.dtype).tiny).sqrt()
-
-    def by_sample(self) -> Tensor:
-        noise, dissent = self._moments[1], (self.mean - self.mean.mean(0)).square()
-        return torch.stack([noise + dissent, noise, dissent], dim=-1)
+    @property
+    def members(self) -> Members:
+        means, variances = self._moments
+        return Members(means[..., None], variances)
 
     def log_prob(self, targets: Tensor) -> Tensor:
         joint = self.log_weights + self.components.log_prob(targets)

@@ -21,7 +21,7 @@ _MAX_LEVELS = 32
 _MARGIN = 3
 # In levels. At this width, the bump can put nearly everything on one of them.
 _MIN_WIDTH = 0.2
-_PEAK, _WIDTH = Output(gain=1.0, strays=0.4), Output(gain=0.2)
+_PEAK, _WIDTH = Output(gain=1.0, extrapolation=0.4), Output(gain=0.2)
 _SEEN_LEVEL, _UNSEEN_LEVEL = Output(gain=1.5), Output(gain=1.5, start=-5.0)
 
 
