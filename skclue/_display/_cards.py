@@ -1,4 +1,4 @@
-"""A card: words and figures, ready to be printed, drawn or put in a page."""
+"""A card: words and numbers, ready to be printed, drawn or put in a page."""
 
 import math
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ class Line:
     follows: bool = False
 
     @property
-    def credit(self) -> str:
+    def share_text(self) -> str:
         """The share as it is shown."""
         if self.follows:
             return "follows"
@@ -44,7 +44,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Card:
-    """The explanation of a row or of a group, in words and figures."""
+    """The explanation of a row or of a group, in words and numbers."""
 
     #: Which row or group it is.
     subject: str

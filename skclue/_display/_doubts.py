@@ -1,4 +1,4 @@
-"""Say why a model is unsure about a row."""
+"""Say why a model is unsure about a row: odd cells, gaps, noise or novelty."""
 
 from collections.abc import Iterator
 

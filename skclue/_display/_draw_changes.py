@@ -28,9 +28,9 @@ def plot_changes(card: Card, ax: Axes | None) -> Axes:
         style = {"arrowstyle": "-|>", "color": colour, "shrinkA": 0, "shrinkB": 0}
         ax.annotate("", (new, y), (old, y), arrowprops=style)
     labels = [tick_label(f"{c.label}: {c.old} → {c.new}") for c in card.changes]
-    if any(credits := [line.credit for line in card.changes]):
+    if any(shares := [line.share_text for line in card.changes]):
         margin = ax.secondary_yaxis("right")
-        margin.set_yticks(range(n_lines), credits)
+        margin.set_yticks(range(n_lines), shares)
         margin.set_ylabel("Share of the drop")
         margin.tick_params(length=0)
         margin.spines["right"].set_visible(False)

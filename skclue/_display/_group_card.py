@@ -1,4 +1,4 @@
-"""What there is to say about a group of rows."""
+"""The card of a summary's group of rows."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass

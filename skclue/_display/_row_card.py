@@ -1,4 +1,4 @@
-"""What there is to say about one row."""
+"""The card of one explained row."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What is known of one explained row."""
+"""The plain records from which a row's card is written."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass

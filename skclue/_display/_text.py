@@ -42,4 +42,12 @@ def _table(card: Card) -> list[str]:
 
 def _cells(line: Line) -> tuple[str, ...]:
     old_rank, new_rank = line.ranks
-    return f"  {line.label}", line.old, old_rank, "->", line.new, new_rank, line.credit
+    return (
+        f"  {line.label}",
+        line.old,
+        old_rank,
+        "->",
+        line.new,
+        new_rank,
+        line.share_text,
+    )

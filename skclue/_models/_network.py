@@ -85,7 +85,7 @@ class NetworkModel:
     ) -> Predictions:
         """Predict in single precision, with at most so many posterior samples."""
         posterior = FittedNetwork(self.network).posterior(device)
-        posterior = posterior.others(0, max_samples or posterior.n_samples)
+        posterior = posterior.held_out(0, max_samples or posterior.n_samples)
         rows = torch.tensor(encoded, device=device)
         found = posterior.summarise(
             rows, posterior.chunks(rows), lambda p, _: posterior.measure(p, self.task)
@@ -135,7 +135,7 @@ class NetworkFunction:
 
     def independent(self) -> Self:
         sizes = _N_COARSE_SAMPLES[self.kind], _N_VERIFYING_SAMPLES[self.kind]
-        return replace(self, posterior=self.posterior.others(*sizes))
+        return replace(self, posterior=self.posterior.held_out(*sizes))
 
     def _outputs(self, found: dict[str, Tensor]) -> Outputs:
         return Outputs(found[self.kind], found["raw"], found.get("per_member"))

@@ -22,12 +22,12 @@ _SAME = 1e-2
 
 
 class Completed(NamedTuple):
-    """Values that leads have led to, with two masks of their cells."""
+    """The values of completed leads, with two masks of their cells."""
 
     values: Array
     follows: Array
     #: Those that break a tie all the same, since a follower could not move.
-    blamed: Array
+    violations: Array
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class TieKeeper:
         """The bounds, less what is left to follow."""
         bounds = self.bounds.without(self.ties.followers(self.values))
         allowed = bounds.allowed.copy()
-        allowed[:, self.ties.echoes] = False
+        allowed[:, self.ties.redundant_levels] = False
         return replace(bounds, allowed=allowed)
 
     def complete(self, leads: Array, row_ids: Array) -> Completed:
@@ -70,7 +70,7 @@ class TieKeeper:
         led = grid.nearest(leads).clip(bounds.low, bounds.high)
         is_led = (leads != old) & (np.abs(led - old) > _SAME * grid.spacing)
         new = np.where(is_led, led, old)
-        blamed = self.ties.mend(
+        violations = self.ties.repair(
             Draft(
                 old,
                 new,
@@ -82,14 +82,14 @@ class TieKeeper:
                 row_ids,
             )
         )
-        return Completed(new, (new != old) & ~np.isnan(old) & ~is_led, blamed)
+        return Completed(new, (new != old) & ~np.isnan(old) & ~is_led, violations)
 
     def follow(
         self, layout: Layout, rows: Tensor, positions: Tensor, leads: Tensor
     ) -> tuple[Tensor, Tensor]:
         """`complete` stacked, encoded leads; also mark those that are possible."""
         done, row_ids = self._complete(layout, rows, positions, leads)
-        is_possible = ~done.blamed.any(axis=1)
+        is_possible = ~done.violations.any(axis=1)
         if self.valid is not None:
             is_possible &= self.valid(done.values, row_ids)
         encoded = leads.new_tensor(self.ties.schema.encode(done.values))
@@ -101,14 +101,16 @@ class TieKeeper:
     ) -> Tensor:
         """Undo the leads that other cells cannot follow."""
         done, _ = self._complete(layout, rows, positions, leads)
-        at_fault = (done.blamed @ self.ties.credit > 0)[:, self.ties.schema.owners]
+        at_fault = (done.violations @ self.ties.influence > 0)[
+            :, self.ties.schema.owners
+        ]
         return rows.where(leads.new_tensor(at_fault).view_as(leads) > 0, leads)
 
-    def credited(self, merits: Tensor) -> Tensor:
-        """Give each column the merits of those that would follow it."""
+    def with_followers(self, gains: Tensor) -> Tensor:
+        """Add to each column's gain the gains of the columns that would follow it."""
         if not self.ties.has_followers:
-            return merits
-        return merits @ merits.new_tensor(self.ties.credit)
+            return gains
+        return gains @ gains.new_tensor(self.ties.influence)
 
     def _complete(
         self, layout: Layout, rows: Tensor, positions: Tensor, leads: Tensor

@@ -57,4 +57,4 @@ class Search(Protocol):
     def run(
         self, objective: Objective, batch: SearchBatch
     ) -> tuple[Tensor, Callable[[], Trace]]:
-        """Return counterfactuals, and a function that tells the way to them."""
+        """Return counterfactuals, and a function that gives the search's trace."""

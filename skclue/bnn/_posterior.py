@@ -119,7 +119,7 @@ class Posterior(Generic[P]):
         """Approximate for a search: so many samples, and blurred ramps."""
         return self._approximation(0, n_samples, blurs=True)
 
-    def others(self, n_used: int, n_samples: int) -> Self:
+    def held_out(self, n_used: int, n_samples: int) -> Self:
         """Approximate by samples that `coarse` leaves out, unless those are too few."""
         has_enough = self.n_samples >= 2 * n_used
         return self._approximation(n_used * has_enough, n_samples, blurs=False)

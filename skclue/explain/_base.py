@@ -385,7 +385,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             search, layout, self._prediction_weight, self._clips, keep_paths
         )
         changes, paths = runner.run(given, bounds, targets, self.n_jobs, self.verbose)
-        explanation = given.conclude(changes, self.min_drop, targets)
+        explanation = given.to_explanation(changes, self.min_drop, targets)
         return replace(explanation, paths=paths if keep_paths else None)
 
     @property

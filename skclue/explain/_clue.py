@@ -287,7 +287,7 @@ class CLUEExplainer(GenerativeExplainer):
 
         explanations = []
         for k, (found, exists) in enumerate(choose(pool, eligible, n_wanted)):
-            explanation = given.conclude(found, self.min_drop)
+            explanation = given.to_explanation(found, self.min_drop)
             status = np.where(exists | (k == 0), explanation.status, "no_alternative")
             explanations.append(replace(explanation, status=status))
         return explanations

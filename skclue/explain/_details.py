@@ -1,4 +1,4 @@
-"""What an explanation rests on, beyond its public arrays."""
+"""The private part of an `Explanation`, from which shares and cards are worked out."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -34,9 +34,9 @@ class Details:
     after: Snapshot
     #: How much of each drop comes from lowering a regressor's prediction.
     level_shares: Array
-    #: If any cell follows, or is missing.
+    #: Kept only if any cell follows or is missing.
     ties: Ties | None
-    #: If they could not be left until they are wanted.
+    #: Kept only if they cannot be worked out later, as with ``derived`` functions.
     shares: Array | None = None
 
     @property

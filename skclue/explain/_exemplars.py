@@ -1,4 +1,4 @@
-"""Choose the training rows that the sparse search keeps at hand."""
+"""Choose the training rows that the sparse search starts from and compares with."""
 
 import numpy as np
 

@@ -37,7 +37,7 @@ _MAX_ROWS, _MAX_LINES, _MAX_PICTURES = 5, 20, 10
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Versioned):
-    """Counterfactuals for some rows, with the model's verdict before and after.
+    """Counterfactuals for some rows, with the model's predictions before and after.
 
     Explainers make it. Print it to read it. Indexing is by position, with an
     integer, a slice, a list or a mask, and always gives an `Explanation`.
@@ -280,7 +280,7 @@ class Explanation(Versioned):
 
 
 def details_of(explanation: Explanation) -> Details:
-    """Return what an explanation rests on, for the rest of skclue."""
+    """Return an explanation's private part, for the rest of skclue."""
     return explanation._details
 
 

@@ -1,4 +1,4 @@
-"""Tell which of a row's unknown cells are part of the model's doubt."""
+"""Tell which of a row's missing cells add to the model's uncertainty."""
 
 from collections.abc import Iterator
 
@@ -18,11 +18,11 @@ _MOST_TRIED = 32
 
 
 def gaps_of(details: Details, i: int) -> Iterator[Gap]:
-    """Yield a row's missing, unseen and wild cells, the most telling first."""
+    """Yield a row's missing, unseen and wild cells, the most important first."""
     schema, values = details.schema, details.before.values[[i]]
     is_unknown = np.isnan(values) & ~schema.constant & ~schema.pixels
     if details.ties is not None:
-        is_unknown &= ~details.ties.vacancies(values)
+        is_unknown &= ~details.ties.structural_gaps(values)
     if not len(columns := np.flatnonzero(is_unknown)):
         return
     row = wrap(wrap(details.table).take(np.array([i])))

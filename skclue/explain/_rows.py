@@ -115,7 +115,7 @@ class ExplainedRows:
         originals = Originals(self.schema, self.table, self.values, free)
         return Objective(self.model.function(self.kind, originals, device), goal)
 
-    def conclude(
+    def to_explanation(
         self, changes: Changes, min_drop: float, targets: Array | None = None
     ) -> Explanation:
         """Write new values into a copy of the table, and have the model judge it."""

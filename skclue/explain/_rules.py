@@ -122,7 +122,7 @@ class Derived(Tie):
     def concerns(self, draft: Draft) -> Array:
         return np.any(draft.changed(), axis=1)
 
-    def mend(self, draft: Draft) -> None:
+    def repair(self, draft: Draft) -> None:
         j, due = self.column, self._due(draft)
         # Its steps and range are the function's business, but the user's bounds hold.
         fits = (
@@ -130,7 +130,7 @@ class Derived(Tie):
         )
         np.copyto(draft.new[:, j], due, where=fits)
 
-    def blame(self, draft: Draft) -> Array:
+    def violations(self, draft: Draft) -> Array:
         cells = draft.new[:, self.column]
         return draft.cells(
             (cells != self._due(draft)) & ~np.isnan(cells), [self.column]

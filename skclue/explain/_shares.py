@@ -30,7 +30,7 @@ def compute_shares(
         old, final = details.before.values[row_ids], details.after.values[row_ids]
         new = np.where(made, final, old)
         if ties is not None:
-            ties.mend(ties.draft(old, new, follows[row_ids], row_ids))
+            ties.repair(ties.draft(old, new, follows[row_ids], row_ids))
             is_whole = np.all(made == players[row_ids], axis=1)
             new[is_whole] = final[is_whole]
         candidates = details.schema.write(

@@ -14,15 +14,17 @@ def greedy_design(covariance: Array, weights: Array, noise: float) -> Iterator[i
     kept as the rows of a Cholesky factor, so that a step is one product with the prior.
     """
     variances = covariance.diagonal().copy()
-    reaches = np.einsum("ij,ij,j->i", covariance, covariance, weights)
+    reductions = np.einsum("ij,ij,j->i", covariance, covariance, weights)
     factor, is_taken = np.empty_like(covariance), np.zeros(len(weights), dtype=bool)
     for n_taken in range(len(weights)):
-        best = int(np.where(is_taken, -np.inf, reaches / (variances + noise)).argmax())
+        best = int(
+            np.where(is_taken, -np.inf, reductions / (variances + noise)).argmax()
+        )
         yield best
         is_taken[best], known = True, factor[:n_taken]
         posterior = covariance[best] - known[:, best] @ known
-        factor[n_taken] = lesson = posterior / np.sqrt(variances[best] + noise)
-        weighted = weights * lesson
+        factor[n_taken] = update = posterior / np.sqrt(variances[best] + noise)
+        weighted = weights * update
         overlaps = covariance @ weighted - (known @ weighted) @ known
-        reaches += lesson * (lesson * (lesson @ weighted) - 2 * overlaps)
-        variances -= lesson**2
+        reductions += update * (update * (update @ weighted) - 2 * overlaps)
+        variances -= update**2

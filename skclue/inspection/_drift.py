@@ -31,7 +31,7 @@ class Cells(NamedTuple):
     is_missing: Array
 
     @property
-    def is_strange(self) -> Array:
+    def is_unreadable(self) -> Array:
         """The unseen categories and the wild numbers."""
         return np.isnan(self.values) & ~self.is_missing
 
@@ -70,10 +70,10 @@ def _events(column: Column, old: Cells, new: Cells) -> Iterator[_Event]:
         return _Event(words, [m.sum() for m in masks], [len(m) for m in masks])
 
     yield event("missing", old.is_missing, new.is_missing)
-    if old.is_strange.any() or new.is_strange.any():
-        strangers = [*new.raw[new.is_strange], *old.raw[old.is_strange]]
-        words = f"unknown, as {listing(dict.fromkeys(strangers), limit=2)}"
-        yield event(one_line(words), old.is_strange, new.is_strange)
+    if old.is_unreadable.any() or new.is_unreadable.any():
+        unreadable = [*new.raw[new.is_unreadable], *old.raw[old.is_unreadable]]
+        words = f"unknown, as {listing(dict.fromkeys(unreadable), limit=2)}"
+        yield event(one_line(words), old.is_unreadable, new.is_unreadable)
     before, after = old.known, new.known
     if not (len(before) and len(after)):
         return

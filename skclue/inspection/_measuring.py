@@ -90,7 +90,7 @@ def value_of_measuring(
         work = partial(_gains, parts.imputer, n_draws, is_useful)
         gains[some] = np.concatenate(rows.take(some).map(work, size, "Valuing cells"))
     if parts.ties is not None:
-        gains[parts.ties.vacancies(rows.values)] = 0
+        gains[parts.ties.structural_gaps(rows.values)] = 0
     return pd.DataFrame(
         np.where(is_gap, gains / prices, np.nan),
         rows.table.own_index,

@@ -44,14 +44,21 @@ def find_misfits(
             return
         before, after = np.split(misfits(list(blocks.values()), len(old)), [len(old)])
         # A few wild rows must not hide the rest.
-        tamed = np.arcsinh(before), np.arcsinh(after)
-        own, other = (side.var(axis=0, ddof=1) / len(side) for side in tamed)
+        compressed = np.arcsinh(before), np.arcsinh(after)
+        own, other = (side.var(axis=0, ddof=1) / len(side) for side in compressed)
         # Old rows also judge each other, which can double the variance of their mean.
         errors = np.sqrt(2 * own + other)
-        scores = (tamed[1].mean(axis=0) - tamed[0].mean(axis=0)) / errors.clip(min=1e-9)
+        scores = (
+            compressed[1].mean(axis=0) - compressed[0].mean(axis=0)
+        ) / errors.clip(min=1e-9)
         log_ps = stats.t.logsf(scores, min(len(old), len(new)) - 1)
         findings = [
-            (j, Finding(log_ps[k], _lead(before[:, k], after[:, k]), _SENTENCE))
+            (
+                j,
+                Finding(
+                    log_ps[k], _greatest_rise(before[:, k], after[:, k]), _SENTENCE
+                ),
+            )
             for k, j in enumerate(blocks)
         ]
         if log_ps.min() >= log_level or not n_left:
@@ -97,7 +104,7 @@ def _log_odds(misfit: Array) -> Array:
     return np.logaddexp(np.log1p(-shares), np.log(shares) + misfit).sum(1).max(0)
 
 
-def _lead(before: Array, after: Array) -> float:
+def _greatest_rise(before: Array, after: Array) -> float:
     """Return the greatest rise in the share of cells beyond any one misfit."""
     return stats.ks_2samp(
         before, after, alternative="greater", method="asymp"
@@ -105,7 +112,7 @@ def _lead(before: Array, after: Array) -> float:
 
 
 def _features(cells: Array, is_categorical: bool) -> Array:
-    """Return standardised features of a column, the most telling first."""
+    """Return standardised features of a column, the most informative first."""
     is_gap = np.isnan(cells)
     if is_categorical:
         levels, counts = np.unique(cells[~is_gap], return_counts=True)

@@ -132,6 +132,6 @@ def test_verification_uses_samples_that_the_search_does_not(sparse):
     posterior = sparse.estimator_._posterior(torch.device("cpu"))
     used, others = (
         {tuple(weights.tolist()) for weights in some.samples.weights}
-        for some in (posterior.coarse(4), posterior.others(4, 8))
+        for some in (posterior.coarse(4), posterior.held_out(4, 8))
     )
     assert (len(used), len(others), len(used | others)) == (4, 8, 12)

@@ -25,8 +25,8 @@ class ChangeStrategy(Protocol):
     def mask_stages(self, max_changes: int) -> list[list[int]]:
         """Return how many columns each mask of each stage keeps, from the most."""
 
-    def pool(self, merits: Tensor) -> Tensor:
-        """Turn each column's own merit into its claim to be kept."""
+    def pool(self, gains: Tensor) -> Tensor:
+        """Turn each column's estimated gain into the score by which masks keep it."""
 
     def number(self, changed: Tensor) -> Tensor:
         """Give the columns of each change one number, from 0, and the others -1."""
@@ -44,8 +44,8 @@ class Cells:
     def mask_stages(self, max_changes: int) -> list[list[int]]:
         return [list(map(int, sizes)) for sizes in self.settings.mask_stages]
 
-    def pool(self, merits: Tensor) -> Tensor:
-        return merits
+    def pool(self, gains: Tensor) -> Tensor:
+        return gains
 
     def number(self, changed: Tensor) -> Tensor:
         return (changed.cumsum(1) - 1).where(changed, -1)
@@ -66,13 +66,13 @@ class Strokes:
         stages = [[math.ceil(share * n_pixels) for share in some] for some in shares]
         return [*stages, [max_changes]] if max_changes < stages[-1][-1] else stages
 
-    def pool(self, merits: Tensor) -> Tensor:
-        """Average each pixel's merit with those around it, and over the channels."""
-        images = merits.reshape(-1, *self.shape[:2], math.prod(self.shape[2:]))
+    def pool(self, gains: Tensor) -> Tensor:
+        """Average each pixel's gain with those around it, and over the channels."""
+        images = gains.reshape(-1, *self.shape[:2], math.prod(self.shape[2:]))
         flat = images.mean(-1)[:, None]
-        # The pixel's own merit counts for more, which follows thin strokes better.
+        # The pixel's own gain counts for more, which follows thin strokes better.
         smooth = avg_pool2d(flat, 3, stride=1, padding=1) + flat / 9
-        return smooth[:, 0, :, :, None].expand_as(images).reshape_as(merits)
+        return smooth[:, 0, :, :, None].expand_as(images).reshape_as(gains)
 
     def number(self, changed: Tensor) -> Tensor:
         touching = np.ones([3] * len(self.shape))

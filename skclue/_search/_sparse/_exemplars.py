@@ -36,8 +36,8 @@ class Exemplars:
         """Measure from each row to each exemplar, over the row's known entries."""
         return _terms(rows) @ self._factors
 
-    def remoteness(self, rows: Tensor, twins: Tensor) -> Tensor:
-        """Return the mean distance to the nearest exemplars, leaving out the twins."""
+    def neighbour_distance(self, rows: Tensor, own: Tensor) -> Tensor:
+        """Return the mean distance to the nearest exemplars, but for the row's own."""
         n_nearest = max(1, min(_N_NEIGHBOURS, len(self.rows) - 1))
 
         def nearest(flat: Tensor) -> Tensor:
@@ -47,21 +47,21 @@ class Exemplars:
             least = squares.unflatten(1, (-1, _N_BUCKETS)).amin(1)
             return least.topk(n_nearest, largest=False).values
 
-        twins = twins.expand(rows.shape[:-1])[..., None]
-        squares = in_single_precision(nearest, torch.cat([rows, twins], dim=-1))
+        own = own.expand(rows.shape[:-1])[..., None]
+        squares = in_single_precision(nearest, torch.cat([rows, own], dim=-1))
         return squares.nan_to_num().clamp_min(_SAME).sqrt().mean(-1)
 
-    def twins(self, squares: Tensor) -> Tensor:
-        """Return which exemplar each row is, or else a position past the last."""
+    def find_own(self, squares: Tensor) -> Tensor:
+        """Return which exemplar each row is a copy of, or a position past the last."""
         least, nearest = squares.min(-1)
         return nearest.where(least < _SAME, len(self.rows))
 
     @cached_property
-    def usual_remoteness(self) -> Tensor:
+    def usual_neighbour_distance(self) -> Tensor:
         """The upper quartile among the exemplars themselves."""
         positions = torch.arange(len(self.rows), device=self.rows.device)
         positions = positions[:: max(1, len(positions) // _N_ROWS_MEASURED)]
-        return self.remoteness(self.rows[positions], positions).quantile(0.75)
+        return self.neighbour_distance(self.rows[positions], positions).quantile(0.75)
 
     @cached_property
     def _factors(self) -> Tensor:

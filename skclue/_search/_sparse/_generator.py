@@ -10,7 +10,7 @@ from .._interfaces import Generator
 
 
 @dataclass(frozen=True)
-class SingleGenerator:
+class SinglePrecisionGenerator:
     """Takes and returns double precision, as the search does."""
 
     network: Generator

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from .._batch import SearchBatch
 from .._objective import Goal
 from ._exemplars import Exemplars
-from ._generator import SingleGenerator
+from ._generator import SinglePrecisionGenerator
 from ._scoring import CandidateScorer, ScoredCandidates, Trial, ordered
 from ._settings import Preferences, SparseSettings
 
@@ -59,7 +59,10 @@ def confident_neighbours(
 
 
 def latent_steps(
-    generator: SingleGenerator, rows: Tensor, slope: Tensor, lengths: Sequence[float]
+    generator: SinglePrecisionGenerator,
+    rows: Tensor,
+    slope: Tensor,
+    lengths: Sequence[float],
 ) -> Tensor:
     """Step downhill in latent space, and move the rows as their decodings move.
 
@@ -74,7 +77,7 @@ def latent_steps(
     return rows + (moves / _GRAIN).round() * _GRAIN
 
 
-def ever_fewer_changes(
+def mask_in_stages(
     scorer: CandidateScorer, starts: Trial
 ) -> Iterator[ScoredCandidates]:
     """Mask candidates down in stages, keeping the changes that seem to earn most."""
@@ -82,9 +85,9 @@ def ever_fewer_changes(
     _, slope = scorer.slope(batch.rows.lerp(rows, scorer.settings.slope_position))
     stages = strategy.mask_stages(scorer.preferences.max_changes)
     for sizes in stages:
-        merits = strategy.pool(_merits(scorer, slope, batch.rows, rows))
-        merits = merits.masked_fill(batch.sizes(leads) == 0, -torch.inf)
-        places = merits.argsort(dim=-1, descending=True, stable=True).argsort(dim=-1)
+        gains = strategy.pool(_gains(scorer, slope, batch.rows, rows))
+        gains = gains.masked_fill(batch.sizes(leads) == 0, -torch.inf)
+        places = gains.argsort(dim=-1, descending=True, stable=True).argsort(dim=-1)
         places = places[..., batch.layout.owners]
         masked = [leads.where(places < size, batch.rows) for size in sizes]
         trial = scorer.trial(torch.cat(masked))
@@ -103,23 +106,23 @@ def ever_fewer_changes(
         slope = (slope + latest) / 2
 
 
-def single_edits(
+def single_cell_edits(
     scorer: CandidateScorer, best: Tensor, slope: Tensor, donors: Tensor
 ) -> Tensor:
     """Move one cell of ``best`` to a donor's, or part of the way there."""
     batch, owners, settings = scorer.batch, scorer.batch.layout.owners, scorer.settings
-    merits, which = _merits(scorer, slope, best, donors).max(0)
+    gains, which = _gains(scorer, slope, best, donors).max(0)
     can_lead = batch.layout.sum_by_column(batch.free.double()) > 0
     n_columns = min(settings.n_advances, batch.layout.n_columns)
-    columns = merits.where(can_lead, -torch.inf).topk(n_columns).indices.T
+    columns = gains.where(can_lead, -torch.inf).topk(n_columns).indices.T
     donated = donors.take_along_dim(which[None, :, owners], dim=0)[0]
     advances = donated, best.lerp(donated, settings.short_advance)
     return torch.cat([a.where(owners == columns[..., None], best) for a in advances])
 
 
-def _merits(scorer: CandidateScorer, slope: Tensor, old: Tensor, new: Tensor) -> Tensor:
+def _gains(scorer: CandidateScorer, slope: Tensor, old: Tensor, new: Tensor) -> Tensor:
     """Estimate the fall in the objective from moving each column, and its followers."""
     batch = scorer.batch
     further = batch.change(new).abs() - batch.change(old).abs()
     rise = slope * (new - old).nan_to_num() + scorer.preferences.weight * further
-    return scorer.keeper.credited(-batch.layout.sum_by_column(rise))
+    return scorer.keeper.with_followers(-batch.layout.sum_by_column(rise))

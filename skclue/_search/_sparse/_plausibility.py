@@ -1,7 +1,7 @@
 """Tell whether a changed row still looks like data.
 
 A few cells moved on their own soon leave the data, where a network's confidence means
-nothing. There are two witnesses. The generator's energy knows the fine structure, and
+nothing. There are two tests. The generator's energy knows the fine structure, and
 the distance to training rows holds even where the generator extrapolates badly.
 """
 
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ._exemplars import Exemplars
-from ._generator import SingleGenerator
+from ._generator import SinglePrecisionGenerator
 from ._settings import SparseSettings
 
 
@@ -20,8 +20,8 @@ class _Baseline(NamedTuple):
     """The rows themselves, and how plausible they are."""
 
     rows: Tensor
-    twins: Tensor
-    remoteness: Tensor
+    own_exemplars: Tensor
+    neighbour_distance: Tensor
     energy: Tensor
 
 
@@ -29,7 +29,7 @@ class _Baseline(NamedTuple):
 class Plausibility:
     """Compares candidates with the rows that they stand for."""
 
-    generator: SingleGenerator
+    generator: SinglePrecisionGenerator
     exemplars: Exemplars
     settings: SparseSettings
     radius: float | None
@@ -39,14 +39,14 @@ class Plausibility:
     def of(
         cls,
         rows: Tensor,
-        twins: Tensor,
-        generator: SingleGenerator,
+        own_exemplars: Tensor,
+        generator: SinglePrecisionGenerator,
         exemplars: Exemplars,
         settings: SparseSettings,
         radius: float | None,
     ) -> Self:
-        remoteness = exemplars.remoteness(rows, twins)
-        own = _Baseline(rows, twins, remoteness, generator.energy(rows))
+        neighbour_distance = exemplars.neighbour_distance(rows, own_exemplars)
+        own = _Baseline(rows, own_exemplars, neighbour_distance, generator.energy(rows))
         return cls(generator, exemplars, settings, radius, own)
 
     def __getitem__(self, index: Tensor) -> Self:
@@ -55,8 +55,8 @@ class Plausibility:
     def assess(self, candidates: Tensor) -> tuple[Tensor, Tensor]:
         """Return a penalty, negative for a likelier row, and a mask of the admitted."""
         own = self.own
-        distance = self.exemplars.remoteness(candidates, own.twins)
-        further = (distance / own.remoteness).log()
+        distance = self.exemplars.neighbour_distance(candidates, own.own_exemplars)
+        further = (distance / own.neighbour_distance).log()
         rise = self.generator.energy(candidates) - own.energy
         prices = self.settings
         # An outlier has hundreds of nats to gain, which must not outweigh all else.
@@ -69,8 +69,10 @@ class Plausibility:
             further > 0, prices.further_price * further, prices.nearer_reward * further
         )
 
-        allowance = own.remoteness.maximum(self.exemplars.usual_remoteness)
-        admitted = distance <= self.settings.most_remote * allowance
+        allowance = own.neighbour_distance.maximum(
+            self.exemplars.usual_neighbour_distance
+        )
+        admitted = distance <= self.settings.max_distance_ratio * allowance
         if self.radius is not None:
             moves = self.generator.encode(candidates) - self.generator.encode(own.rows)
             admitted &= moves.norm(dim=-1) <= self.radius

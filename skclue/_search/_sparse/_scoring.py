@@ -42,13 +42,13 @@ class Trial(NamedTuple):
 
 
 class ScoredCandidates(NamedTuple):
-    """The fields of a `Trial`, then what it costs, and then how well it does."""
+    """The fields of a `Trial`, with each candidate's price and loss."""
 
     leads: Tensor
     rows: Tensor
     #: Whether it is possible, plausible and within the user's limits.
     is_allowed: Tensor
-    #: The part of the loss in which the model has no say.
+    #: The part of the loss that does not depend on the model.
     price: Tensor
     loss: Tensor
     accepted: Tensor
@@ -103,7 +103,7 @@ class CandidateScorer:
         return self.objective.goal.scales[self.batch.positions]
 
     def trial(self, candidates: Tensor) -> Trial:
-        """Let the followers follow."""
+        """Move the cells that must follow the leads."""
         batch = self.batch
         followed = self.keeper.follow(
             batch.layout, batch.rows, batch.positions, candidates

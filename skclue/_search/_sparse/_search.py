@@ -23,8 +23,13 @@ from .._interfaces import Generator, Trace
 from .._objective import Objective
 from ._changes import ChangeStrategy, strategy_for
 from ._exemplars import Exemplars
-from ._generator import SingleGenerator
-from ._moves import confident_neighbours, ever_fewer_changes, latent_steps, single_edits
+from ._generator import SinglePrecisionGenerator
+from ._moves import (
+    confident_neighbours,
+    latent_steps,
+    mask_in_stages,
+    single_cell_edits,
+)
 from ._plausibility import Plausibility
 from ._scoring import CandidateScorer, ScoredCandidates, Trial
 from ._settings import Preferences
@@ -63,7 +68,7 @@ class SparseSearch:
     ) -> tuple[CandidateScorer, list[Tensor]]:
         """Return a scorer, and the leads on the way from the rows to their answers."""
         scorer, starts = self._begin(objective.coarse(), batch, strategy)
-        pool = reduce(ScoredCandidates.joined, ever_fewer_changes(scorer, starts))
+        pool = reduce(ScoredCandidates.joined, mask_in_stages(scorer, starts))
         path = [batch.rows]
         for _ in range(scorer.settings.n_rounds):
             leads, rows, *_ = pool.best().take(0)
@@ -77,7 +82,10 @@ class SparseSearch:
     ) -> tuple[CandidateScorer, Trial]:
         """Return a scorer for the rows, and the places to start from."""
         assert self.keeper is not None
-        rows, generator = batch.rows, SingleGenerator(self.single, batch.layout)
+        rows, generator = (
+            batch.rows,
+            SinglePrecisionGenerator(self.single, batch.layout),
+        )
         settings, radius = strategy.settings, self.preferences.radius
         start, slope = coarse.with_slopes(rows, batch.positions)(rows)
         squares = self.exemplars.squared_distances(rows)
@@ -86,7 +94,7 @@ class SparseSearch:
             coarse.goal, batch, exemplars, squares, preferences, settings
         )
         plausibility = Plausibility.of(
-            rows, exemplars.twins(squares), generator, exemplars, settings, radius
+            rows, exemplars.find_own(squares), generator, exemplars, settings, radius
         )
         scorer = CandidateScorer(
             coarse,
@@ -109,7 +117,7 @@ class SparseSearch:
     ) -> ScoredCandidates:
         """Vary the leads ``best``, which lead to ``rows``."""
         batch, (slope,) = scorer.batch, scorer.slope(rows[None])[1]
-        edits = single_edits(scorer, rows, slope, donors)
+        edits = single_cell_edits(scorer, rows, slope, donors)
         # What followed in ``best`` or in a donor leads only where it is the edit.
         outputs = [edits.where(edits != rows, best)]
         outputs += [batch.rows.lerp(best, s)[None] for s in scorer.settings.retreats]

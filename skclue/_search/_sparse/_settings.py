@@ -73,10 +73,10 @@ class SparseSettings:
     # Verifying.
     #: How many of a row's best candidates are compared.
     n_finalists: int = 3
-    #: For one whose drop none of the model's members confirms.
+    #: Times the share of the model's members that do not confirm a drop.
     unconfirmed_price: float = 0.5
-    #: A limit, times the row's own remoteness or the usual one, whichever is greater.
-    most_remote: float = 1.3
+    #: A limit, times the row's own distance to its neighbours or the usual one.
+    max_distance_ratio: float = 1.3
     #: Of the drop, what undoing any one change must give back.
     least_share: float = 0.08
     #: The most changed cells in each further attempt, if none of those survives.

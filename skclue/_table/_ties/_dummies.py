@@ -26,7 +26,7 @@ class Dummies(Tie):
     #: Whether one of them is always 1, since no level was dropped.
     is_complete: bool
 
-    def mend(self, draft: Draft) -> None:
+    def repair(self, draft: Draft) -> None:
         at = self.columns
         rows = np.flatnonzero(self.concerns(draft))[:, None]
         cells, movable = draft.new[rows, at], draft.movable[rows, at]
@@ -37,7 +37,7 @@ class Dummies(Tie):
         wanted = np.arange(len(at)) == claims.argmax(axis=1, keepdims=True)
         draft.new[rows, at] = np.where(movable, wanted, cells)
 
-    def blame(self, draft: Draft) -> Array:
+    def violations(self, draft: Draft) -> Array:
         return draft.cells(self.concerns(draft), self.columns)
 
     def mark_followers(self, values: Array, followers: Array) -> None:

@@ -89,11 +89,11 @@ class Exclusions(Tie):
         return (implies & implies.T | np.eye(len(owners), dtype=bool)).argmax(axis=1)
 
     @property
-    def echoes(self) -> Array:
+    def redundant_levels(self) -> Array:
         """The encoded levels that only repeat a level of an earlier column."""
         return self.states.entries[self._originals < np.arange(len(self._originals))]
 
-    def vacancies(self, values: Array) -> Array:
+    def structural_gaps(self, values: Array) -> Array:
         """Mark the gaps beside which the row's known cells allow no value."""
         states, columns = self.states, np.arange(values.shape[1])
         is_known = states.tests != IS_MISSING
@@ -109,7 +109,7 @@ class Exclusions(Tie):
         is_new = now > self.states.of(draft.old)
         return np.any((is_new.astype(np.float32) @ self._weights > 0) & now, axis=1)
 
-    def mend(self, draft: Draft) -> None:
+    def repair(self, draft: Draft) -> None:
         states = self.states
         rows: Array = np.arange(len(draft.new))
         before, owners = states.of(draft.old), states.owners
@@ -135,12 +135,12 @@ class Exclusions(Tie):
             draft.new[rows[moves], columns[moves]] = states.values[chosen[moves]]
             is_loose[rows] &= ~is_own
 
-    def blame(self, draft: Draft) -> Array:
+    def violations(self, draft: Draft) -> Array:
         now = self.states.of(draft.new)
         rows, states = self._count(now, now & ~self.states.of(draft.old)).nonzero()
-        blamed = np.zeros(draft.new.shape, dtype=bool)
-        blamed[rows, self.states.owners[states]] = True
-        return blamed
+        violations = np.zeros(draft.new.shape, dtype=bool)
+        violations[rows, self.states.owners[states]] = True
+        return violations
 
     def rules(self, schema: Schema) -> Iterator[Rule]:
         owners = self.states.owners

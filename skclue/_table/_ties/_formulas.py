@@ -61,7 +61,7 @@ class Formula(Tie):
         return np.any(draft.changed(self.columns), axis=1)
 
     @np.errstate(all="ignore")
-    def mend(self, draft: Draft) -> None:
+    def repair(self, draft: Draft) -> None:
         j, grid = self.column, draft.grid[self.column]
         before, after = self.predict(draft.old), self.predict(draft.new)
         least, most = self._limits_for(draft, before, after)
@@ -89,7 +89,7 @@ class Formula(Tie):
         for k in np.flatnonzero(is_filled[:, 1:].any(axis=0)).tolist():
             self._solve_for(k, draft, is_filled[:, 1 + k])
 
-    def blame(self, draft: Draft) -> Array:
+    def violations(self, draft: Draft) -> Array:
         new = draft.new[:, self.column]
         least, most = self._limits_for(
             draft, self.predict(draft.old), self.predict(draft.new)

@@ -27,7 +27,7 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Draft:
-    """Changed or filled rows, (rows, columns), which ties mend in place."""
+    """Changed or filled rows, (rows, columns), which ties repair in place."""
 
     #: The rows as they were, with NaN in the cells that were then filled.
     old: Array
@@ -71,14 +71,14 @@ class Tie(ABC):
 
     @abstractmethod
     def concerns(self, draft: Draft) -> Array:
-        """Mark the rows that `mend` might move or `blame` might blame, or more."""
+        """Mark the rows that `repair` or `violations` might touch, or more."""
 
     @abstractmethod
-    def mend(self, draft: Draft) -> None:
+    def repair(self, draft: Draft) -> None:
         """Move the cells that must follow, as far as they may."""
 
     @abstractmethod
-    def blame(self, draft: Draft) -> Array:
+    def violations(self, draft: Draft) -> Array:
         """Mark the cells that break the rule."""
 
     def rules(self, schema: Schema) -> Iterator[Rule]:

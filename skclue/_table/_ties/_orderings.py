@@ -24,7 +24,7 @@ class Ordering(Tie):
     lesser: int
     greater: int
 
-    def mend(self, draft: Draft) -> None:
+    def repair(self, draft: Draft) -> None:
         a, b, grid = self.lesser, self.greater, draft.grid
         is_broken, excess = self.concerns(draft), self._own_excess(draft)
         raised = grid[b].at_least(draft.new[:, a] - excess)
@@ -33,7 +33,7 @@ class Ordering(Tie):
         draft.move(a, lowered, self.concerns(draft) & draft.changed(b))
         draft.move(a, lowered, self.concerns(draft) & np.isnan(draft.old[:, a]))
 
-    def blame(self, draft: Draft) -> Array:
+    def violations(self, draft: Draft) -> Array:
         return draft.cells(self.concerns(draft), [self.lesser, self.greater])
 
     def rules(self, schema: Schema) -> Iterator[Rule]:

@@ -36,11 +36,11 @@ _MAX_ROUNDS = 6
 
 @dataclass(frozen=True)
 class Ties:
-    """Mends rows, so that they could be rows of the table."""
+    """Repairs rows, so that they could be rows of the table."""
 
     schema: Schema
     grid: Grid
-    #: In the order in which they mend.
+    #: In the order in which they repair.
     ties: list[Tie]
     #: The columns whose new values may lie beyond the training range.
     unlimited: Sequence[int] = ()
@@ -107,12 +107,12 @@ class Ties:
         ]
         return pd.DataFrame(lines, columns=["kind", "columns", "rule"])
 
-    def vacancies(self, values: Array) -> Array:
+    def structural_gaps(self, values: Array) -> Array:
         """Mark the gaps that cannot be filled, such as the quality of no garage."""
         found = np.zeros(values.shape, dtype=bool)
         for tie in self.ties:
             if isinstance(tie, Exclusions):
-                found |= tie.vacancies(values)
+                found |= tie.structural_gaps(values)
         return found
 
     def with_derived(self, derived: dict[int, Tie]) -> Self:
@@ -149,18 +149,18 @@ class Ties:
         return np.where(on_grid[0] <= on_grid[1], on_grid, [low, high])
 
     @cached_property
-    def credit(self) -> Array:
+    def influence(self) -> Array:
         """(columns, columns): how much of a move of the first is owed to the second."""
-        credit = np.eye(len(self.schema.columns))
+        influence = np.eye(len(self.schema.columns))
         for tie in self.ties:
-            before = credit.copy()
+            before = influence.copy()
             for follower, cause, part in tie.causes():
-                credit[follower] += min(part, 1) * before[cause]
-        return credit
+                influence[follower] += min(part, 1) * before[cause]
+        return influence
 
     @cached_property
     def has_followers(self) -> bool:
-        """Whether `credit` is anything but the identity."""
+        """Whether `influence` is anything but the identity."""
         return any(any(tie.causes()) for tie in self.ties)
 
     def followers(self, values: Array) -> Array:
@@ -171,10 +171,12 @@ class Ties:
         return followers
 
     @cached_property
-    def echoes(self) -> list[int]:
+    def redundant_levels(self) -> list[int]:
         """The encoded levels that are better left to follow an earlier one."""
         is_level = self.schema.categorical[self.schema.owners]
-        found = [tie.echoes for tie in self.ties if isinstance(tie, Exclusions)]
+        found = [
+            tie.redundant_levels for tie in self.ties if isinstance(tie, Exclusions)
+        ]
         return [entry for entries in found for entry in entries if is_level[entry]]
 
     def draft(self, old: Array, new: Array, movable: Array, row_ids: Array) -> Draft:
@@ -183,9 +185,12 @@ class Ties:
         allowed = np.broadcast_to(True, (len(old), len(self.schema.owners)))
         return Draft(old, new, movable, low, high, allowed, self.grid, row_ids)
 
-    def mend(self, draft: Draft) -> Array:
+    def repair(self, draft: Draft) -> Array:
         """Move the followers, and return the mask of cells that still break a tie."""
-        blamed, rows = np.zeros(draft.new.shape, dtype=bool), np.arange(len(draft.new))
+        violations, rows = (
+            np.zeros(draft.new.shape, dtype=bool),
+            np.arange(len(draft.new)),
+        )
         part = draft
         # A follower may break an earlier tie, so the rows that moved go round again.
         for n_left in reversed(range(_MAX_ROUNDS)):
@@ -196,19 +201,19 @@ class Ties:
                     continue
                 some = part.take(at)
                 if n_left:
-                    tie.mend(some)
+                    tie.repair(some)
                     has_moved[at] |= np.any(abs(some.new - part.new[at]) > 0, axis=1)
                     part.new[at] = some.new
-                faults[at] |= tie.blame(some)
-            draft.new[rows], blamed[rows] = part.new, faults
+                faults[at] |= tie.violations(some)
+            draft.new[rows], violations[rows] = part.new, faults
             if not has_moved.any() or len(self.ties) == 1:
                 break
             rows, part = rows[has_moved], part.take(has_moved)
-        return blamed
+        return violations
 
     def complete(self, given: Array, filled: Array) -> Array:
         """Return ``filled``, with the cells that ``given`` lacks made to fit."""
         is_filled = np.isnan(given) & ~np.isnan(filled)
         new = np.where(is_filled, self.grid.nearest(filled).clip(*self.limits), given)
-        self.mend(self.draft(given, new, is_filled, np.arange(len(given))))
+        self.repair(self.draft(given, new, is_filled, np.arange(len(given))))
         return new
