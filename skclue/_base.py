@@ -82,7 +82,7 @@ class TableEstimator(Versioned, BaseEstimator):
         # skops cannot store an Index, and a list of columns means the same.
         return {
             name: value.tolist() if isinstance(value, pd.Index) else value
-            for name, value in vars(self).items()
+            for name, value in super()._to_state().items()
         }
 
     @contextmanager

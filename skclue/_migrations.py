@@ -36,8 +36,14 @@ def to_format_2(cls: type, state: State) -> State:
 
 
 def to_format_3(cls: type, state: State) -> State:
-    """Name what was kept by position, and give private fields their present names."""
+    """Keep the entropy, name what was kept by position, and rename private fields."""
     state = dict(state)
+    if hasattr(cls, "explain") or (
+        "n_refits" in state and hasattr(cls, "predict_proba")
+    ):
+        state["error_costs"] = None
+        if "estimator_" in state:
+            state["_task_state"] = None
     if "_samples" in state:
         state = _renamed(state, _strays="_extrapolation")
         state["_features_state"] = _renamed(state["_features_state"], voids="holes")
@@ -54,6 +60,8 @@ def to_format_3(cls: type, state: State) -> State:
         surrogate["kinds"] = ["total", "aleatoric", "epistemic"]
         state["_external_state"] = external | {"surrogate": surrogate}
     if "counterfactuals" in state:
+        if "network" in state["_model"]:
+            state["_model"] = state["_model"] | {"task_state": None}
         state |= {
             side: _snapshot_to_format_3(state[side]) for side in ("_before", "_after")
         }

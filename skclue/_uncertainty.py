@@ -14,9 +14,9 @@ KINDS = ("total", "aleatoric", "epistemic")
 class Uncertainty:
     """How unsure a model is about each row, and of which kind.
 
-    In classification these are entropies in nats, and
-    ``total = aleatoric + epistemic``. In regression they are standard deviations
-    in the target's units, and ``total**2 = aleatoric**2 + epistemic**2``.
+    In classification these are entropies in nats or, with ``error_costs``, expected
+    costs, and ``total = aleatoric + epistemic``. In regression they are standard
+    deviations in the target's units, and ``total**2 = aleatoric**2 + epistemic**2``.
     A part that a model does not know is NaN.
 
     Attributes

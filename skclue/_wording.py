@@ -46,18 +46,34 @@ def format_range(low: float, high: float) -> str:
     return " to ".join(f"{end:z,.{max(digits, 0)}f}" for end in ends)
 
 
-def format_chance(share: float) -> str:
-    """Write a percentage, which is 0% or 100% only if it is so to three decimals."""
+def format_chance(share: float, *, beside: float = math.nan) -> str:
+    """Write a percentage, with the decimals to tell it from 0%, 100% and ``beside``."""
     for decimals in range(4):
-        if 0 < (rounded := round(100 * share, decimals)) < 100:
+        rounded = round(100 * share, decimals)
+        is_apart = share == beside or rounded != round(100 * beside, decimals)
+        if 0 < rounded < 100 and (is_apart or decimals == 3):
             return f"{rounded:.{decimals}f}%"
     return f"{share:z.0%}"
 
 
-def class_name(label: object) -> str:
-    """Write a class so that it can stand in a sentence."""
-    is_word = isinstance(label, str | bool | np.bool_) and not str(label).isdigit()
-    return one_line(label) if is_word else f"class {one_line(label)}"
+def format_threshold(threshold: float) -> str:
+    """Write a percentage with the digits that people give to a threshold."""
+    digits = 3 if threshold < 0.99 else 6
+    return f"{float(f'{100 * threshold:.{digits}g}'):g}%"
+
+
+def class_name(label: object, target_name: str | None = None) -> str:
+    """Write a class so that it can stand alone: "bad", "default = 1" or "class 1"."""
+    is_word = isinstance(label, str) and not label.isdigit()
+    if target_name and not is_word:
+        return f"{one_line(target_name)} = {one_line(label)}"
+    is_clear = is_word or isinstance(label, bool | np.bool_)
+    return one_line(label) if is_clear else f"class {one_line(label)}"
+
+
+def class_value(label: object, target_name: str | None) -> str:
+    """Write a class for a sentence that has named the target, if it has a name."""
+    return one_line(label) if target_name else class_name(label)
 
 
 def format_cell(cell: object) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ._models import flatten
+from ._task import Classification, Entropy, Predictions
 from ._typing import Array, TableLike
 from .explain import Explainer, Explanation, column_weight, details_of, trade_off_score
 
@@ -77,10 +78,10 @@ def ground_truth_report(truth: Any, explanation: Explanation) -> pd.Series:
         ``model_uncertainty``
             The explained kind, as the model reports it.
         ``true_uncertainty``
-            The truth's entropy or standard deviation.
+            The truth's entropy, expected cost or standard deviation.
         ``error``
             The model's predictions against the truth's: their root mean square
-            difference, or the share of rows whose most probable classes differ.
+            difference, or the share of rows whose predicted classes differ.
         ``log_likelihood``
             The truth's log p(x), or NaN if it has no ``score_samples``.
         ``drop``
@@ -155,8 +156,8 @@ class _Scorer:
         return ground_truth_score(self.truth, steps[0].estimator.explain(X))
 
 
-class _Verdict(NamedTuple):
-    """What the truth says of the originals, or of the counterfactuals."""
+class _Truth(NamedTuple):
+    """The ground truth's measurements of the originals, or of the counterfactuals."""
 
     uncertainty: Array
     #: Between the model's prediction and the truth's, for each row.
@@ -165,7 +166,7 @@ class _Verdict(NamedTuple):
     log_likelihood: Array
 
 
-def _judge(truth: Any, explanation: Explanation) -> tuple[_Verdict, _Verdict]:
+def _judge(truth: Any, explanation: Explanation) -> tuple[_Truth, _Truth]:
     e = explanation
     if not isinstance(e, Explanation):
         raise TypeError(
@@ -176,22 +177,26 @@ def _judge(truth: Any, explanation: Explanation) -> tuple[_Verdict, _Verdict]:
         raise ValueError("The explanation has no rows to score.")
     noise = "aleatoric" if e.kind == "epistemic" else e.kind
 
-    def verdict(X: TableLike, prediction: Array, proba: Array | None) -> _Verdict:
-        if e.classes is None or proba is None:
-            gap, error = _compare_numbers(truth, X, prediction)
+    def verdict(X: TableLike, found: Predictions) -> _Truth:
+        uncertainty = np.asarray(getattr(truth.predict_uncertainty(X), noise))
+        if isinstance(task := details_of(e).task, Classification):
+            true = _true_proba(truth, X, task.classes)
+            gap, error = _compare_classes(task, true, found)
+            if not isinstance(task.measure, Entropy):
+                uncertainty = task.total(true.reindex(columns=task.classes).to_numpy())
         else:
-            gap, error = _compare_classes(truth, X, proba, e.classes)
+            gap, error = _compare_numbers(truth, X, found.output)
         has_density = hasattr(truth, "score_samples")
-        return _Verdict(
-            np.asarray(getattr(truth.predict_uncertainty(X), noise)),
+        return _Truth(
+            uncertainty,
             gap,
             error,
             np.asarray(truth.score_samples(X) if has_density else [np.nan] * len(e)),
         )
 
     return (
-        verdict(e.original, e.prediction_before, e.proba_before),
-        verdict(e.counterfactuals, e.prediction_after, e.proba_after),
+        verdict(e.original, details_of(e).before.predictions),
+        verdict(e.counterfactuals, details_of(e).after.predictions),
     )
 
 
@@ -205,27 +210,30 @@ def _compare_numbers(truth: Any, X: TableLike, means: Array) -> tuple[Array, flo
     return gap, _root_mean_square(gap)
 
 
-def _compare_classes(
-    truth: Any, X: TableLike, proba: Array, classes: Array
-) -> tuple[Array, float]:
+def _true_proba(truth: Any, X: TableLike, classes: Array) -> pd.DataFrame:
+    """Return a column for each class that the truth or the model knows."""
     if not hasattr(truth, "predict_proba"):
         raise ValueError(
             "The explanation is of a classifier, but the truth has no predict_proba. "
             "Give both the same task."
         )
-    # Either may know a class that the other has never seen.
-    model, true = pd.DataFrame(proba, columns=classes).align(
-        pd.DataFrame(
-            np.asarray(truth.predict_proba(X)),
-            columns=getattr(truth, "classes_", classes),
-        ),
-        fill_value=0,
-    )
-    gap = (model - true).abs().sum(axis=1).to_numpy() / 2
-    return gap, float(np.mean(model.idxmax(axis=1) != true.idxmax(axis=1)))
+    own = pd.Index(getattr(truth, "classes_", classes))
+    proba = pd.DataFrame(np.asarray(truth.predict_proba(X)), columns=own)
+    return proba.reindex(columns=own.union(classes), fill_value=0)
 
 
-def _score(explanation: Explanation, before: _Verdict, after: _Verdict) -> float:
+def _compare_classes(
+    task: Classification, true: pd.DataFrame, found: Predictions
+) -> tuple[Array, float]:
+    model = pd.DataFrame(found.output, columns=task.classes)
+    gap = model.sub(true, fill_value=0).abs().sum(axis=1).to_numpy() / 2
+    best = true.idxmax(axis=1).to_numpy()
+    if task.rule.costs is not None:
+        best = task.predict(true.reindex(columns=task.classes).to_numpy())
+    return gap, float(np.mean(found.prediction != best))
+
+
+def _score(explanation: Explanation, before: _Truth, after: _Truth) -> float:
     is_epistemic = explanation.kind == "epistemic"
     old, new = (v.gap if is_epistemic else v.uncertainty for v in (before, after))
     # A truth with no density gives NaN, which compares as plausible.

@@ -7,6 +7,7 @@ import pandas as pd
 
 from .._table import NumericColumn
 from .._wording import format_cell, format_number, in_a_list, one_line
+from ._phrasing import Phrasing
 from ._row_facts import Gap, RowFacts
 
 _USUAL_PERCENTILE, _UNFAMILIAR_PERCENTILE = 50, 95
@@ -15,9 +16,11 @@ _FAR, _FAR_IN_RANGES = 2.0, 0.5
 _MOST_CELLS = 3
 
 
-def doubts(row: RowFacts) -> str:
-    """Name the odd cells, and then the kind of doubt."""
-    return " ".join([*_far_cells(row), *_gaps(row), _cause(row)])
+def doubts(row: RowFacts, words: Phrasing) -> str:
+    """Say how close a call a row is, name its odd cells, and then the kind of doubt."""
+    closeness = words.closeness(row.before)
+    cause = _cause(row) or ("" if closeness else _rank(row))
+    return " ".join(filter(None, [closeness, *_far_cells(row), *_gaps(row), cause]))
 
 
 def _gaps(row: RowFacts) -> Iterator[str]:
@@ -65,17 +68,22 @@ def _far_cells(row: RowFacts) -> Iterator[str]:
         yield f"So {'is' if n_more == 1 else 'are'} {n_more:,} more."
 
 
+def _rank(row: RowFacts) -> str:
+    if row.before.uncertainty_percentiles["total"] < _USUAL_PERCENTILE:
+        return "The model is already surer of it than of most."
+    return "The model is less sure of it than of most."
+
+
 def _cause(row: RowFacts) -> str:
+    """Name the greater part of the uncertainty, if that is known and worth a word."""
     amounts, rank = row.before.uncertainty, row.before.uncertainty_percentiles
     aleatoric, epistemic = (
         amounts[kind] ** row.task.measure.power for kind in ("aleatoric", "epistemic")
     )
     # On a class boundary, epistemic entropy ranks high even among familiar rows.
     is_rare = rank["epistemic"] >= _UNFAMILIAR_PERCENTILE and epistemic > aleatoric / 3
-    if rank["total"] < _USUAL_PERCENTILE and not is_rare:
-        return "The model is already surer of it than of most."
-    if np.isnan(epistemic):
-        return "The model is less sure of it than of most."
+    if np.isnan(epistemic) or (rank["total"] < _USUAL_PERCENTILE and not is_rare):
+        return ""
     if epistemic > aleatoric:
         return "It is unlike the training data (epistemic uncertainty)."
     if is_rare:

@@ -46,6 +46,7 @@ class GroupFacts:
     label: int
     kind: str
     task: Task
+    target_name: str | None
     schema: Schema
     #: Of all the summarised rows' uncertainty, what this group's changes remove.
     share: float
@@ -88,7 +89,8 @@ def group_card(group: GroupFacts) -> Card:
 def sentence(group: GroupFacts) -> str:
     """Say in plain words what would make the model surer about a group."""
     effect = describe_effect(*group.uncertainties)
-    return f"{group.kind.capitalize()} uncertainty {effect} with {remedy(group)}."
+    noun = phrasing_for(group.task).noun(group.kind).capitalize()
+    return f"{noun} {effect} with {remedy(group)}."
 
 
 def remedy(group: GroupFacts) -> str:
@@ -108,7 +110,7 @@ def remedy(group: GroupFacts) -> str:
 
 
 def _outcomes(group: GroupFacts) -> Iterator[Line]:
-    words = phrasing_for(group.task)
+    words = phrasing_for(group.task, group.target_name)
     yield from words.group_lines(group.predictions, group.outputs)
     yield words.uncertainty_line(group.kind, *group.uncertainties)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._table import CategoricalColumn
-from .._wording import class_name, format_pair, one_line
+from .._wording import format_pair, one_line
 from ._cards import Card, Line, describe_effect
 from ._doubts import doubts
 from ._phrasing import ClassPhrasing, Phrasing, phrasing_for
@@ -28,28 +28,31 @@ def row_card(row: RowFacts, sides: list[RowFacts], min_shift: float) -> Card:
     if not (sides and isinstance(words, ClassPhrasing)):
         return card
     cards = []
-    for k, side in enumerate(sides):
+    for k, side in zip(row.side_classes, sides, strict=True):
         if side.status == "explained":
-            verdict = f"it would be {words.likelihood(side.after, k)}."
+            verdict = f"{words.side(side.after, k)}."
             own = replace(_card(side, words, min_shift), cause="", outcomes=[])
             cards.append(replace(own, subject="With these changes", verdict=verdict))
         else:
-            subject = f"To be surer of {class_name(words.task.classes[k])}"
+            subject = f"To be surer of {words.class_name(k)}"
             cards.append(
                 Card(subject, "no plausible change was found.", "", [], [], "")
             )
-    verdict = f"from both sides: {words.forecast(row.before)}."
-    return Card(card.subject, verdict, doubts(row), [], [], "", sides=tuple(cards))
+    verdict = f"from both sides: {words.forecast(row.before)}"
+    if len(words.task.classes) > 2:
+        verdict += f"; it is {words.likelihood(row.before, row.side_classes[1])}"
+    cause = doubts(row, words)
+    return Card(card.subject, f"{verdict}.", cause, [], [], "", sides=tuple(cards))
 
 
 def _card(row: RowFacts, words: Phrasing, min_shift: float) -> Card:
     old, new = (side.uncertainty[row.kind] for side in (row.before, row.after))
     verdict = f"{row.status.replace('_', ' ')}: {words.forecast(row.before)}"
-    cause = doubts(row)
+    cause = doubts(row, words)
     if row.changed.any():
         verdict += words.new_forecast(row.before, row.after)
         cause += (
-            f" With the changes, {row.kind} uncertainty {describe_effect(old, new)}."
+            f" With the changes, {words.noun(row.kind)} {describe_effect(old, new)}."
         )
     head = f"Row {one_line(row.label)}", f"{verdict}.", cause, _outcomes(row, words)
     if row.schema.image_shape is not None:

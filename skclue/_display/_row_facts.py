@@ -58,3 +58,5 @@ class RowFacts:
     #: Each column's share of the drop, and that of a lower prediction.
     shares: Array
     level_share: float
+    #: The positions of the classes of `Explanation.sides`, if there are any.
+    side_classes: list[int]

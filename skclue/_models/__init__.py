@@ -1,12 +1,18 @@
 """One interface to a model's prediction and uncertainty, for every kind of model."""
 
-from ._choice import as_model, ends_in_network, model_from_state, wrap_model
+from ._choice import (
+    as_model,
+    ends_in_network,
+    model_from_state,
+    task_state_of,
+    wrap_model,
+)
 from ._classifier import UncertaintyClassifier
 from ._distillation import distil
 from ._errors import errors_by_uncertainty
 from ._estimator_type import task_of
 from ._external import ExternalModel, noting_model
-from ._fitting import needs_target, warn_of_retraining
+from ._fitting import check_frozen, needs_target, warn_of_retraining
 from ._interface import Model, Originals, Outputs, UncertaintyFunction, check_kind
 from ._network import NetworkModel
 from ._probing import check_unread, probe
@@ -26,6 +32,7 @@ __all__ = [
     "UncertaintyRegressor",
     "Variants",
     "as_model",
+    "check_frozen",
     "check_kind",
     "check_unread",
     "differ",
@@ -40,6 +47,7 @@ __all__ = [
     "noting_model",
     "probe",
     "task_of",
+    "task_state_of",
     "transform",
     "unfreeze",
     "warn_of_retraining",

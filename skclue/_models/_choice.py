@@ -23,20 +23,27 @@ def ends_in_network(estimator: Any) -> bool:
     return bool(steps) and isinstance(steps[-1].estimator, BayesianMLP)
 
 
-def wrap_model(estimator: Any, random_state: Seed) -> Wrapper:
+def wrap_model(estimator: Any, error_costs: Any, random_state: Seed) -> Wrapper:
     """Return the unfitted wrapper for a model's task."""
-    is_regression = task_of(estimator) == "regression"
-    kind = UncertaintyRegressor if is_regression else UncertaintyClassifier
-    return kind(estimator, random_state=random_state)
+    if task_of(estimator) == "regression":
+        return UncertaintyRegressor(estimator, random_state=random_state)
+    return UncertaintyClassifier(
+        estimator, error_costs=error_costs, random_state=random_state
+    )
+
+
+def task_state_of(wrapper: Wrapper) -> State | None:
+    """Return the measure and the decision rule that a classifier's wrapper chose."""
+    return getattr(wrapper, "_task_state", None)
 
 
 def as_model(estimator: Any, table: Table) -> Model:
     """Return a fitted estimator or wrapper as a model, given rows that it takes."""
     if ends_in_network(estimator):
-        return NetworkModel.of(estimator)
+        return NetworkModel.with_costs(estimator, "auto")
     if not isinstance(wrapper := unfreeze(estimator), Wrapper):
         frozen = estimator if is_frozen(estimator) else FrozenEstimator(estimator)
-        wrapper = wrap_model(frozen, random_state=0).fit(table.native)
+        wrapper = wrap_model(frozen, "auto", random_state=0).fit(table.native)
     return ExternalModel.of(wrapper, table)
 
 

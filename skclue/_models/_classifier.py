@@ -7,29 +7,38 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from .._table import Target
-from .._task import Classification, Task
-from .._typing import Array, TableLike
+from .._task import Classification, SavesErrorCosts, Task, has_explicit_costs
+from .._typing import Array, Seed, TableLike
+from ._decisions import classification_task
 from ._estimator_type import task_of
 from ._sources import Parts
+from ._steps import flatten
 from ._wrapper import Wrapper, ask
 
 # How far from 1 probabilities may add up, as they do in half precision.
 _SLACK = 0.01
 
 
-class UncertaintyClassifier(ClassifierMixin, Wrapper):
-    """Give any classifier a `predict_uncertainty`. Its predictions stay its own.
+class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
+    """Give any classifier a `predict_uncertainty`.
 
-    The total is the entropy of its probabilities. Forests, bagging, soft voting and
-    CatBoost with ``posterior_sampling`` have members, whose disagreement is the
-    epistemic part. A model with a ``predict_uncertainty`` of its own keeps that. For
-    any other, the parts are NaN unless `n_refits` is set.
+    The total is the entropy of its probabilities, or the expected cost of its decision.
+    Forests, bagging, soft voting and CatBoost with ``posterior_sampling`` have members,
+    whose disagreement is the epistemic part. A model with a ``predict_uncertainty`` of
+    its own keeps that, unless there are costs. For any other, the parts are NaN unless
+    `n_refits` is set.
 
     Parameters
     ----------
     estimator : classifier
         A model with ``predict_proba``, or a pipeline or search that ends in one. It is
         cloned and fitted, unless wrapped in ``FrozenEstimator``.
+    error_costs : "auto", None, dict or DataFrame, default="auto"
+        What a classifier's mistakes cost: a dict with the cost of missing each class,
+        or a DataFrame of true classes by decisions. The prediction is then the cheapest
+        class, and the uncertainty is its expected cost. ``"auto"`` takes the costs that
+        a ``FixedThresholdClassifier`` or ``TunedThresholdClassifierCV`` implies. For
+        any other model, and with None, the uncertainty is the entropy.
     n_refits : int, default=0
         The number of copies to fit to bootstrap resamples of the rows. Their
         disagreement is then the epistemic part. About 10 will do.
@@ -64,8 +73,22 @@ class UncertaintyClassifier(ClassifierMixin, Wrapper):
     True
     """
 
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        error_costs: Any = "auto",
+        n_refits: int = 0,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        super().__init__(
+            estimator, n_refits=n_refits, n_jobs=n_jobs, random_state=random_state
+        )
+        self.error_costs = error_costs
+
     def predict(self, X: TableLike) -> Array:
-        """Return the model's own predictions.
+        """Return the model's own predictions, or the cheapest by explicit costs.
 
         Parameters
         ----------
@@ -78,6 +101,10 @@ class UncertaintyClassifier(ClassifierMixin, Wrapper):
             The labels.
         """
         self._check_columns(X)
+        if (task := self._task).rule.overrides:
+            output = self._output(self.estimator_, X)
+            self._check_finite("prediction", output)
+            return task.predict(output)
         return np.ravel(ask(self.estimator_, "predict", X))
 
     def predict_proba(self, X: TableLike) -> Array:
@@ -98,12 +125,23 @@ class UncertaintyClassifier(ClassifierMixin, Wrapper):
 
     @property
     def _task(self) -> Classification:
-        return Classification(self.classes_)
+        return Classification.from_state(self.classes_, self._task_state)
+
+    def _uncertainty_parts(self, X: TableLike, task: Task) -> Parts:
+        """Answer a wrapper around this one, whose measure may be another."""
+        self._check_columns(X)
+        output = self._output(self.estimator_, X).astype(float)
+        uncertainty, members = self._uncertainty(X, output, task)
+        if np.isnan(uncertainty.epistemic).all():
+            return Parts(uncertainty.total)
+        return Parts(**vars(uncertainty), members=members)
 
     def _labels(self, X: TableLike, output: Array) -> Array:
-        return self.predict(X)
+        task = self._task
+        return task.predict(output) if task.rule.overrides else self.predict(X)
 
-    def _check_kind(self) -> None:
+    def _check_settings(self) -> None:
+        has_explicit_costs(self.error_costs)
         if task_of(self.estimator) != "classification":
             raise TypeError(f"{self._name} is a regressor. Use UncertaintyRegressor.")
 
@@ -111,10 +149,12 @@ class UncertaintyClassifier(ClassifierMixin, Wrapper):
         target.check_text(is_classification=True)
 
     def _learn(self, X: TableLike, y: Any, rng: np.random.Generator) -> None:
-        classes = getattr(self.estimator_, "classes_", None)
-        if classes is None:
+        *_, last = flatten(self.estimator_)
+        if (classes := getattr(last.estimator, "classes_", None)) is None:
             classes = np.arange(self.predict_proba(X).shape[-1])
         self.classes_ = np.asarray(classes)
+        task = classification_task(self.estimator_, self.classes_, self.error_costs)
+        self._task_state = task.to_state()
 
     def _output(self, model: Any, X: TableLike) -> Array:
         proba = ask(model, "predict_proba", X)

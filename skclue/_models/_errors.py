@@ -19,7 +19,7 @@ def errors_by_uncertainty(
     )
     with np.errstate(invalid="ignore"):
         caught, mean_loss = 1 - loss_left / loss_left[0], loss_left / n_left
-    return pd.DataFrame(
+    curve = pd.DataFrame(
         {
             "share_reviewed": (len(truth) - n_left) / len(truth),
             "threshold": np.append(np.inf, thresholds[::-1]),
@@ -27,3 +27,5 @@ def errors_by_uncertainty(
             "error": mean_loss ** (1 / task.measure.power),
         }
     )
+    curve.attrs["loss"] = task.loss_name
+    return curve

@@ -87,11 +87,16 @@ class ExternalModel:
             return transform(self.steps, copy.deepcopy(X))
 
     def function(
-        self, kind: str, originals: Originals, device: torch.device
+        self,
+        kind: str,
+        originals: Originals,
+        device: torch.device,
+        *,
+        decides: bool = False,
     ) -> "ExternalFunction":
         assert self.surrogate is not None
         guide = SurrogateFunction(Surrogate(self.surrogate, self.task, device), kind)
-        return ExternalFunction(self, guide, originals)
+        return ExternalFunction(self, guide, originals, decides)
 
     def detached(self) -> Self:
         wrapper = copy.copy(self.wrapper)
@@ -106,6 +111,8 @@ class ExternalFunction:
     model: ExternalModel
     guide: SurrogateFunction
     originals: Originals
+    #: Whether to spend a call on a classifier's own ``predict``.
+    decides: bool
 
     def __call__(
         self, rows: Tensor, row_ids: Tensor, *, per_member: bool = False
@@ -113,11 +120,16 @@ class ExternalFunction:
         task, kind, positions = self.model.task, self.guide.kind, row_ids.cpu().numpy()
         values = self.originals.decode(rows.cpu().numpy(), positions)
         table = self.originals.write(values, positions, exact=False)
-        found = self.model.predict(table, kind if per_member else None, labels=False)
+        found = self.model.predict(
+            table, kind if per_member else None, labels=self.decides
+        )
         return Outputs(
             rows.new_tensor(getattr(found.uncertainty, kind) / task.unit),
             rows.new_tensor(task.to_raw(found.output)),
             rows.new_tensor(found.per_member) if found.per_member.size else None,
+            rows.new_tensor(task.to_decisions(found.prediction))
+            if self.decides
+            else None,
         )
 
     def with_slopes(self, rows: Tensor, row_ids: Tensor, loss: Loss) -> WithSlopes:

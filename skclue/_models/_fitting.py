@@ -5,16 +5,17 @@ import warnings
 from typing import Any
 
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import TableLike
-from ._steps import flatten, fresh_copy, unfreeze
+from ._steps import fresh_copy, inside, outer_steps, unfreeze
 
 
 def needs_target(estimator: Any) -> bool:
     """Tell whether the model at the estimator's end has yet to be trained."""
-    steps = list(flatten(estimator))
+    steps = list(outer_steps(estimator))
     if not steps or steps[-1].is_frozen:
         return not steps
     last = steps[-1].estimator
@@ -23,11 +24,11 @@ def needs_target(estimator: Any) -> bool:
 
 def warn_of_retraining(estimator: Any) -> None:
     """Warn if a model that is about to be cloned has been fitted already."""
-    *_, last = flatten(estimator)
+    *_, last = outer_steps(estimator)
     model = last.estimator
     if last.is_frozen or not needs_target(model):
         return
-    if _is_fitted(model):
+    if _is_fitted(_learner(model)):
         warnings.warn(
             f"This {type(model).__name__} is already fitted, but fit trains a new copy "
             "of it. To use it as it is, wrap it in sklearn.frozen.FrozenEstimator.",
@@ -40,7 +41,7 @@ def warn_of_retraining(estimator: Any) -> None:
 
 def check_frozen(estimator: Any) -> None:
     """Raise if a frozen model was never fitted, where scikit-learn can tell."""
-    if _can_be_checked(model := unfreeze(estimator)):
+    if _can_be_checked(model := _learner(estimator)):
         check_is_fitted(model)
 
 
@@ -49,6 +50,12 @@ def fit_copy(estimator: Any, X: TableLike, y: Any) -> Any:
     model = fresh_copy(estimator)
     model.fit(copy.deepcopy(X), copy.deepcopy(y))
     return model
+
+
+def _learner(estimator: Any) -> Any:
+    """Look inside a fixed threshold, which needs no fit of its own."""
+    model = unfreeze(estimator)
+    return inside(model) if isinstance(model, FixedThresholdClassifier) else model
 
 
 def _is_wrapper(model: Any) -> bool:

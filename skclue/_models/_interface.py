@@ -26,6 +26,8 @@ class Outputs(NamedTuple):
     raw: Tensor
     #: As in `Predictions`, if it was asked for and the model has members.
     per_member: Tensor | None = None
+    #: A classifier's own, where they could differ from those of the task's rule.
+    decisions: Tensor | None = None
 
 
 #: Takes the outputs and the row ids of some candidates, and returns a number for each.
@@ -97,9 +99,14 @@ class Model(Protocol):
         """Return what the estimator after the `steps` makes of raw rows."""
 
     def function(
-        self, kind: str, originals: Originals, device: torch.device
+        self,
+        kind: str,
+        originals: Originals,
+        device: torch.device,
+        *,
+        decides: bool = False,
     ) -> UncertaintyFunction:
-        """Return one kind of uncertainty, for a search around some rows."""
+        """Return one kind of uncertainty; with ``decides``, `Outputs.decisions` too."""
 
     def detached(self) -> Self:
         """Return a copy that a later fit of a frozen estimator leaves alone."""

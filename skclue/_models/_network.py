@@ -5,14 +5,16 @@ from functools import cached_property
 from typing import Any, Self
 
 import torch
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from .._base import fitted_schema
 from .._table import Schema, as_table, quietly
-from .._task import Predictions, Task
+from .._task import Classification, Predictions, Task
 from .._typing import Array, State, TableLike
 from .._uncertainty import KINDS
 from ..bnn import BayesianMLP, FittedNetwork, Posterior
+from ._decisions import classification_task
 from ._interface import Loss, Originals, Outputs, UncertaintyFunction, WithSlopes
 from ._steps import Step, detach, flatten, transform
 from ._transformed import TransformedFunction
@@ -28,26 +30,43 @@ class NetworkModel:
 
     steps: list[Step]
     network: BayesianMLP[Any]
+    #: Of a classifier, as `Classification.to_state`; None for the network's own task.
+    task_state: State | None = None
 
     kinds = KINDS
 
     @classmethod
-    def of(cls, estimator: Any) -> Self:
+    def of(cls, estimator: Any, task_state: State | None = None) -> Self:
         """Take apart an estimator that ends in a network."""
         *steps, last = flatten(estimator)
-        return cls(steps, last.estimator)
+        return cls(steps, last.estimator, task_state)
+
+    @classmethod
+    def with_costs(cls, estimator: Any, error_costs: Any) -> Self:
+        """As `of`, and choose a fitted classifier's measure and decision rule."""
+        model = cls.of(estimator)
+        check_is_fitted(model.network)
+        if (classes := model.task.classes) is None:
+            return model
+        task = classification_task(estimator, classes, error_costs)
+        return replace(model, task_state=task.to_state())
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         """Undo `to_state`."""
-        return cls([Step(**step) for step in state["steps"]], state["network"])
+        steps = [Step(**step) for step in state["steps"]]
+        return cls(steps, state["network"], state["task_state"])
 
     def to_state(self) -> State:
-        return {"steps": [dict(vars(s)) for s in self.steps], "network": self.network}
+        steps = [dict(vars(step)) for step in self.steps]
+        return {"steps": steps, "network": self.network, "task_state": self.task_state}
 
     @cached_property
     def task(self) -> Task:
-        return FittedNetwork(self.network).task
+        own = FittedNetwork(self.network).task
+        if own.classes is None:
+            return own
+        return Classification.from_state(own.classes, self.task_state)
 
     def predict(self, X: TableLike, per_member: str | None = None) -> Predictions:
         with quietly():
@@ -66,7 +85,12 @@ class NetworkModel:
             return schema.encode(schema.read(as_table(transform(self.steps, X))))
 
     def function(
-        self, kind: str, originals: Originals, device: torch.device
+        self,
+        kind: str,
+        originals: Originals,
+        device: torch.device,
+        *,
+        decides: bool = False,
     ) -> UncertaintyFunction:
         posterior = FittedNetwork(self.network).posterior(device)
         function = NetworkFunction(posterior, self.task, kind)
@@ -94,7 +118,7 @@ class NetworkModel:
 
     def detached(self) -> Self:
         steps = [replace(s, estimator=detach(s.estimator)) for s in self.steps]
-        return type(self)(steps, detach(self.network))
+        return type(self)(steps, detach(self.network), self.task_state)
 
 
 @dataclass(frozen=True)

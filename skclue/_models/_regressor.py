@@ -96,7 +96,7 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         self._check_columns(X)
         return self._output(self.estimator_, X)
 
-    def _check_kind(self) -> None:
+    def _check_settings(self) -> None:
         if task_of(self.estimator) != "regression":
             raise TypeError(f"{self._name} is a classifier. Use UncertaintyClassifier.")
 

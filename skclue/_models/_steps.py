@@ -7,9 +7,12 @@ from typing import Any
 
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
 from .._typing import TableLike
+
+THRESHOLD_CLASSIFIERS = FixedThresholdClassifier, TunedThresholdClassifierCV
 
 
 def unfreeze(estimator: Any) -> Any:
@@ -21,6 +24,8 @@ def unfreeze(estimator: Any) -> Any:
 
 def is_frozen(estimator: Any) -> bool:
     """Tell whether a model is used as it is: by request, or for want of a clone."""
+    if isinstance(estimator, FixedThresholdClassifier):  # It learns nothing itself.
+        return is_frozen(estimator.estimator)
     can_be_refitted = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
     return isinstance(estimator, FrozenEstimator) or not can_be_refitted
 
@@ -37,19 +42,33 @@ class Step:
         return f"{self.name!r} ({type(self.estimator).__name__})"
 
 
-def flatten(estimator: Any, name: str = "", frozen: bool = False) -> Iterator[Step]:
-    """Yield the steps that a row passes through, in order."""
+def outer_steps(estimator: Any, name: str = "", frozen: bool = False) -> Iterator[Step]:
+    """Yield the steps of any pipelines and searches, down to the one that decides."""
     if estimator is None or isinstance(estimator, str):  # "passthrough"
         return
     frozen = frozen or is_frozen(estimator)
     estimator = unfreeze(estimator)
     if isinstance(estimator, Pipeline):
         for inner, step in estimator.steps:
-            yield from flatten(step, f"{name}__{inner}" if name else inner, frozen)
+            yield from outer_steps(step, f"{name}__{inner}" if name else inner, frozen)
     elif hasattr(estimator, "best_estimator_"):
-        yield from flatten(estimator.best_estimator_, name, frozen)
+        yield from outer_steps(estimator.best_estimator_, name, frozen)
     elif not hasattr(estimator, "fit_resample"):  # A sampler acts only in training.
         yield Step(name, estimator, frozen)
+
+
+def flatten(estimator: Any, name: str = "", frozen: bool = False) -> Iterator[Step]:
+    """Yield the steps that a row passes through, also those inside a threshold."""
+    for step in outer_steps(estimator, name, frozen):
+        if isinstance(step.estimator, THRESHOLD_CLASSIFIERS):
+            yield from flatten(inside(step.estimator), step.name, step.is_frozen)
+        else:
+            yield step
+
+
+def inside(threshold_classifier: Any) -> Any:
+    """Return the model that a threshold is put on, which may have come fitted."""
+    return getattr(threshold_classifier, "estimator_", threshold_classifier.estimator)
 
 
 def transform(steps: list[Step], X: TableLike) -> TableLike:
@@ -77,6 +96,8 @@ def detach(estimator: Any) -> Any:
     twin = copy.copy(estimator)
     if isinstance(twin, Pipeline):
         twin.steps = [(name, detach(step)) for name, step in twin.steps]
+    elif isinstance(twin, THRESHOLD_CLASSIFIERS):
+        twin.estimator_ = detach(inside(twin))
     return twin
 
 

@@ -21,7 +21,7 @@ from .._typing import Array, Seed, TableLike
 from .._uncertainty import Uncertainty
 from ._fitting import check_frozen, fit_copy, needs_target, warn_of_retraining
 from ._sources import Parts, read_parts
-from ._steps import flatten, is_frozen, unfreeze
+from ._steps import THRESHOLD_CLASSIFIERS, flatten, inside, is_frozen, unfreeze
 
 
 class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
@@ -53,8 +53,8 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         """What the fitted model predicts, and how its uncertainty is measured."""
 
     @abstractmethod
-    def _check_kind(self) -> None:
-        """Raise unless the estimator is a model for this wrapper's task."""
+    def _check_settings(self) -> None:
+        """Raise unless the estimator and the parameters suit this wrapper's task."""
 
     @abstractmethod
     def _check_target(self, target: Target) -> None:
@@ -96,7 +96,7 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         self : object
             The fitted estimator.
         """
-        self._check_kind()
+        self._check_settings()
         check_n_jobs(self.n_jobs)
         if self.n_refits != 0 and check_count("n_refits", self.n_refits) < 2:
             raise ValueError("n_refits must be 0, or else 2 or more, which can differ.")
@@ -126,8 +126,8 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         Returns
         -------
         Uncertainty
-            Entropies in nats for a classifier; standard deviations in the target's
-            units for a regressor. A part that is not known is NaN.
+            Entropies in nats or expected costs for a classifier; standard deviations
+            in the target's units for a regressor. A part that is not known is NaN.
         """
         return self._predictions(X).uncertainty
 
@@ -191,7 +191,8 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         if not self.n_refits:
             return []
         template = self._template
-        if not needs_target(template):
+        *_, last = flatten(template)
+        if last.is_frozen or not needs_target(last.estimator):
             raise ValueError(
                 f"n_refits={self.n_refits}, but this {self._name} cannot be trained "
                 "again: it lacks fit or get_params, or its last step is frozen."
@@ -206,9 +207,14 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
 
     @property
     def _template(self) -> Any:
-        """What to fit copies of. A search need not choose its settings again."""
+        """What to fit copies of. Settings and thresholds need not be chosen again."""
         model = unfreeze(self.estimator_)
-        return getattr(model, "best_estimator_", model)
+        model = getattr(model, "best_estimator_", model)
+        return (
+            unfreeze(inside(model))
+            if isinstance(model, THRESHOLD_CLASSIFIERS)
+            else model
+        )
 
     @property
     def _name(self) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._display import Card
 from .._table import quietly, wrap
+from .._task import Classification
 from .._wording import one_line
 from ..explain import Explanation, cards_of, details_of
 
@@ -26,13 +27,13 @@ class Case(NamedTuple):
 
 
 def cases(rows: Explanation, explainer: Any, target_name: str | None) -> list[Case]:
-    """Describe the first rows; with two classes and an explainer, from both sides."""
+    """Describe the first rows; a classifier's from both sides, given an explainer."""
     rows = rows[:_N_CASES]
     details = details_of(rows)
-    labels = [] if rows.classes is None else rows.classes.tolist()
-    if explainer is not None and rows.sides is None and len(labels) == 2:
+    is_classifier = isinstance(details.task, Classification)
+    if explainer is not None and rows.sides is None and is_classifier:
         with quietly():
-            sides = [explainer.explain(details.table, target_class=c) for c in labels]
+            sides = explainer.explain(details.table, both_sides=True).sides
         rows = replace(rows, sides=sides)
     table, found = wrap(details.table), []
     columns = [] if details.schema.image_shape else range(table.n_columns)

@@ -7,8 +7,16 @@ import numpy as np
 
 from .._base import fitted_schema
 from .._display import template_environment
+from .._task import Classification, Task
 from .._typing import TableLike
-from .._wording import class_name, format_chance, format_roughly, in_a_list, one_line
+from .._wording import (
+    class_value,
+    format_chance,
+    format_roughly,
+    format_threshold,
+    in_a_list,
+    one_line,
+)
 from ..explain import Explainer, Explanation, details_of
 from ..summary import Summary, explanation_of
 from ._cases import cases
@@ -48,7 +56,7 @@ def write_report(
     summary : Summary, default=None
         How to group them. None finds groups with a default `CLUESummariser`.
     explainer : CLUEExplainer or another explainer, default=None
-        The one that explained them. It finds both sides of a case with two classes
+        The one that explained them. It finds both sides of a classifier's cases
         and, with ``X``, the cells to ask for and the rows to label.
     X : array or DataFrame of shape (n_samples, n_features), default=None
         Rows that the model was not trained on, such as those given to ``explain``.
@@ -117,6 +125,19 @@ def _check_same_fit(e: Explanation, summary: Summary | None, explainer: Any) -> 
         )
 
 
+def _task_words(task: Task, name: str | None) -> dict[str, Any]:
+    """Return the classes, and of two the positive one's position and threshold."""
+    words = dict[str, Any](
+        loss=task.loss_name, classes=None, positive=None, threshold=None
+    )
+    if isinstance(task, Classification):
+        words["classes"] = [class_value(label, name) for label in task.classes]
+        words["positive"] = task.rule.positive if len(task.classes) == 2 else None
+        if task.rule.threshold is not None:
+            words["threshold"] = format_threshold(task.rule.threshold)
+    return words
+
+
 def _contents(
     e: Explanation, summary: Summary | None, explainer: Any, held: HeldOut | None
 ) -> dict[str, Any]:
@@ -126,7 +147,7 @@ def _contents(
     is_grouped = details_of(found.rows).labels.equals(details_of(uncertain).labels)
     return {
         "name": name and one_line(name),
-        "classes": None if e.classes is None else [class_name(c) for c in e.classes],
+        **_task_words(details.task, name),
         "kind": e.kind,
         "item": "row" if details.schema.image_shape is None else "image",
         "is_sparse": details.is_sparse,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._models import errors_by_uncertainty
+from .._task import Classification
 from ..explain import Details
 from ._held_out import HeldOut
 
@@ -48,9 +49,10 @@ def review(details: Details, rows: HeldOut) -> dict[str, Any] | None:
 def _band(
     details: Details, rows: HeldOut, is_reviewed: Any
 ) -> tuple[float, float] | None:
-    """Return the probabilities of the second class that pick out just these rows."""
-    proba = details.task.proba(rows.predictions)
-    if proba is None or proba.shape[1] != 2 or details.kind != "total":
+    """Return the range of the positive class's probability in the reviewed rows."""
+    task = details.task
+    if not isinstance(task, Classification) or len(task.classes) != 2:
         return None
-    least = proba[is_reviewed].min()
-    return least, 1 - least
+    chances = rows.predictions.output[is_reviewed, task.rule.positive]
+    # The other kinds do not follow from the probability.
+    return (chances.min(), chances.max()) if details.kind == "total" else None

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._display import INTERVAL_LEVEL
-from .._task import Regression
+from .._task import Classification, ExpectedCost
 from .._typing import Array
 from ..explain import Details
 from ._held_out import HeldOut
@@ -22,16 +22,44 @@ def trust(details: Details, rows: HeldOut) -> dict[str, Any] | None:
     """Return the model's accuracy, and the points of its calibration curve."""
     if rows.truth is None:
         return None
-    if isinstance(details.task, Regression):
+    if not isinstance(task := details.task, Classification):
         return _of_regressor(details, rows, rows.truth)
-    return _of_classifier(rows.predictions.output, rows.decisions, rows.truth)
+    arguments = rows.decisions, rows.truth
+    found = _of_classifier(rows.predictions.output, task.rule.positive, *arguments)
+    return found | {"decisions": _of_decisions(task, *arguments)}
 
 
-def _of_classifier(proba: Array, prediction: Array, truth: Array) -> dict[str, Any]:
+def _of_decisions(
+    task: Classification, decisions: Array, truth: Array
+) -> dict[str, float] | None:
+    """Return the mean cost, that of the best fixed decision, and who is flagged."""
+    if not isinstance(task.measure, ExpectedCost):
+        return None
+    fixed = [
+        task.losses(truth, np.full_like(decisions, k)) for k in range(len(task.classes))
+    ]
+    is_positive, is_flagged = (
+        truth == task.rule.positive,
+        decisions == task.rule.positive,
+    )
+    return {
+        "cost": task.losses(truth, decisions).mean(),
+        "baseline": np.mean(fixed, axis=1).min(),
+        "n_positive": is_positive.sum(),
+        "n_caught": np.sum(is_flagged & is_positive),
+        "n_false_alarms": np.sum(is_flagged & ~is_positive),
+    }
+
+
+def _of_classifier(
+    proba: Array, positive: int, prediction: Array, truth: Array
+) -> dict[str, Any]:
     confidence, is_right = proba.max(axis=1), proba.argmax(axis=1) == truth
     n_bins = int(np.clip(len(truth) // _ROWS_PER_BIN, 1, _MAX_BINS))
     is_binary = proba.shape[1] == 2
-    claims, events = (proba[:, 1], truth == 1) if is_binary else (confidence, is_right)
+    claims, events = (
+        (proba[:, positive], truth == positive) if is_binary else (confidence, is_right)
+    )
     bins = pd.qcut(pd.Series(claims).rank(), n_bins, labels=False, duplicates="drop")
     points = (
         pd.DataFrame([claims, events], dtype=float).T.groupby(bins.fillna(0)).mean()

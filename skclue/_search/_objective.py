@@ -40,8 +40,24 @@ class Goal:
     lambda_y: float = 0.0
     #: (rows, classes): the mask of the classes in which a row may end.
     targets: Tensor | None = None
+    #: Likewise, those that the sparse search tries first.
+    preferred: Tensor | None = None
     #: If a drop counts only beyond what is usual at the new prediction.
     usual: UsualUncertainty | None = None
+
+    @property
+    def needs_decisions(self) -> bool:
+        """Whether it matters which class a candidate is given."""
+        is_bound = (
+            self.lambda_y or self.targets is not None or self.preferred is not None
+        )
+        return bool(is_bound) and self.task.classes is not None
+
+    def in_order_of_preference(self) -> list[Self]:
+        """Return the goals to try, until one is met."""
+        if self.preferred is None:
+            return [self]
+        return [replace(self, targets=self.preferred), self]
 
     def evaluate(self, outputs: Outputs, row_ids: Tensor) -> Evaluation:
         """Judge candidates for the rows at ``row_ids``; leading axes broadcast."""
@@ -51,13 +67,13 @@ class Goal:
             uncertainty = uncertainty * owed.relu().exp()
         shortfall = uncertainty.new_zeros(row_ids.shape)
         if self.targets is not None:
-            scores = task.scores(outputs.raw)
+            scores = task.scores(outputs.raw, outputs.decisions)
             best_target = scores.where(self.targets[row_ids], -torch.inf).amax(-1)
             shortfall = scores.amax(-1) - best_target
         cost = uncertainty + shortfall
         if self.lambda_y:
-            before = task.scores(self.start.raw)[row_ids]
-            drift = task.drift(before, task.scores(outputs.raw))
+            before = task.scores(self.start.raw, self.start.decisions)[row_ids]
+            drift = task.drift(before, task.scores(outputs.raw, outputs.decisions))
             cost = cost + self.lambda_y * self.scales[row_ids] * drift
         return Evaluation(cost, uncertainty, shortfall)
 

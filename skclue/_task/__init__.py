@@ -12,7 +12,16 @@ decision
 """
 
 from ._classification import Classification
-from ._measures import ConcaveMeasure, Entropy, Measure, Members, StandardDeviation
+from ._decision_rule import DecisionRule
+from ._error_costs import SavesErrorCosts, cost_matrix, has_explicit_costs
+from ._measures import (
+    ConcaveMeasure,
+    Entropy,
+    ExpectedCost,
+    Measure,
+    Members,
+    StandardDeviation,
+)
 from ._predictions import Predictions
 from ._regression import Regression
 from ._task import Task
@@ -20,11 +29,16 @@ from ._task import Task
 __all__ = [
     "Classification",
     "ConcaveMeasure",
+    "DecisionRule",
     "Entropy",
+    "ExpectedCost",
     "Measure",
     "Members",
     "Predictions",
     "Regression",
+    "SavesErrorCosts",
     "StandardDeviation",
     "Task",
+    "cost_matrix",
+    "has_explicit_costs",
 ]

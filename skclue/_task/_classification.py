@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,14 @@ import torch
 from torch import Tensor
 
 from .._table import CategoricalColumn, Target, listing
-from .._typing import Array
-from ._measures import ConcaveMeasure, Entropy, Members
+from .._typing import Array, State
+from ._decision_rule import DecisionRule
+from ._measures import CONCAVE_MEASURES, ConcaveMeasure, Entropy, ExpectedCost, Members
 from ._predictions import Predictions
 from ._task import Task, as_tensor
+
+# Enough to put a model's own decision ahead of the class that the rule would pick.
+_LEAD = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,19 +28,40 @@ class Classification(Task):
 
     classes: Array
     measure: ConcaveMeasure = field(default_factory=Entropy)
+    rule: DecisionRule = field(default_factory=DecisionRule)
 
     name = "classification"
 
-    @property
+    @classmethod
+    def from_state(cls, classes: Array, state: State | None) -> Self:
+        """Undo `to_state`. None is the entropy, with no known rule."""
+        if state is None:
+            return cls(classes)
+        measure = CONCAVE_MEASURES[state["measure"]](**state["measure_fields"])
+        return cls(classes, measure, DecisionRule(**state["rule"]))
+
+    def to_state(self) -> State:
+        """Return the measure and the rule, in built-in types."""
+        return {
+            "measure": self.measure.name,
+            "measure_fields": dict(vars(self.measure)),
+            "rule": asdict(self.rule),
+        }
+
+    @cached_property
     def max_uncertainty(self) -> float:
         """The measure of the least certain probabilities."""
         return self.measure.maximum(len(self.classes))
 
-    @property
+    @cached_property
     def unit(self) -> float:  # type: ignore[override]
         """What gives every measure the range of the entropy."""
         most = self.max_uncertainty
         return most / math.log(len(self.classes)) if most else 1.0
+
+    @property
+    def loss_name(self) -> str:
+        return "cost" if isinstance(self.measure, ExpectedCost) else "errors"
 
     def position_of(self, label: Any) -> int:
         """Return the position of the user's ``target_class``."""
@@ -53,8 +79,14 @@ class Classification(Task):
 
     def ranking(self, predictions: Predictions) -> Array:
         """Return each row's class positions in order, the predicted one first."""
-        scores = self.scores(as_tensor(self.to_raw(predictions.output)))
-        return np.argsort(-scores.numpy(), kind="stable")
+        raw = as_tensor(self.to_raw(predictions.output))
+        decisions = torch.from_numpy(self.to_decisions(predictions.prediction))
+        return np.argsort(-self.scores(raw, decisions).numpy(), kind="stable")
+
+    def sides(self, predictions: Predictions) -> Array:
+        """Return (rows, 2) positions: both of two classes, or else the leading two."""
+        leading = self.ranking(predictions)[:, :2]
+        return np.sort(leading) if len(self.classes) == 2 else leading
 
     def total(self, proba: Array) -> Array:
         """Measure probabilities, whose classes are the last axis."""
@@ -73,7 +105,8 @@ class Classification(Task):
         return np.exp(raw)
 
     def predict(self, output: Array) -> Array:
-        return self.classes[output.argmax(axis=-1)]
+        scores = self.rule.scores(as_tensor(self.to_raw(output)))
+        return self.classes[scores.numpy().argmax(axis=-1)]
 
     def typical(self, prediction: Array) -> Any:
         return pd.Series(prediction).mode()[0]
@@ -97,10 +130,20 @@ class Classification(Task):
         return positions
 
     def losses(self, truth: Array, decisions: Array) -> Array:
-        return decisions != truth
+        if not isinstance(self.measure, ExpectedCost):
+            return decisions != truth
+        # A class that the model lacks costs as much as the decision ever does.
+        costs = np.vstack([self.measure.costs, np.max(self.measure.costs, axis=0)])
+        return costs[np.nan_to_num(truth, nan=-1).astype(int), decisions]
 
     def scores(self, raw: Tensor, decisions: Tensor | None = None) -> Tensor:
-        return raw
+        scores = self.rule.scores(raw)
+        if decisions is None:
+            return scores
+        is_decided = (
+            torch.arange(raw.shape[-1], device=raw.device) == decisions[..., None]
+        )
+        return scores.where(~is_decided, scores.amax(-1, keepdim=True) + _LEAD)
 
     def drift(self, before: Tensor, after: Tensor) -> Tensor:
         """Return how far the predicted class trails its old score or a rival's."""

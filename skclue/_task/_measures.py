@@ -7,9 +7,12 @@ gives their slopes.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 import torch
+from scipy import optimize
 from torch import Tensor
 
 from .._typing import Array
@@ -95,10 +98,12 @@ class ConcaveMeasure(Measure):
     """
 
     power = 1
+    #: As it is shown and saved.
+    name: ClassVar[str]
 
     @abstractmethod
     def losses(self, log_proba: Tensor) -> Tensor:
-        """Return the loss if each class proves true, which is the measure's slope."""
+        """Return the loss if each class proves true, which is also the slope."""
 
     @abstractmethod
     def maximum(self, n_classes: int) -> float:
@@ -124,9 +129,46 @@ class ConcaveMeasure(Measure):
 class Entropy(ConcaveMeasure):
     """The expected log loss, in nats. Its epistemic part is the mutual information."""
 
+    name = "entropy"
+
     def losses(self, log_proba: Tensor) -> Tensor:
         # Finite, so that a class of probability 0 adds nothing.
         return -log_proba.clamp_min(torch.finfo(log_proba.dtype).min)
 
     def maximum(self, n_classes: int) -> float:
         return math.log(n_classes)
+
+
+@dataclass(frozen=True)
+class ExpectedCost(ConcaveMeasure):
+    """The expected cost of the cheapest decision, also known as the Bayes risk.
+
+    Its epistemic part is the expected value of perfect information: what would be saved
+    by knowing which member is right. That is zero where all would decide alike.
+    """
+
+    #: True classes by decisions.
+    costs: list[list[float]]
+
+    name = "expected cost"
+
+    def losses(self, log_proba: Tensor) -> Tensor:
+        costs = log_proba.new_tensor(self.costs)
+        return costs.T[(log_proba.exp() @ costs).argmin(-1)]
+
+    def maximum(self, n_classes: int) -> float:
+        return _value_of_game(tuple(map(tuple, self.costs)))
+
+
+#: The measures of classifiers, by the names under which they are saved.
+CONCAVE_MEASURES = {measure.name: measure for measure in (Entropy, ExpectedCost)}
+
+
+@lru_cache
+def _value_of_game(costs: tuple[tuple[float, ...], ...]) -> float:
+    """Return the greatest expected cost that any probabilities can force."""
+    matrix, ones = np.array(costs), np.ones(len(costs))
+    scale = np.median(matrix[matrix > 0]) if matrix.any() else 1.0
+    solution = optimize.linprog(ones, -matrix.T / scale, -ones)
+    # There is no solution if some decision never costs anything.
+    return float(scale / solution.fun) if solution.success else 0.0

@@ -22,6 +22,7 @@ class Regression(Task):
     name = "regression"
     measure = StandardDeviation()
     classes = None
+    loss_name = "squared error"
 
     def to_raw(self, output: Array) -> Array:
         return (output[..., None] - self.centre) / self.unit

@@ -25,6 +25,11 @@ class Task(ABC):
     #: Searches count uncertainty in multiples of this, so that no scale matters.
     unit: float
 
+    @property
+    @abstractmethod
+    def loss_name(self) -> str:
+        """What `losses` counts."""
+
     @abstractmethod
     def to_raw(self, output: Array) -> Array:
         """Turn outputs, which may be stacked, into raw predictions."""

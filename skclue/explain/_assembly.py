@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import check_is_fitted, check_memory
+from sklearn.utils.validation import check_memory
 
 from .._base import TableEstimator, fitted_schema, on_device
 from .._models import (
@@ -15,12 +15,14 @@ from .._models import (
     Model,
     NetworkModel,
     Step,
+    check_frozen,
     ends_in_network,
     flatten,
     fresh_copy,
     is_frozen,
     needs_target,
     noting_model,
+    task_state_of,
     wrap_model,
 )
 from .._table import (
@@ -142,15 +144,15 @@ def fit_model(
     """Fit what is to be explained; return it as the user knows it, and as a model."""
     if ends_in_network(estimator):
         estimator = fit_once(estimator, table.native, y, explainer.memory)
-        return estimator, NetworkModel.of(estimator)
-    wrapper = wrap_model(estimator, explainer.random_state)
+        return estimator, NetworkModel.with_costs(estimator, explainer.error_costs)
+    wrapper = wrap_model(estimator, explainer.error_costs, explainer.random_state)
     # A cache would hand back a copy of a frozen model.
     memory = None if is_frozen(estimator) else explainer.memory
     with noting_model(wrapper):
         wrapper = fit_once(wrapper, table.native, y, memory)
     estimator = wrapper.estimator_
     if ends_in_network(estimator):  # As a search does, once it is fitted.
-        return estimator, NetworkModel.of(estimator)
+        return estimator, NetworkModel.of(estimator, task_state_of(wrapper))
     return estimator, ExternalModel.of(wrapper, table)
 
 
@@ -166,8 +168,8 @@ def target_facts(target: Target | None, estimator: Any, model: Model) -> State:
 
 def fit_once(estimator: Any, X: TableLike, y: Any, memory: Any) -> Any:
     """Fit an estimator, unless it is frozen or ``memory`` has the result."""
-    if isinstance(estimator, FrozenEstimator):
-        check_is_fitted(estimator)
+    if is_frozen(estimator):
+        check_frozen(estimator)
         return estimator
     with quietly():
         return check_memory(memory).cache(_fit)(estimator, X, y)

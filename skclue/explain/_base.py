@@ -38,6 +38,7 @@ from .._table import (
     select_columns,
     typical_values,
 )
+from .._task import SavesErrorCosts, has_explicit_costs
 from .._training import numpy_generator, resolve_device, threads_for
 from .._typing import Array, ColumnSpec, TableLike
 from .._uncertainty import KINDS, Uncertainty
@@ -52,13 +53,14 @@ from ._snapshot import Snapshot, training_references
 _MAX_ROWS_RANKED = 5000
 
 
-class Explainer(TransformerMixin, TableEstimator, ABC):
+class Explainer(TransformerMixin, SavesErrorCosts, TableEstimator, ABC):
     """Base of the explainers. A subclass says how to search."""
 
     estimator: Any
     immutable: ColumnSpec
     uncertainty: str
     task: str
+    error_costs: Any
     min_drop: float
     memory: Any
     n_jobs: int | None
@@ -114,6 +116,7 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
 
             target = self._read_target(y, table)
             estimator = self._choose_estimator(target)
+            self._check_costs(estimator)
             estimator = assembly.inherit(estimator, self, table, declared, shape)
             self.estimator_, model = assembly.fit_model(estimator, self, table, y)
             self._check_kind(model)
@@ -155,8 +158,8 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
         Returns
         -------
         Uncertainty
-            Entropies in nats for a classifier; standard deviations in the target's
-            units for a regressor. A part that the model does not know is NaN.
+            Entropies in nats or expected costs for a classifier; standard deviations
+            in the target's units for a regressor. A part that is not known is NaN.
         """
         _, table, _ = self._read_table(X)
         return self._model.predict(table).uncertainty
@@ -183,8 +186,8 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             The class that a classifier must predict for the counterfactuals. A row is
             explained only if it both reaches that class and becomes more certain.
         both_sides : bool, default=False
-            For two classes, whether to find a confident case of each too. They are
-            kept in `Explanation.sides`, and the cards show them.
+            Whether also to find a confident case of each of a row's two leading
+            classes. They are kept in `Explanation.sides`, and the cards show them.
         keep_paths : bool, default=False
             Whether to keep every step of the search in `Explanation.paths`.
 
@@ -265,12 +268,13 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
     @property
     def _model(self) -> Model:
         if self._external_state is None:
-            return NetworkModel.of(self.estimator_)
+            return NetworkModel.of(self.estimator_, self._task_state)
         return ExternalModel(**self._external_state)
 
     def _keep_model(self, model: Model, schema: Schema, table: Table) -> None:
         """Give a model that has no slopes a surrogate, and store the two."""
         self._external_state = None
+        self._task_state = model.task_state if isinstance(model, NetworkModel) else None
         if isinstance(model, ExternalModel):
             rng, device = numpy_generator(self.random_state), self._run_device
             model, problem = distil(
@@ -315,6 +319,13 @@ class Explainer(TransformerMixin, TableEstimator, ABC):
             )
         warn_of_retraining(self.estimator)
         return self.estimator
+
+    def _check_costs(self, estimator: Any) -> None:
+        if has_explicit_costs(self.error_costs) and task_of(estimator) == "regression":
+            raise ValueError(
+                "error_costs are for a classifier, but the estimator is a regressor. "
+                "If y holds classes, pass a classifier or task='classification'."
+            )
 
     def _check_settings(self, schema: Schema) -> Array:
         """Check what `set_params` can change after a fit; return the fixed columns."""

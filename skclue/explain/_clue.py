@@ -74,7 +74,8 @@ class CLUEExplainer(GenerativeExplainer):
     lambda_y : float, default=0.0
         The price, as a multiple of the row's uncertainty, of moving a regressor's
         prediction by a standard deviation of the target, or of a probability of 1
-        that the predicted class loses, or by which it trails another.
+        that the predicted class loses, or by which it trails another. Where there are
+        costs or a threshold, probabilities are weighted by those.
     max_changes : int, default=None
         The most cells to change in a row. Only for the sparse method.
     immutable : array-like, default=None
@@ -104,6 +105,12 @@ class CLUEExplainer(GenerativeExplainer):
     task : {"auto", "regression", "classification"}, default="auto"
         Which estimator None stands for. ``"auto"`` takes a text, bool, category or
         two-valued target for classification, and any other for regression.
+    error_costs : "auto", None, dict or DataFrame, default="auto"
+        What a classifier's mistakes cost: a dict with the cost of missing each class,
+        or a DataFrame of true classes by decisions. The prediction is then the cheapest
+        class, and the uncertainty is its expected cost. ``"auto"`` takes the costs that
+        a ``FixedThresholdClassifier`` or ``TunedThresholdClassifierCV`` implies. For
+        any other model, and with None, the uncertainty is the entropy.
     min_drop : float, default=0.05
         The fraction by which a row's uncertainty must fall to count as explained.
     step_size : float, default=0.1
@@ -149,9 +156,9 @@ class CLUEExplainer(GenerativeExplainer):
 
     Notes
     -----
-    The settings of the search, from `method` to `max_steps` but for `task`, take effect
-    through `set_params`, with no refit. The generator remains the one that was fitted,
-    and ties are looked for only in `fit`.
+    The settings of the search, from `method` to `max_steps` but for `task` and
+    `error_costs`, take effect through `set_params`, with no refit. The generator stays
+    the one that was fitted, and ties are looked for only in `fit`.
 
     A fitted explainer holds up to 2,048 training rows, and new values may be copied
     from them. Share it only with those who may see the data.
@@ -191,6 +198,7 @@ class CLUEExplainer(GenerativeExplainer):
         relative: bool = False,
         uncertainty: str = "total",
         task: str = "auto",
+        error_costs: Any = "auto",
         min_drop: float = 0.05,
         step_size: float = 0.1,
         max_steps: int = 30,
@@ -218,6 +226,7 @@ class CLUEExplainer(GenerativeExplainer):
         self.relative = relative
         self.uncertainty = uncertainty
         self.task = task
+        self.error_costs = error_costs
         self.min_drop = min_drop
         self.step_size = step_size
         self.max_steps = max_steps

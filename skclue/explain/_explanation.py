@@ -21,7 +21,7 @@ from .._display import (
 )
 from .._saving import Versioned
 from .._table import pick_rows, wrap
-from .._task import Regression
+from .._task import Classification, Regression
 from .._typing import Array, State, TableLike
 from .._uncertainty import Uncertainty
 from ._details import Details
@@ -81,7 +81,9 @@ class Explanation(Versioned):
         CLUE, a ``mask`` of replaced columns for U-FIDO, and a ``delta`` for
         sensitivity analysis.
     sides : list of Explanation or None
-        With ``both_sides``, the nearest confident cases of each of `classes`.
+        With ``both_sides``, two sets of nearby confident cases. With two `classes` they
+        are in that order. With more, they are of each row's predicted class, and then
+        of its runner-up.
     """
 
     original: TableLike
@@ -306,6 +308,9 @@ def _facts_of(e: Explanation, target_name: str | None) -> Iterator[RowFacts]:
     if isinstance(details.task, Regression) and len(e):
         new = details.schema.write(wrap(details.table), details.after.values, e.changed)
         intervals = [details.intervals(X, INTERVAL_LEVEL) for X in (details.table, new)]
+    sides = np.empty((len(e), 0))
+    if isinstance(details.task, Classification) and e.sides:
+        sides = details.task.sides(details.before.predictions)
     for i, (old_interval, new_interval) in enumerate(zip(*intervals, strict=True)):
         yield RowFacts(
             label=details.labels[i],
@@ -321,4 +326,5 @@ def _facts_of(e: Explanation, target_name: str | None) -> Iterator[RowFacts]:
             follows=e.follows[i],
             shares=shares[i],
             level_share=details.level_shares[i],
+            side_classes=sides[i].tolist(),
         )

@@ -85,12 +85,12 @@ class ExplainedRows:
 
     def side_targets(self) -> list[Array]:
         """Return the masks of the target classes for ``both_sides``."""
-        if not isinstance(self.task, Classification) or len(self.task.classes) != 2:
+        if not isinstance(task := self.task, Classification):
             raise ValueError(
-                "both_sides=True needs a classifier with two classes. For more, use "
-                "target_class or explain_diverse."
+                "both_sides=True needs a classifier, with two classes or more, but the "
+                "estimator is a regressor."
             )
-        return [self.task.mask(np.full(self.table.n_rows, k)) for k in range(2)]
+        return [task.mask(side) for side in task.sides(self.before.predictions).T]
 
     def objective(
         self,
@@ -104,16 +104,22 @@ class ExplainedRows:
         uncertainty = getattr(before.uncertainty, self.kind) / task.unit
         typical = typical_uncertainty(self.references, self.kind) / task.unit
         tensor = partial(torch.tensor, device=device)
+        start = Outputs(tensor(uncertainty), tensor(task.to_raw(before.output)))
         goal = Goal(
             task,
-            Outputs(tensor(uncertainty), tensor(task.to_raw(before.output))),
+            start._replace(decisions=tensor(task.to_decisions(before.prediction))),
             tensor(uncertainty.clip(min=max(typical, np.finfo(float).eps))),
             lambda_y,
-            None if targets is None else tensor(targets),
-            self.usual if self.is_relative else None,
+            targets=None if targets is None else tensor(targets),
+            usual=self.usual if self.is_relative else None,
         )
+        is_free_to_flip = targets is None and not lambda_y
+        if is_free_to_flip and task.classes is not None and len(task.classes) > 2:
+            goal = replace(goal, preferred=tensor(np.any(self.side_targets(), axis=0)))
         originals = Originals(self.schema, self.table, self.values, free)
-        return Objective(self.model.function(self.kind, originals, device), goal)
+        decides = goal.needs_decisions
+        function = self.model.function(self.kind, originals, device, decides=decides)
+        return Objective(function, goal)
 
     def to_explanation(
         self, changes: Changes, min_drop: float, targets: Array | None = None

@@ -40,6 +40,12 @@ class UFIDOExplainer(GenerativeExplainer):
     task : {"auto", "regression", "classification"}, default="auto"
         Which estimator None stands for. ``"auto"`` takes a text, bool, category or
         two-valued target for classification, and any other for regression.
+    error_costs : "auto", None, dict or DataFrame, default="auto"
+        What a classifier's mistakes cost: a dict with the cost of missing each class,
+        or a DataFrame of true classes by decisions. The prediction is then the cheapest
+        class, and the uncertainty is its expected cost. ``"auto"`` takes the costs that
+        a ``FixedThresholdClassifier`` or ``TunedThresholdClassifierCV`` implies. For
+        any other model, and with None, the uncertainty is the entropy.
     min_drop : float, default=0.05
         The fraction by which a row's uncertainty must fall to count as explained.
     step_size : float, default=0.3
@@ -110,6 +116,7 @@ class UFIDOExplainer(GenerativeExplainer):
         immutable: ColumnSpec = None,
         uncertainty: str = "total",
         task: str = "auto",
+        error_costs: Any = "auto",
         min_drop: float = 0.05,
         step_size: float = 0.3,
         max_steps: int = 30,
@@ -129,6 +136,7 @@ class UFIDOExplainer(GenerativeExplainer):
         self.immutable = immutable
         self.uncertainty = uncertainty
         self.task = task
+        self.error_costs = error_costs
         self.min_drop = min_drop
         self.step_size = step_size
         self.max_steps = max_steps

@@ -49,7 +49,7 @@ def attribute(
     of : {"total", "aleatoric", "epistemic", "prediction"}, default="total"
         What to share out. A classifier's prediction is a class's probability.
     target_class : label, default=None
-        That class. None is the second of two, or else each row's likeliest.
+        That class. None is the second of two, or else each row's predicted one.
     background : array or DataFrame, default=None
         The rows to compare with. Of more than 256, that many representative ones are
         used. None is 32 representative training rows, which only a `CLUEExplainer`

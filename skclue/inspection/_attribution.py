@@ -145,7 +145,7 @@ class Attribution(Versioned):
         what = "prediction" if self.of == "prediction" else f"{self.of} uncertainty"
         if self.target_class is not None:
             labels = set(self.target_class.tolist())
-            label = one_line(*labels) if len(labels) == 1 else "the likeliest class"
+            label = one_line(*labels) if len(labels) == 1 else "the predicted class"
             what = f"probability of {label}"
         names = [one_line(name) for name in self.feature_names]
         if len(self) != 1:

@@ -17,7 +17,7 @@ from sklearn.metrics import euclidean_distances
 from .._models import ExternalModel, Originals, distil
 from .._parameters import check_count
 from .._table import quietly
-from .._task import Classification
+from .._task import Classification, Entropy
 from .._training import gradients_enabled, progress_bar, threads_for
 from .._typing import Array, TableLike
 from ._design import greedy_design
@@ -109,9 +109,12 @@ def _variances_and_weights(rows: Rows) -> tuple[Array, Array]:
         getattr(found.uncertainty, kind) for kind in ("total", "aleatoric", "epistemic")
     )
     is_split = "epistemic" in rows.model.kinds
-    if isinstance(rows.model.task, Classification):
+    if isinstance(task := rows.model.task, Classification):
+        if is_split:
+            return _clipped(2 * epistemic / task.unit), ones
         impurity = 1 - np.sum(found.output**2, axis=1)
-        return _clipped(2 * epistemic if is_split else impurity), ones
+        is_entropy = isinstance(task.measure, Entropy)
+        return _clipped(impurity if is_entropy else total / task.unit), ones
     if not is_split:
         return ones, _clipped(total**2)
     noise = _clipped(aleatoric**2)

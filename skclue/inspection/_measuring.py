@@ -57,8 +57,8 @@ def value_of_measuring(
     -------
     pandas.DataFrame
         Shaped and labelled like ``X``, with NaN at the known cells. A value is the
-        expected fall in a classifier's entropy, in nats, or the fall in a regressor's
-        standard deviation when its variance falls as expected.
+        expected fall in a classifier's entropy or expected cost, or the fall in a
+        regressor's standard deviation when its variance falls as expected.
 
     Examples
     --------

@@ -36,10 +36,13 @@ def review_curve(
 
         - ``share_reviewed``, from 0 to 1;
         - ``threshold``: the rows at or above this uncertainty are reviewed;
-        - ``errors_caught``: their share of the wrong classes, or of the squared error.
-          It is NaN if the model makes none;
-        - ``error``: the error rate, or the RMSE, of the other rows. It is NaN on the
-          last line, where none is left.
+        - ``errors_caught``: their share of the wrong classes, of the cost of the
+          decisions if there are costs, or of the squared error. It is NaN if the model
+          makes no error;
+        - ``error``: the error rate, mean cost or RMSE of the other rows. It is NaN on
+          the last line, where none is left.
+
+        ``attrs["loss"]`` is ``"errors"``, ``"cost"`` or ``"squared error"``.
 
     Examples
     --------

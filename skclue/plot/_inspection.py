@@ -181,10 +181,12 @@ def plot_review_curve(curve: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """
     _check_frame("curve", curve, "review_curve", "share_reviewed", "errors_caught")
     ax, shares = new_axes(ax), curve["share_reviewed"]
-    ax.plot(shares, curve["errors_caught"], color=AFTER, label="errors caught")
+    loss = curve.attrs.get("loss", "errors")
+    ax.plot(shares, curve["errors_caught"], color=AFTER, label=f"{loss} caught")
     ax.plot([0, 1], [0, 1], ":", color=GREY, label="if rows were picked at random")
     if (overall := curve["error"].iloc[0]) > 0:
-        label = f"error in the other rows, from {overall:.3g}"
+        left = "mean cost" if loss == "cost" else "error"
+        label = f"{left} in the other rows, from {overall:.3g}"
         ax.plot(shares, curve["error"] / overall, color=BEFORE, label=label)
     ax.set(xlim=(0, 1), ylim=(0, 1.05), xlabel="Rows reviewed, most uncertain first")
     for axis in (ax.xaxis, ax.yaxis):

@@ -55,6 +55,7 @@ class Group:
             self.label,
             rows.kind,
             details.task,
+            details.training_facts["target"]["name"],
             details.schema,
             self.share,
             (details.before.values, details.after.values),

@@ -14,6 +14,7 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -78,6 +79,14 @@ def make_specimens():
         "any regressor": UncertaintyRegressor(ridge).fit(X, y),
         "any explainer": helpers.quick_explainer(linear, clone(vae)).fit(X, labels),
     }
+    costs = {"high": 3, "low": 1}
+    specimens["costs"] = helpers.quick_sensitivity(
+        clone(classifier), error_costs=costs
+    ).fit(X, labels)
+    specimens["costs explanation"] = specimens["costs"].explain(rows(), keep_paths=True)
+    specimens["any threshold"] = UncertaintyClassifier(
+        FixedThresholdClassifier(linear, threshold=0.2)
+    ).fit(X, labels)
     specimens["any explanation"] = specimens["any explainer"].explain(
         rows(), keep_paths=True
     )

@@ -16,6 +16,7 @@ import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import FixedThresholdClassifier
 
 import skclue
 from skclue import _saving
@@ -140,6 +141,19 @@ def test_a_regressor_of_format_1_stays_gaussian_and_can_be_fitted_again():
 
     explainer = clone(pickle.loads(saved["sparse"][0])).fit(*customers(80))
     assert explainer.estimator_.likelihood_ == "gaussian"
+
+
+def test_what_format_2_saved_keeps_the_entropy_of_a_threshold_model():
+    if "any classifier" not in (saved := read_file(2)):
+        pytest.skip("it holds a model of another scikit-learn")
+    for name in ("any classifier", "any explainer"):
+        assert pickle.loads(saved[name][0]).error_costs is None
+    state = StateReader(io.BytesIO(saved["any classifier"][0])).load().state
+    state["estimator_"] = FixedThresholdClassifier(state["estimator_"], threshold=0.1)
+    loaded = skclue.UncertaintyClassifier.__new__(skclue.UncertaintyClassifier)
+    loaded.__setstate__(state)
+    found = loaded.predict_uncertainty(rows()).to_frame()
+    assert_allclose(np.ravel(found), saved["any classifier"][1], 1e-6)
 
 
 def test_every_public_class_is_a_specimen(specimens):

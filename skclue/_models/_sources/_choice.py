@@ -10,11 +10,18 @@ from .._steps import last_step
 from ._boosting import read_catboost, read_ngboost
 from ._ensembles import read_ensemble
 from ._gaussian import read_gaussian
-from ._own import read_own
+from ._own import read_own, read_skclue
 from ._parts import Parts
 from ._target import in_target_units
 
-_SOURCES = read_own, read_ensemble, read_gaussian, read_ngboost, read_catboost
+_SOURCES = (
+    read_skclue,
+    read_own,
+    read_ensemble,
+    read_gaussian,
+    read_ngboost,
+    read_catboost,
+)
 
 
 def read_parts(estimator: Any, X: TableLike, task: Task) -> Parts:

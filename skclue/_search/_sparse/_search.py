@@ -6,7 +6,8 @@
 4. Verify the best few on what the search has not seen, and undo what does not pay.
 
 All but the last see only a coarse objective. A row that finds nothing tries once more,
-from more starts.
+from more starts. Among many classes, it may end outside its two leading ones only if
+that fails too.
 """
 
 from collections.abc import Callable
@@ -55,16 +56,23 @@ class SparseSearch:
         self, objective: Objective, batch: SearchBatch
     ) -> tuple[Tensor, Callable[[], Trace]]:
         strategy = strategy_for(batch.layout)
-        scorer, (*path, found) = self._attempt(objective, batch, strategy)
-        left = (batch.sizes(found) == 0).all(1).nonzero()[:, 0]
-        if len(left) and (wider := strategy.wider()):
-            found[left] = self._attempt(objective, batch[left], wider)[1][-1]
+        first, *retries = (
+            (replace(objective, goal=goal), each)
+            for goal in objective.goal.in_order_of_preference()
+            for each in (strategy, strategy.wider())
+            if each is not None
+        )
+        scorer, (*path, found) = self._attempt(batch, *first)
+        for retry in retries:
+            if not len(left := (batch.sizes(found) == 0).all(1).nonzero()[:, 0]):
+                break
+            found[left] = self._attempt(batch[left], *retry)[1][-1]
         plain = replace(objective, goal=replace(objective.goal, usual=None))
         exact = replace(scorer, objective=plain)
         return found, partial(self._trace, exact, [*path, found])
 
     def _attempt(
-        self, objective: Objective, batch: SearchBatch, strategy: ChangeStrategy
+        self, batch: SearchBatch, objective: Objective, strategy: ChangeStrategy
     ) -> tuple[CandidateScorer, list[Tensor]]:
         """Return a scorer, and the leads on the way from the rows to their answers."""
         scorer, starts = self._begin(objective.coarse(), batch, strategy)

@@ -1,0 +1,73 @@
+"""The measures and the decision rule, against known answers."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skclue._task import Classification, DecisionRule, Entropy, ExpectedCost, Members
+
+NINE_TO_ONE = ExpectedCost([[0, 9], [1, 0]])
+LOPSIDED = ExpectedCost([[0, 2, 7], [1, 0.5, 1], [4, 1, 0]])
+
+
+def log(proba):
+    return torch.tensor(proba, dtype=torch.float64).log()
+
+
+def test_the_split_of_an_expected_cost():
+    # The first row's members decide differently, and the second's alike.
+    members = Members(log([[[0.04, 0.96], [0.3, 0.7]], [[0.2, 0.8], [0.5, 0.5]]]))
+    split = NINE_TO_ONE.split(members)
+    assert_allclose(split["total"], [0.88, 0.6])
+    assert_allclose(split["aleatoric"], [(0.36 + 0.8) / 2, 0.6])
+    assert_allclose(split["epistemic"], [0.3, 0], atol=0)
+
+
+def test_weighted_members_count_as_repeated_ones():
+    raw = log([[[0.04, 0.96]], [[0.2, 0.8]]])
+    weighted = Members(raw, weights=raw.new_tensor([2 / 3, 1 / 3]))
+    for measure in (NINE_TO_ONE, Entropy()):
+        expected = measure.split(Members(raw[[0, 0, 1]]))
+        for kind, part in measure.split(weighted).items():
+            assert_allclose(part, expected[kind])
+
+
+@pytest.mark.parametrize("measure", [LOPSIDED, Entropy()])
+def test_the_losses_are_the_slope_and_the_maximum_is_reached(measure):
+    proba = torch.tensor(np.random.default_rng(0).dirichlet([1] * 3, 200_000))
+    values, step = measure.value(proba.log()), proba.new_tensor([1e-8, -1e-8, 0])
+    rises = (measure.value((proba[:50] + step).log()) - values[:50]) / 1e-8
+    assert_allclose(measure.losses(proba[:50].log()) @ step / 1e-8, rises, atol=1e-4)
+    assert measure.maximum(3) - 0.01 < values.max() <= measure.maximum(3)
+
+
+@pytest.mark.parametrize("miss", [1e-6, 1, 9, 1e6])
+def test_the_greatest_expected_cost_of_two_classes(miss):
+    found = ExpectedCost([[0, miss], [1, 0]]).maximum(2)
+    assert found == pytest.approx(miss / (miss + 1))
+
+
+def test_a_certain_class_has_no_uncertainty():
+    for measure in (NINE_TO_ONE, Entropy()):
+        assert_array_equal(measure.value(log([[0, 1], [1, 0]])), 0)
+
+
+def test_the_rule_picks_the_cheapest_class():
+    costs, proba = (
+        np.array(LOPSIDED.costs),
+        np.random.default_rng(0).dirichlet([1] * 3, 500),
+    )
+    task = Classification(np.arange(3), LOPSIDED, DecisionRule.of_costs(costs))
+    assert_array_equal(task.predict(proba), (proba @ costs).argmin(axis=1))
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+@pytest.mark.parametrize("threshold", [0.1, 0.3, 0.7])
+def test_a_probability_on_the_threshold_is_positive(threshold, positive):
+    rule = DecisionRule.of_threshold(threshold, positive)
+    chances = threshold + np.array([-1e-9, 0, 1e-9])
+    proba = np.roll(np.column_stack([chances, 1 - chances]), positive, axis=1)
+    decided = Classification(np.arange(2), rule=rule).predict(proba)
+    assert (decided == positive).tolist() == [False, True, True]
+    assert rule.threshold == pytest.approx(threshold)
