@@ -1,4 +1,4 @@
-"""What every network needs in order to train: a skorch net, batches, devices, seeds."""
+"""Training utilities for all networks: the skorch loop, batches, devices and seeds."""
 
 from ._batches import STEPS_PER_EPOCH, Batch, endless_batches
 from ._callbacks import usable_callbacks

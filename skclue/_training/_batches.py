@@ -24,7 +24,8 @@ def endless_batches(
 
     Every row comes up once per shuffle, so the errors of successive gradients cancel
     rather than add up. ``stack`` is the leading shape of a batch: stacked networks
-    each get their own shuffles. A batch as large as the data is the data.
+    each get their own shuffles. If ``batch_size`` covers all rows, every batch is the
+    whole, unshuffled data.
     """
     n_rows, shape = len(tensors[0]), (*stack, batch_size)
     if batch_size >= n_rows:
@@ -33,8 +34,8 @@ def endless_batches(
     per_epoch = STEPS_PER_EPOCH * batch_size
     queue = np.empty((math.prod(stack), 0), dtype=np.int64)
     while True:
-        if (lacking := per_epoch - queue.shape[1]) > 0:
-            rows = np.tile(np.arange(n_rows), (len(queue), -(-lacking // n_rows), 1))
+        if (n_short := per_epoch - queue.shape[1]) > 0:
+            rows = np.tile(np.arange(n_rows), (len(queue), -(-n_short // n_rows), 1))
             queue = np.hstack(
                 [queue, rng.permuted(rows, axis=2).reshape(len(queue), -1)]
             )

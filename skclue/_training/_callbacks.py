@@ -41,6 +41,6 @@ def usable_callbacks(callbacks: Any) -> list[Any]:
                 raise ValueError(f"Remove {kind.__name__} from callbacks: it {reason}.")
         # A logger's connection cannot be copied, and is meant to be written to.
         is_logger = hasattr(callback, "keys_ignored")
-        twin = copy.copy(callback) if is_logger else copy.deepcopy(callback)
-        copies.append(twin if callback is entry else (entry[0], twin))
+        copied = copy.copy(callback) if is_logger else copy.deepcopy(callback)
+        copies.append(copied if callback is entry else (entry[0], copied))
     return copies

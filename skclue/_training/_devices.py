@@ -53,12 +53,12 @@ def _gpu_problem(device: str, index: int) -> str | None:
 
 @cache
 def _try_kernel(device: str) -> None:
-    """Run something, since a card that the build has no kernels for is "available"."""
+    """Run a kernel: torch calls a GPU available even if it has no kernels for it."""
     torch.ones(1, device=device).add(1).item()
 
 
 def available_memory(device: torch.device) -> float:
-    """Return the bytes that are free on a GPU, or that a process may have in all."""
+    """Return the free bytes of a GPU, or the total that a process may use on a CPU."""
     if device.type == "cuda":
         idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + idle
@@ -71,9 +71,9 @@ def available_memory(device: torch.device) -> float:
 
 def chunk_rows(elements_per_row: int, device: torch.device) -> int:
     """Return how many rows to process at once, given the largest tensor per row."""
-    most = _CHUNK_ELEMENTS[device.type]
+    max_elements = _CHUNK_ELEMENTS[device.type]
     if device.type == "cuda":
         # A power of two, so that chunks and their rounding seldom change with the load.
-        fits = int(available_memory(device)) // _BYTES_PER_ELEMENT
-        most = min(most, 2 ** fits.bit_length() // 2)
-    return max(1, most // elements_per_row)
+        n_affordable = int(available_memory(device)) // _BYTES_PER_ELEMENT
+        max_elements = min(max_elements, 2 ** n_affordable.bit_length() // 2)
+    return max(1, max_elements // elements_per_row)

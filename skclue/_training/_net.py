@@ -1,4 +1,4 @@
-"""A skorch net that counts in steps and adds little to each."""
+"""The skorch training loop, counted in steps and with little overhead per step."""
 
 import itertools
 import math
@@ -29,7 +29,7 @@ class Learner(nn.Module):
         return losses.detach()
 
     def after_step(self) -> None:
-        """Do whatever falls due between steps."""
+        """Run after each optimiser step, for example to update a schedule."""
 
 
 class Trainer(NeuralNet):
@@ -100,7 +100,7 @@ def training(
 ) -> Iterator[Callable[[int], Tensor]]:
     """Yield a function that trains one epoch, and returns each step's loss.
 
-    It takes the number of steps done so far, so that an epoch can be repeated.
+    That function takes the number of steps done so far, so an epoch can be repeated.
     """
     net = Trainer(
         learner,

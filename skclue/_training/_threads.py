@@ -11,46 +11,52 @@ from threadpoolctl import ThreadpoolController
 
 # The weights in a network's largest layer. Below this a second thread gains little, and
 # threads that spin while they wait for each other slow all other processes.
-_WORTH_THREADS = 2**17
+_MIN_WEIGHTS_FOR_THREADS = 2**17
 _OMP_PAUSE_HARD = 2
 
 
-class _Limit:
-    """Holds a thread to one, and then restores what was set before any was held.
+class _SingleThreadLimit:
+    """Limits torch and BLAS to one thread, and afterwards restores the user's settings.
 
-    The settings are partly shared among threads, so a later caller would otherwise take
-    an earlier one's limit for the user's own choice.
+    The settings are partly shared among Python threads, so only the first caller
+    records them. A later one would mistake that caller's limit for the user's choice.
     """
 
     def __init__(self) -> None:
-        self.lock, self.own = threading.Lock(), threading.local()
-        self.n_callers, self.usual = 0, 1
+        self.lock, self.thread_local = threading.Lock(), threading.local()
+        self.n_callers, self.original_count = 0, 1
 
     @contextmanager
     def held(self) -> Iterator[None]:
         with self.lock:
             is_first = not self.n_callers
-            self.usual = torch.get_num_threads() if is_first else self.usual
+            self.original_count = (
+                torch.get_num_threads() if is_first else self.original_count
+            )
             blas = _blas().limit(limits=1) if is_first else None
             _set_torch_threads(1)
-            self.n_callers, self.own.is_held = self.n_callers + 1, True
+            self.n_callers, self.thread_local.is_held = self.n_callers + 1, True
         try:
             yield
         finally:
             with self.lock:
-                self.n_callers, self.own.is_held = self.n_callers - 1, False
-                _set_torch_threads(self.usual)
+                self.n_callers, self.thread_local.is_held = self.n_callers - 1, False
+                _set_torch_threads(self.original_count)
                 if blas is not None:
                     blas.restore_original_limits()
 
 
-_LIMIT = _Limit()
+_LIMIT = _SingleThreadLimit()
 
 
 def threads_for(n_weights: int = 0) -> AbstractContextManager[None]:
-    """Leave the caller's threads to a layer of many weights, and else use one."""
-    is_held = getattr(_LIMIT.own, "is_held", False)
-    return nullcontext() if is_held or n_weights >= _WORTH_THREADS else _LIMIT.held()
+    """Limit work to one thread, unless the largest layer's ``n_weights`` is large."""
+    is_held = getattr(_LIMIT.thread_local, "is_held", False)
+    return (
+        nullcontext()
+        if is_held or n_weights >= _MIN_WEIGHTS_FOR_THREADS
+        else _LIMIT.held()
+    )
 
 
 def _set_torch_threads(count: int) -> None:
