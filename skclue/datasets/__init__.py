@@ -21,7 +21,7 @@ def make_uncertain_regression(
     The columns ``x0``, ``x1``, ... are standard normal, and neighbours correlate by
     0.6. The noise rises from 0.1 to 1 where an *aleatoric cause* is high. Rows where
     the last of them, the *epistemic cause*, is above 1 are nearly all withheld, and
-    the target takes a turn there.
+    the target's mean changes shape there.
 
     Parameters
     ----------
