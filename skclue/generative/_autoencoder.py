@@ -1,4 +1,4 @@
-"""What the VAE and the VAEAC share: a latent code, a density and samples."""
+"""The base class of the VAE and the VAEAC: encoding, sampling and density estimates."""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from .._training import normal_like
 from .._typing import Array
 from ._layers import initial_weights
-from ._likelihood import Normal, RowLikelihood, perturb
+from ._likelihood import Normal, RowLikelihood, add_gumbel_noise
 
 N_DRAWS = 128
 # Held-out rows are masked and encoded at random, so a few are repeated to this many.
-_N_TRIALS = 2000
+_N_HELD_OUT_EVALUATIONS = 2000
 # A few outliers would otherwise decide when training stops.
-_TRUSTED_QUANTILE = 0.99
+_LOSS_CLIP_QUANTILE = 0.99
 
 
 class Shape(NamedTuple):
@@ -39,9 +39,10 @@ class Autoencoder(nn.Module, ABC):
     weight_decay: ClassVar[float] = 0.1
     batch_size: ClassVar[int]
     default_width: ClassVar[int]
-    #: From how many of `conditional`'s draws each imputation is chosen.
+    #: The number of draws from `conditional` among which `impute` resamples one.
     n_candidates: ClassVar[int]
-    n_draws_to_fill_in: ClassVar[int]
+    #: The number of draws over which `fill_in` averages.
+    n_expectation_draws: ClassVar[int]
     #: (draws, 1, latents): standard normal, and shared by all rows.
     noise: Tensor
 
@@ -67,9 +68,10 @@ class Autoencoder(nn.Module, ABC):
 
     @abstractmethod
     def conditional(self, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the missing cells' distribution as a mixture, with a part per draw.
+        """Return the missing cells' distribution: a mixture with a component per draw.
 
-        These are its parameters, (draws, n, outputs), and unnormalised log-weights.
+        The results are the decoder's outputs, (draws, n, outputs), and the unnormalised
+        log-weights.
         """
 
     @abstractmethod
@@ -78,17 +80,17 @@ class Autoencoder(nn.Module, ABC):
 
     def initial_state(self, rows: Array, rng: np.random.Generator) -> dict[str, Array]:
         """Return the weights and buffers with which to start training on these rows."""
-        # Mirrored pairs cancel the sampling error of whatever is linear in them.
+        # Antithetic pairs cancel the sampling error of whatever is linear in them.
         half = rng.standard_normal((N_DRAWS // 2, 1, 1, self.shape.latent_dim))
         noise = np.concatenate([half, -half], axis=1).reshape(self.noise.shape)
         return initial_weights(self, rng) | {"noise": noise}
 
     def held_out_loss(self, rows: Tensor) -> Tensor:
-        """Return the number by which training is stopped."""
-        trials = rows.repeat(math.ceil(_N_TRIALS / len(rows)), 1)
+        """Return the validation loss for early stopping."""
+        repeated = rows.repeat(math.ceil(_N_HELD_OUT_EVALUATIONS / len(rows)), 1)
         # The same masks and noise each time, so that only the weights differ.
-        losses = self.losses(trials, torch.Generator(rows.device).manual_seed(0))
-        return losses.clamp_max(losses.quantile(_TRUSTED_QUANTILE)).mean()
+        losses = self.losses(repeated, torch.Generator(rows.device).manual_seed(0))
+        return losses.clamp_max(losses.quantile(_LOSS_CLIP_QUANTILE)).mean()
 
     def encode(self, rows: Tensor) -> Tensor:
         """Return each row's mean latent code."""
@@ -113,43 +115,48 @@ class Autoencoder(nn.Module, ABC):
         """Draw each row's missing entries, given the known ones."""
         blank = rows.new_empty(self.n_candidates, len(rows), self.shape.latent_dim)
         outputs, log_weights = self.conditional(rows, normal_like(blank, generator))
-        chosen = perturb(log_weights, generator).argmax(0)
+        chosen = add_gumbel_noise(log_weights, generator).argmax(0)
         outputs = outputs.take_along_dim(chosen[None, :, None], dim=0)[0]
         return self.likelihood.sample(outputs, generator)
 
-    def impute_by(self, rows: Tensor, luck: Tensor) -> Tensor:
-        """`impute` many times, as (draws, n, entries), with the same luck for all rows.
+    def impute_with(self, rows: Tensor, uniforms: Tensor) -> Tensor:
+        """`impute` many times, as (draws, n, entries), with common random numbers.
 
-        ``luck`` is uniform, and has a line for each draw: of latents, then of entries.
+        ``uniforms`` is shared by all rows. It has a row for each draw: uniform numbers
+        for the latents, and then for the entries.
         """
-        latents, entries = luck[:, None].tensor_split([self.shape.latent_dim], dim=-1)
+        latents, entries = uniforms[:, None].tensor_split(
+            [self.shape.latent_dim], dim=-1
+        )
         noise = torch.special.ndtri(latents).expand(-1, len(rows), -1)
         outputs, log_weights = self.conditional(rows, noise)
-        # Systematic resampling, which keeps every part once if they weigh the same.
-        marks = (torch.ones_like(log_weights).cumsum(0) - 0.5) / len(luck)
-        edges = log_weights.double().softmax(0).cumsum(0)
-        chosen = torch.searchsorted(edges.T.contiguous(), marks.T.contiguous()).T
-        outputs = outputs.take_along_dim(chosen.clamp_max(len(luck) - 1)[..., None], 0)
-        return self.likelihood.sample_by(outputs, entries)
+        # Systematic resampling, which keeps each component once if weights are equal.
+        points = (torch.ones_like(log_weights).cumsum(0) - 0.5) / len(uniforms)
+        cumulative = log_weights.double().softmax(0).cumsum(0)
+        chosen = torch.searchsorted(cumulative.T.contiguous(), points.T.contiguous()).T
+        outputs = outputs.take_along_dim(
+            chosen.clamp_max(len(uniforms) - 1)[..., None], 0
+        )
+        return self.likelihood.sample_with(outputs, entries)
 
     def log_density(self, rows: Tensor) -> Tensor:
         """Estimate the log-density of the known entries, by importance sampling."""
-        _, log_weights = self.weigh(rows, self.noise, self.inner)
+        _, log_weights = self.importance_sample(rows, self.noise, self.inner)
         return log_weights.logsumexp(0) - math.log(len(log_weights))
 
-    def weigh(
+    def importance_sample(
         self, rows: Tensor, noise: Tensor, inner: "Autoencoder | None" = None
     ) -> tuple[Tensor, Tensor]:
-        """Decode draws from the posterior, each with an unbiased estimate of p(row).
+        """Draw codes from the posterior; return their decodings and log-weights.
 
-        The estimates come second, as logarithms.
+        Each importance weight is an unbiased estimate of p(row).
         """
         posterior = self.posterior(rows)
         codes = posterior.mean + posterior.std * noise
         if inner is None:
             log_prior = Normal.standard(codes).log_prob(codes).sum(-1)
         else:
-            log_prior = inner.weigh(codes, inner.noise)[1]
+            log_prior = inner.importance_sample(codes, inner.noise)[1]
         outputs = self.generate(codes)
         log_ratio = log_prior - posterior.log_prob(codes).sum(-1)
         return outputs, self.likelihood.log_prob(outputs, rows) + log_ratio

@@ -1,4 +1,4 @@
-"""What the estimators that own an autoencoder share."""
+"""The base class of the estimators that train an autoencoder."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -27,7 +27,7 @@ from ._vae import VAE
 
 _MAX_LATENTS = 32
 _MAX_STEPS = 3000
-# The inner level learns from draws of the rows' codes.
+# The second VAE of a two-level model trains on draws of the rows' latent codes.
 _N_INNER_ROWS = 30_000
 _MAX_INNER_STEPS = 1500
 
@@ -104,6 +104,7 @@ class GenerativeEstimator(TableEstimator):
     def _blank_network(
         self, device: torch.device, dtype: torch.dtype, *, two_level: bool
     ) -> Autoencoder:
+        """Build the network without weights, for `load_weights` to fill."""
         layout = Layout(self._network_schema, device, dtype)
         likelihood = RowLikelihood(layout, self._learns_variance)
         network = self._network_class(likelihood, Shape(*self._shape))
@@ -111,13 +112,14 @@ class GenerativeEstimator(TableEstimator):
         return network
 
     def _blank_inner(self, device: torch.device, dtype: torch.dtype) -> VAE:
+        """Build the second-level VAE, of the latent codes, without weights."""
         layout = Layout(Schema.standard(self.latent_dim_), device, dtype)
         return VAE(RowLikelihood(layout, True), Shape(*self._shape)._replace(depth=1))
 
     def _network(
         self, device: torch.device, dtype: torch.dtype = torch.float64
     ) -> Autoencoder:
-        """Rebuild the network; in double precision, batching cannot matter."""
+        """Rebuild the fitted network. In float64, results do not depend on batching."""
 
         def build() -> Autoencoder:
             two_level = "inner.noise" in self._weights
@@ -150,7 +152,7 @@ class GenerativeEstimator(TableEstimator):
             rng.standard_normal(shape),
         )
 
-    def _draw_gaps(self, encoded: Array, rng: np.random.Generator) -> Array:
+    def _draw_missing(self, encoded: Array, rng: np.random.Generator) -> Array:
         """Return encoded rows whose missing entries are drawn given the others."""
         generator = torch_generator(rng, self._run_device)
         return self._apply(

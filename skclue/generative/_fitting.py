@@ -1,6 +1,6 @@
 """Train an autoencoder through skorch.
 
-The learning rate stays level for two thirds of the steps, and then falls to zero.
+The learning rate is constant for two thirds of the steps, and then falls to zero.
 """
 
 import copy
@@ -23,7 +23,7 @@ from .._training import (
 )
 from ._autoencoder import Autoencoder
 
-_LEVEL_SHARE = 2 / 3
+_CONSTANT_RATE_SHARE = 2 / 3
 _WARM_UP_STEPS = 50
 _STEPS_PER_AVERAGING = 10
 
@@ -45,19 +45,19 @@ class AutoencoderLearner(Learner):
         )
         self.average = parameters_to_vector(network.parameters()).detach()
         self.n_done = 0
-        #: The steps over which the rate falls, once they are known.
-        self.cooling = range(0)
+        #: The steps over which the learning rate falls to zero, once they are known.
+        self.decay_steps = range(0)
 
     def forward(self, rows: Tensor) -> Tensor:
         share = min(1.0, (self.n_done + 1) / _WARM_UP_STEPS)
-        if self.n_done in self.cooling:
-            share *= (self.cooling.stop - self.n_done) / len(self.cooling)
+        if self.n_done in self.decay_steps:
+            share *= (self.decay_steps.stop - self.n_done) / len(self.decay_steps)
         self.optimiser.param_groups[0]["lr"] = share * self.network.learning_rate
         return self.network.losses(rows, self.generator).mean()
 
     def backpropagate(self, batch: Batch) -> Tensor:
         loss = super().backpropagate(batch)
-        # An outlier's gradient would otherwise throw the weights, and then slow Adam.
+        # An outlier's gradient would otherwise upset the weights, and then slow Adam.
         clip_grad_norm_(self.optimiser.param_groups[0]["params"], 1.0)
         return loss
 
@@ -91,20 +91,20 @@ def fit_autoencoder(
 ) -> int:
     """Train in place for at most ``n_steps``, and return how many were kept."""
     learner = AutoencoderLearner(network, torch_generator(rng, rows.device))
-    n_level = round(n_steps * _LEVEL_SHARE)
+    n_constant = round(n_steps * _CONSTANT_RATE_SHARE)
     n_held_out = min(len(rows) // 10, _MAX_HELD_OUT_ROWS)
     with progress_bar(
         n_steps, "Training the generator", "step", verbose=verbose
     ) as bar:
         if stop_early and n_held_out >= _MIN_HELD_OUT_ROWS:
             order = torch.tensor(rng.permutation(len(rows)), device=rows.device)
-            held_out, others = rows[order].tensor_split([n_held_out])
-            epochs = learner.epochs(others, n_level, rng, bar)
+            held_out, training_rows = rows[order].tensor_split([n_held_out])
+            epochs = learner.epochs(training_rows, n_constant, rng, bar)
             _keep_best_epoch(learner, epochs, held_out)
-            n_level = learner.n_done
-            n_steps = round(n_level / _LEVEL_SHARE)
-            bar.total = bar.n + n_steps - n_level
-        learner.cooling = range(n_level, n_steps)
+            n_constant = learner.n_done
+            n_steps = round(n_constant / _CONSTANT_RATE_SHARE)
+            bar.total = bar.n + n_steps - n_constant
+        learner.decay_steps = range(n_constant, n_steps)
         for _ in learner.epochs(rows, n_steps, rng, bar):
             pass
     return n_steps
@@ -113,12 +113,12 @@ def fit_autoencoder(
 def _keep_best_epoch(
     learner: AutoencoderLearner, epochs: Iterator[None], held_out: Tensor
 ) -> None:
-    """Train while it helps the held-out rows, and go back to the best average."""
-    judged = copy.deepcopy(learner.network).requires_grad_(False)
+    """Stop early on the held-out loss, and restore the best averaged weights."""
+    averaged = copy.deepcopy(learner.network).requires_grad_(False)
     lowest, best_step, best_weights = math.inf, 0, learner.average
     for _ in epochs:
-        vector_to_parameters(learner.average, judged.parameters())
-        loss = float(judged.held_out_loss(held_out))
+        vector_to_parameters(learner.average, averaged.parameters())
+        loss = float(averaged.held_out_loss(held_out))
         if loss < lowest:
             lowest, best_step = loss, learner.n_done
             best_weights = learner.average.clone()

@@ -1,4 +1,4 @@
-"""A model of inputs and target that stands in for the world."""
+"""A generative model of inputs and target, whose true uncertainty is known."""
 
 import copy
 from dataclasses import replace
@@ -161,8 +161,8 @@ class GroundTruth(GenerativeEstimator):
             self.task_ = infer_task(target) if self.task == "auto" else self.task
             self.__dict__.pop("classes_", None)
             if self.task_ == "regression":
-                is_sound = target.sound_rows()
-                encoded, values = encoded[is_sound], target.numbers()[is_sound]
+                is_inlier = target.sound_rows()
+                encoded, values = encoded[is_inlier], target.numbers()[is_inlier]
                 self._centre, self._scale = centre_and_scale(values)
             else:
                 self.classes_ = target.classes()
@@ -203,7 +203,7 @@ class GroundTruth(GenerativeEstimator):
         schema, rng = self._schema, numpy_generator(random_state)
         values = schema.decode(self._input_model._draw_rows(n_samples, rng))
         rows = self._network_schema.encode(_without_target(values))
-        drawn = self._draw_gaps(rows, rng)[:, self._network_schema.spans[-1]]
+        drawn = self._draw_missing(rows, rng)[:, self._network_schema.spans[-1]]
         y = self._target_column.decode(drawn, clip=False)
         if self.task_ == "classification":
             y = self.classes_[y.astype(int)]

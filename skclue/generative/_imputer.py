@@ -15,10 +15,11 @@ from .._training import numpy_generator, threads_for
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ._autoencoder import Autoencoder
 from ._base import GenerativeEstimator
-from ._spikes import find_spikes, measure_reach, sharpen
+from ._spikes import find_point_masses, snap_to_point_masses, snapping_radii
 
-# The draws by which spikes are measured: of whole rows, and of this share of the cells.
-_N_TRIAL_ROWS, _HIDDEN_SHARE = 2000, 0.3
+# To calibrate the point masses, this many rows are drawn whole, and as many are imputed
+# with this share of their cells hidden.
+_N_CALIBRATION_ROWS, _HIDDEN_SHARE = 2000, 0.3
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
@@ -86,11 +87,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             ties = Ties.of_grid(schema, values, self.integer_features)
             with threads_for():
                 self._ties_state = ties.with_ties_of(values, of_gaps=False).to_state()
-            self._spikes = self._measure_spikes(values)
+            self._spikes = self._calibrate_point_masses(values)
         return self
 
     def transform(self, X: TableLike) -> TableLike:
-        """Fill the gaps with expected numbers and most probable categories.
+        """Fill missing cells with expected numbers and most probable categories.
 
         Parameters
         ----------
@@ -101,16 +102,16 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         -------
         array or DataFrame of shape (n_samples, n_features)
             A copy in which all other cells are untouched, unseen categories too.
-            New numbers lie within the training range, and keep their columns' steps
-            and the ties among the columns. A column that was empty in training gets
-            zeros if it is numeric, and otherwise stays empty.
+            New numbers lie within the training range, are rounded as their columns are,
+            and keep the ties (rules such as sums) among the columns. A column that was
+            empty in training gets zeros if it is numeric, and otherwise stays empty.
         """
-        return self._fill(X, [self._expect])[0]
+        return self._fill(X, [self._expected_values])[0]
 
     def sample_imputations(
         self, X: TableLike, n_imputations: int = 5, random_state: Seed = None
     ) -> list[TableLike]:
-        """Fill the gaps several times, with draws from their distribution.
+        """Fill the missing cells several times, with draws from their distribution.
 
         Their spread shows how little the known cells say about the missing ones. It
         leaves out the uncertainty about the network's own weights.
@@ -132,8 +133,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         rng = numpy_generator(random_state)
 
         def draw(rows: Array) -> Array:
-            drawn = self._unrounded(self._draw_gaps(rows, rng))
-            return sharpen(self._spikes["gaps"], drawn)
+            drawn = self._decode_unrounded(self._draw_missing(rows, rng))
+            return snap_to_point_masses(self._spikes["gaps"], drawn)
 
         return self._fill(X, [draw] * check_count("n_imputations", n_imputations))
 
@@ -150,12 +151,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         Returns
         -------
         array or DataFrame of shape (n_samples, n_features)
-            Complete rows that keep the steps and ties, in the container and dtypes of
-            the training table.
+            Complete rows that keep the columns' rounding and ties, in the container and
+            dtypes of the training table.
         """
         schema, rng = self._schema, numpy_generator(random_state)
-        drawn = self._unrounded(self._draw_rows(n_samples, rng))
-        drawn = sharpen(self._spikes["rows"], drawn)
+        drawn = self._decode_unrounded(self._draw_rows(n_samples, rng))
+        drawn = snap_to_point_masses(self._spikes["rows"], drawn)
         return schema.build(self._ties.complete(np.full(drawn.shape, np.nan), drawn))
 
     def score_samples(self, X: TableLike) -> Array:
@@ -218,35 +219,43 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             "ties", lambda: Ties.from_state(self._schema, self._ties_state)
         )
 
-    def _expect(self, encoded: Array) -> Array:
+    def _expected_values(self, encoded: Array) -> Array:
+        """Return the conditional expectation of encoded rows, in the user's units."""
         network = self._network_class
-        expected = self._apply(network.fill_in, encoded, network.n_draws_to_fill_in)
-        return self._unrounded(expected)
+        expected = self._apply(network.fill_in, encoded, network.n_expectation_draws)
+        return self._decode_unrounded(expected)
 
-    def _unrounded(self, encoded: Array) -> Array:
+    def _decode_unrounded(self, encoded: Array) -> Array:
         return self._schema.decode(encoded, rounds=False)
 
-    def _measure_spikes(self, values: Array) -> dict[str, Array]:
-        """Return the spikes' reach in draws of whole rows, and in draws of gaps."""
+    def _calibrate_point_masses(self, values: Array) -> dict[str, Array]:
+        """Return what ``_spikes`` saves: each column's point mass and snapping radius.
+
+        ``"rows"`` is for draws of whole rows, and ``"gaps"`` for those of missing
+        cells.
+        """
         schema, rng = self._schema, np.random.default_rng(0)
-        if np.isnan(spikes := find_spikes(schema, values)).all():
-            return {"rows": spikes, "gaps": spikes}
-        rows = self._unrounded(self._draw_rows(_N_TRIAL_ROWS, rng))
-        some = values[np.resize(rng.permutation(len(values)), _N_TRIAL_ROWS)]
-        is_hidden = (rng.random(some.shape) < _HIDDEN_SHARE) & ~np.isnan(some)
-        encoded = schema.encode(np.where(is_hidden, np.nan, some))
+        if np.isnan(point_masses := find_point_masses(schema, values)).all():
+            return {"rows": point_masses, "gaps": point_masses}
+        rows = self._decode_unrounded(self._draw_rows(_N_CALIBRATION_ROWS, rng))
+        subset = values[np.resize(rng.permutation(len(values)), _N_CALIBRATION_ROWS)]
+        is_hidden = (rng.random(subset.shape) < _HIDDEN_SHARE) & ~np.isnan(subset)
+        encoded = schema.encode(np.where(is_hidden, np.nan, subset))
         gaps = np.where(
-            is_hidden, self._unrounded(self._draw_gaps(encoded, rng)), np.nan
+            is_hidden, self._decode_unrounded(self._draw_missing(encoded, rng)), np.nan
         )
         return {
-            "rows": measure_reach(spikes, rows),
-            "gaps": measure_reach(spikes, gaps),
+            "rows": snapping_radii(point_masses, rows),
+            "gaps": snapping_radii(point_masses, gaps),
         }
 
     def _fill(
         self, X: TableLike, fillers: Iterable[Callable[[Array], Array]]
     ) -> list[TableLike]:
-        """Complete a copy of the table with each function from encoded rows."""
+        """Return one completed copy of the table for each function in ``fillers``.
+
+        A filler maps encoded rows to complete rows in the user's units.
+        """
         schema, table, values = self._read_table(X)
         gaps = table.missing()
         incomplete = gaps.any(axis=1)
@@ -263,29 +272,32 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
 
 def filled_in(imputer: Imputer, table: Table) -> TableLike:
     """Return `Imputer.transform` in the table's own container, whatever the config."""
-    return imputer._fill(table, [imputer._expect])[0]
+    return imputer._fill(table, [imputer._expected_values])[0]
 
 
 def joint_draws(imputer: Imputer, values: Array, n_draws: int) -> Array:
-    """Complete each row many times, as (rows, draws, columns), with the same luck."""
+    """Impute each row many times, as (rows, draws, columns).
+
+    All rows share the same random numbers.
+    """
     schema, n_rows = fitted_schema(imputer), len(values)
     n_numbers = imputer.latent_dim_ + len(schema.owners)
-    # Each number's draws are evenly spread, which takes much of the noise away.
+    # A Latin hypercube, which removes much of the sampling noise.
     grid = np.tile((np.arange(n_draws) + 0.5) / n_draws, (n_numbers, 1))
-    luck = np.random.default_rng(0).permuted(grid, axis=1).T
+    uniforms = np.random.default_rng(0).permuted(grid, axis=1).T
 
     def draw(network: Autoencoder, rows: torch.Tensor) -> torch.Tensor:
-        return network.impute_by(rows, rows.new_tensor(luck)).transpose(0, 1)
+        return network.impute_with(rows, rows.new_tensor(uniforms)).transpose(0, 1)
 
     encoded = imputer._apply(draw, schema.encode(values), n_draws)
-    drawn = imputer._unrounded(encoded.reshape(n_rows * n_draws, -1))
-    drawn = sharpen(imputer._spikes["gaps"], drawn)
-    whole = imputer._ties.complete(values.repeat(n_draws, axis=0), drawn)
-    return whole.reshape(n_rows, n_draws, -1)
+    drawn = imputer._decode_unrounded(encoded.reshape(n_rows * n_draws, -1))
+    drawn = snap_to_point_masses(imputer._spikes["gaps"], drawn)
+    completed = imputer._ties.complete(values.repeat(n_draws, axis=0), drawn)
+    return completed.reshape(n_rows, n_draws, -1)
 
 
 def fitted_autoencoder(
     imputer: Imputer, device: torch.device, dtype: torch.dtype
 ) -> Autoencoder:
-    """Return an imputer's network on a device, for a search to follow."""
+    """Return an imputer's network on a device, for the counterfactual search."""
     return imputer._network(device, dtype)

@@ -20,7 +20,7 @@ class ResidualMLP(nn.Module):
     """Layers with skip connections, beside a linear path from end to end.
 
     It is made without storage, because torch's own initialisation would draw from
-    the global generator. `load_weights` brings it to life.
+    the global generator. `load_weights` gives it its weights.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class ResidualMLP(nn.Module):
 
 
 class QuantileRamps(nn.Module):
-    """Encode each number as ramps that rise between its training quantiles.
+    """Piecewise linear encoding: ramps that rise between a number's quantiles.
 
     A network can then tell apart the close values of a skewed column.
 
@@ -93,13 +93,13 @@ class QuantileRamps(nn.Module):
         return ramps.nan_to_num().flatten(-2) * (2 / max(1, self.n_ramps) ** 0.5)
 
 
-def with_flags(rows: Tensor) -> Tensor:
-    """Put zeros in the gaps, and append a flag for each entry that says so."""
+def with_missing_flags(rows: Tensor) -> Tensor:
+    """Replace NaN by zero, and append a missing indicator for each entry."""
     return torch.cat([rows.nan_to_num(), rows.isnan()], dim=-1)
 
 
 def initial_weights(module: nn.Module, rng: np.random.Generator) -> dict[str, Array]:
-    """Draw starting weights. Output layers are small, so training begins calmly."""
+    """Draw starting weights, small in the output layers to keep early steps stable."""
     weights = {}
     for name, parameter in module.named_parameters():
         gain = 0.1 if any(part in name for part in _OUTPUT_LAYERS) else 1.0

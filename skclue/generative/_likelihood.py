@@ -11,7 +11,7 @@ from torch.nn.functional import softplus
 from .._table import Layout
 from .._training import normal_like
 
-# In standard deviations. Repeated values would otherwise draw a variance to zero.
+# In standard deviations. Repeated values would otherwise drive a variance to zero.
 _MIN_STD = 0.1
 _MIN_LATENT_STD = 1e-3
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
@@ -29,7 +29,7 @@ class Normal(NamedTuple):
 
     @classmethod
     def of_codes(cls, outputs: Tensor) -> Self:
-        """Read a network's outputs as means, followed by unconstrained spreads."""
+        """Split outputs into means and, through a softplus, standard deviations."""
         mean, raw_std = outputs.chunk(2, dim=-1)
         return cls(mean, softplus(raw_std) + _MIN_LATENT_STD)
 
@@ -46,10 +46,10 @@ class Normal(NamedTuple):
         return (0.5 * (squares - 1) - self.std.log()).sum(-1)
 
 
-def perturb(logits: Tensor, generator: torch.Generator) -> Tensor:
+def add_gumbel_noise(logits: Tensor, generator: torch.Generator) -> Tensor:
     """Add Gumbel noise, after which the largest is a draw from the softmax."""
-    luck = torch.empty_like(logits).uniform_(generator=generator)
-    return logits - (-luck.log()).log()
+    uniforms = torch.empty_like(logits).uniform_(generator=generator)
+    return logits - (-uniforms.log()).log()
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,10 @@ class RowLikelihood:
     @property
     def n_outputs(self) -> int:
         """How many numbers the decoder must give."""
-        return self.layout.width * (2 if self._has_spreads else 1)
+        return self.layout.width * (2 if self._has_stds else 1)
 
     @property
-    def _has_spreads(self) -> bool:
+    def _has_stds(self) -> bool:
         return self.learns_variance and self.layout.has_measurements
 
     def locations(self, outputs: Tensor) -> Tensor:
@@ -73,12 +73,12 @@ class RowLikelihood:
         layout, raw = self.layout, outputs[..., : self.layout.width]
         if layout.image_shape is None:
             return raw
-        shades = layout.black + (layout.white - layout.black) * raw.sigmoid()
-        return shades.where(layout.pixels, raw)
+        intensities = layout.black + (layout.white - layout.black) * raw.sigmoid()
+        return intensities.where(layout.pixels, raw)
 
     def numbers(self, outputs: Tensor) -> Normal:
         """Return the distribution of the numeric entries."""
-        if not self._has_spreads:
+        if not self._has_stds:
             return Normal(self.locations(outputs), outputs.new_ones(()))
         raw_std = outputs[..., self.layout.width :]
         return Normal(self.locations(outputs), softplus(raw_std) + _MIN_STD)
@@ -93,8 +93,8 @@ class RowLikelihood:
             labels = layout.log_softmax(raw) * known_rows
             entries = torch.where(layout.categorical, labels, entries)
         if layout.image_shape is not None:
-            shades = (known_rows - layout.black) / (layout.white - layout.black)
-            pixels = shades.clamp(0, 1) * raw - softplus(raw)
+            intensities = (known_rows - layout.black) / (layout.white - layout.black)
+            pixels = intensities.clamp(0, 1) * raw - softplus(raw)
             entries = torch.where(layout.pixels, pixels, entries)
         return entries.masked_fill(rows.isnan() | layout.constant, 0).sum(-1)
 
@@ -104,14 +104,18 @@ class RowLikelihood:
         A pixel gets its probability, as a shade of grey, rather than a draw.
         """
         locations = self.locations(outputs)
-        labels = perturb(locations, generator)
+        labels = add_gumbel_noise(locations, generator)
         numbers = locations.where(
             self.layout.pixels, self.numbers(outputs).sample(generator)
         )
         return torch.where(self.layout.categorical, labels, numbers)
 
-    def sample_by(self, outputs: Tensor, luck: Tensor) -> Tensor:
-        """`sample`, with a given uniform number for each entry."""
+    def sample_with(self, outputs: Tensor, uniforms: Tensor) -> Tensor:
+        """`sample`, by transforming a given uniform number for each entry."""
         mean, std = self.numbers(outputs)
-        numbers = mean.where(self.layout.pixels, mean + std * torch.special.ndtri(luck))
-        return torch.where(self.layout.categorical, mean - (-luck.log()).log(), numbers)
+        numbers = mean.where(
+            self.layout.pixels, mean + std * torch.special.ndtri(uniforms)
+        )
+        return torch.where(
+            self.layout.categorical, mean - (-uniforms.log()).log(), numbers
+        )

@@ -1,4 +1,4 @@
-"""Hide cells at random, so that a network meets every pattern of gaps in training."""
+"""Hide cells at random, so that a network meets every pattern of missing cells."""
 
 import torch
 from torch import Tensor
@@ -7,11 +7,11 @@ from .._table import Layout
 
 
 def uniform(rows: Tensor, n_columns: int, generator: torch.Generator) -> Tensor:
-    """Draw so many numbers between 0 and 1 for each row."""
+    """Draw ``n_columns`` uniform numbers between 0 and 1 for each row."""
     return rows.new_empty(len(rows), n_columns).uniform_(generator=generator)
 
 
 def random_cells(layout: Layout, shares: Tensor, generator: torch.Generator) -> Tensor:
-    """Mark the entries of about this share of each row's cells, (n, 1)."""
+    """Pick each cell with its row's probability, (n, 1); return a mask of entries."""
     chosen = uniform(shares, layout.n_columns, generator) < shares
     return chosen.index_select(1, layout.owners)

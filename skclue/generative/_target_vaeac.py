@@ -14,9 +14,9 @@ _MAX_ROW_LOSS = 10.0
 
 
 class TargetVAEAC(VAEAC):
-    """Its last column is a target, which it is often asked for given all the others.
+    """A VAEAC whose last column is the target, often the only cell that is hidden.
 
-    It is held back harder than an imputer. A network that has memorised the targets
+    It is regularised more than an imputer. A network that has memorised the targets
     reports a noise level that is both too low and erratic.
     """
 
@@ -24,12 +24,12 @@ class TargetVAEAC(VAEAC):
     weight_decay = 1.0
     batch_size = 128
     default_width = 96
-    bounded_share, blank_share = 1.0, 0.0
-    weight_of_the_guess = 5.0
+    elbo_share, all_hidden_share = 1.0, 0.0
+    guess_weight = 5.0
     n_ramps = 0
 
     def predict(self, rows: Tensor, n_draws: int = N_DRAWS) -> Normal:
-        """Return the moments of the missing entries. A level's mean is its chance."""
+        """Return the missing entries' moments. A level's mean is its probability."""
         outputs, _ = self.conditional(rows, self.noise[:n_draws])
         locations, stds = self.likelihood.numbers(outputs)
         means = self.layout.expectation(locations)
@@ -47,15 +47,15 @@ class TargetVAEAC(VAEAC):
         )
         return -entries.nansum(1).clamp_min(-_MAX_ROW_LOSS).mean()
 
-    def _divide(
-        self, rows: Tensor, n_bounded: int, generator: torch.Generator
+    def _split_cells(
+        self, rows: Tensor, n_elbo: int, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        shown, hidden = super()._divide(rows, n_bounded, generator)
+        shown, hidden = super()._split_cells(rows, n_elbo, generator)
         chosen = slice(round(len(rows) * _TARGET_SHARE))
         shown[chosen], hidden[chosen] = self._separate(rows[chosen])
         return shown, hidden
 
     def _separate(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the rows without their targets, and with nothing else."""
+        """Return the rows with the target masked, and with all else masked."""
         is_target = self.layout.owners == self.layout.n_columns - 1
         return rows.masked_fill(is_target, torch.nan), rows.where(is_target, torch.nan)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ._autoencoder import Autoencoder, Shape
-from ._layers import ResidualMLP, with_flags
+from ._layers import ResidualMLP, with_missing_flags
 from ._likelihood import Normal, RowLikelihood
 from ._masks import random_cells, uniform
 
@@ -18,7 +18,7 @@ class VAE(Autoencoder):
     batch_size = 128
     default_width = 128
     n_candidates = 16
-    n_draws_to_fill_in = 64
+    n_expectation_draws = 64
 
     def __init__(self, likelihood: RowLikelihood, shape: Shape) -> None:
         super().__init__(likelihood, shape)
@@ -30,37 +30,37 @@ class VAE(Autoencoder):
         """Return minus the evidence lower bound of the rows' known cells.
 
         Each row is also shown with further cells hidden, so that the encoder meets
-        gaps even if the training rows have none. That copy does not train the decoder,
-        which would otherwise blur itself to suit the encoder's approximation.
+        missing cells even if the training rows have none. That copy does not train the
+        decoder, which would otherwise blur itself to suit the encoder's approximation.
         """
         shares = uniform(rows, 1, generator) * _MAX_HIDDEN_SHARE
         hidden = random_cells(self.layout, shares, generator)
         rows = torch.stack([rows, rows.masked_fill(hidden, torch.nan)])
         posterior = self.posterior(rows)
-        as_given, with_gaps = posterior.sample(generator)
-        fixed = {name: w.detach() for name, w in self.decoder.named_parameters()}
+        as_given, masked = posterior.sample(generator)
+        frozen = {name: w.detach() for name, w in self.decoder.named_parameters()}
         outputs = torch.stack(
             [
                 self.decoder(as_given),
-                torch.func.functional_call(self.decoder, fixed, with_gaps),
+                torch.func.functional_call(self.decoder, frozen, masked),
             ]
         )
         bounds = self.likelihood.log_prob(outputs, rows) - posterior.divergence()
         return -bounds.mean(0)
 
     def posterior(self, rows: Tensor) -> Normal:
-        return Normal.of_codes(self.encoder(with_flags(rows)))
+        return Normal.of_codes(self.encoder(with_missing_flags(rows)))
 
     def generate(self, codes: Tensor) -> Tensor:
         return self.decoder(codes)
 
     def conditional(self, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         # Importance weights correct for the encoder being only an approximation.
-        return self.weigh(rows, noise)
+        return self.importance_sample(rows, noise)
 
     def fill_in(self, rows: Tensor) -> Tensor:
         outputs, log_weights = self.conditional(
-            rows, self.noise[: self.n_draws_to_fill_in]
+            rows, self.noise[: self.n_expectation_draws]
         )
         expected = self.layout.expectation(self.likelihood.locations(outputs))
         return (log_weights.softmax(0).unsqueeze(-1) * expected).sum(0)

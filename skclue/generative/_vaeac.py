@@ -3,7 +3,8 @@
 The prior network reads the cells that are shown. The proposal network reads the hidden
 ones too, and the decoder predicts those. Both have a skip connection from the prior
 network's last layer, and work relative to its outputs: codes are standard scores under
-the prior, and the decoder corrects the prior network's own guess at the hidden cells.
+the prior, and the decoder corrects the *guess*: the prior network's own point
+prediction of the hidden cells.
 """
 
 import math
@@ -16,19 +17,19 @@ from torch.nn.functional import leaky_relu, pad
 
 from .._typing import Array
 from ._autoencoder import Autoencoder, Shape
-from ._layers import QuantileRamps, ResidualMLP, with_flags
+from ._layers import QuantileRamps, ResidualMLP, with_missing_flags
 from ._likelihood import Normal, RowLikelihood
 from ._masks import random_cells, uniform
 
 # The share of a row's cells that is hidden; small shares are drawn far more often.
-_LEAST_HIDDEN, _MOST_HIDDEN = 0.1, 0.8
+_MIN_HIDDEN_SHARE, _MAX_HIDDEN_SHARE = 0.1, 0.8
 
 
 class Context(NamedTuple):
-    """What the prior network makes of the cells that are shown."""
+    """The prior network's last hidden layer and guess, given the cells shown."""
 
     features: Tensor
-    #: The outputs of a likelihood with unit variance.
+    #: A point prediction of every entry, as the outputs of a unit-variance likelihood.
     guess: Tensor
 
 
@@ -39,12 +40,14 @@ class VAEAC(Autoencoder):
     weight_decay = 0.5
     batch_size = 256
     default_width = 160
-    n_candidates = n_draws_to_fill_in = 1
-    #: The guess takes longest to learn, so only this share of a batch pays for more.
-    bounded_share = 0.25
-    #: Of those rows, this share shows nothing, and so teaches `generate`.
-    blank_share = 0.4
-    weight_of_the_guess = 20.0
+    n_candidates = n_expectation_draws = 1
+    #: The share of a batch on which the ELBO is computed. The guess takes longest to
+    #: learn, so the other rows train only that, which is cheaper.
+    elbo_share = 0.25
+    #: Of those rows, the share with every cell hidden, which trains `generate`.
+    all_hidden_share = 0.4
+    #: The weight of the guess's log-likelihood in the loss, relative to the ELBO.
+    guess_weight = 20.0
     n_ramps = 8
 
     def __init__(self, likelihood: RowLikelihood, shape: Shape) -> None:
@@ -64,75 +67,79 @@ class VAEAC(Autoencoder):
         return super().initial_state(rows, rng) | {"ramps.knots": knots}
 
     def losses(self, rows: Tensor, generator: torch.Generator) -> Tensor:
-        """Return, per hidden cell, the guess's error less the lower bound (2.25).
+        """Return the guess's loss minus the ELBO (equation 2.25), per hidden cell.
 
-        A learnt variance lets a network neglect the cells that are hard to predict.
-        The guess is judged with unit variance, and so remains a good mean.
+        A learnt variance lets a network neglect the cells that are hard to predict. The
+        guess is scored with unit variance, and so remains a good mean.
         """
         rows = rows[torch.randperm(len(rows), generator=generator, device=rows.device)]
-        n_bounded = math.ceil(len(rows) * self.bounded_share)
-        shown, hidden = self._divide(rows, n_bounded, generator)
-        context = self._read(shown)
-        accuracy = self._unit_likelihood.log_prob(context.guess, hidden)
+        n_elbo = math.ceil(len(rows) * self.elbo_share)
+        shown, hidden = self._split_cells(rows, n_elbo, generator)
+        context = self._context(shown)
+        guess_log_prob = self._unit_likelihood.log_prob(context.guess, hidden)
 
-        context = Context(*(tensor[:n_bounded] for tensor in context))
-        proposal = self._propose(hidden[:n_bounded], context)
+        context = Context(*(tensor[:n_elbo] for tensor in context))
+        proposal = self._propose(hidden[:n_elbo], context)
         outputs = self._decode(proposal.sample(generator), context)
-        bound = (
-            self.likelihood.log_prob(outputs, hidden[:n_bounded])
-            - proposal.divergence()
+        elbo = (
+            self.likelihood.log_prob(outputs, hidden[:n_elbo]) - proposal.divergence()
         )
 
-        bound = pad(bound, (0, len(rows) - n_bounded)) / self.bounded_share
+        elbo = pad(elbo, (0, len(rows) - n_elbo)) / self.elbo_share
         n_hidden = self.layout.count_known(hidden).clamp_min(1)
-        return -(self.weight_of_the_guess * accuracy + bound) / n_hidden
+        return -(self.guess_weight * guess_log_prob + elbo) / n_hidden
 
     def posterior(self, rows: Tensor) -> Normal:
-        return self._propose(rows, self._read_nothing())
+        return self._propose(rows, self._empty_context())
 
     def generate(self, codes: Tensor) -> Tensor:
-        return self._decode(codes, self._read_nothing())
+        return self._decode(codes, self._empty_context())
 
     def conditional(self, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self._decode(noise, self._read(rows))
+        outputs = self._decode(noise, self._context(rows))
         return outputs, outputs.new_zeros(outputs.shape[:-1])
 
     def fill_in(self, rows: Tensor) -> Tensor:
-        return self._expected(self._read(rows).guess)
+        return self._expected(self._context(rows).guess)
 
     def _expected(self, guess: Tensor) -> Tensor:
         return self.layout.expectation(self._unit_likelihood.locations(guess))
 
-    def _divide(
-        self, rows: Tensor, n_bounded: int, generator: torch.Generator
+    def _split_cells(
+        self, rows: Tensor, n_elbo: int, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
         """Split each row's cells at random, into those shown and those to predict."""
-        luck = uniform(rows, 1, generator)
-        shares = _LEAST_HIDDEN + (_MOST_HIDDEN - _LEAST_HIDDEN) * luck**3
-        n_blank = math.ceil(n_bounded * self.blank_share)
-        shares[:n_blank] = 1
-        # Some of those lose cells altogether, so that rows with gaps can be encoded.
-        lost_shares = luck * _MOST_HIDDEN
-        lost_shares[n_blank // 4 :] = 0
-        hide, lose = (
-            random_cells(self.layout, s, generator) for s in (shares, lost_shares)
+        uniforms = uniform(rows, 1, generator)
+        shares = (
+            _MIN_HIDDEN_SHARE + (_MAX_HIDDEN_SHARE - _MIN_HIDDEN_SHARE) * uniforms**3
         )
-        return rows.where(~hide, torch.nan), rows.where(hide & ~lose, torch.nan)
+        n_all_hidden = math.ceil(n_elbo * self.all_hidden_share)
+        shares[:n_all_hidden] = 1
+        # Some also hide cells from the proposal, so it learns to encode incomplete
+        # rows.
+        dropped_shares = uniforms * _MAX_HIDDEN_SHARE
+        dropped_shares[n_all_hidden // 4 :] = 0
+        hide, drop = (
+            random_cells(self.layout, s, generator) for s in (shares, dropped_shares)
+        )
+        return rows.where(~hide, torch.nan), rows.where(hide & ~drop, torch.nan)
 
-    def _read(self, shown: Tensor) -> Context:
-        inputs = torch.cat([with_flags(shown), self.ramps(shown)], dim=-1)
+    def _context(self, shown: Tensor) -> Context:
+        inputs = torch.cat([with_missing_flags(shown), self.ramps(shown)], dim=-1)
         features = self.prior.features(inputs)
         return Context(features, self.prior.read_out(inputs, features))
 
-    def _read_nothing(self) -> Context:
-        return self._read(self.noise.new_full((1, self.layout.width), torch.nan))
+    def _empty_context(self) -> Context:
+        return self._context(self.noise.new_full((1, self.layout.width), torch.nan))
 
     def _propose(self, hidden: Tensor, context: Context) -> Normal:
-        surprise = hidden - self._expected(context.guess.detach())
-        return Normal.of_codes(self.proposal(with_flags(surprise), context.features))
+        residual = hidden - self._expected(context.guess.detach())
+        return Normal.of_codes(
+            self.proposal(with_missing_flags(residual), context.features)
+        )
 
     def _decode(self, codes: Tensor, context: Context) -> Tensor:
         prior = Normal.of_codes(self.prior_codes(context.features))
         outputs = self.decoder(prior.mean + prior.std * codes, context.features)
-        n_spreads = self.likelihood.n_outputs - self.layout.width
-        return outputs + pad(context.guess.detach(), (0, n_spreads))
+        n_stds = self.likelihood.n_outputs - self.layout.width
+        return outputs + pad(context.guess.detach(), (0, n_stds))

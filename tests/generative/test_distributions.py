@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn.datasets import make_blobs
 
 from skclue import VAEACImputer, VAEImputer
-from skclue.generative._likelihood import Normal, perturb
+from skclue.generative._likelihood import Normal, add_gumbel_noise
 
 from ..helpers import customers, quick_imputer, quick_vaeac
 
@@ -131,5 +131,5 @@ def test_the_divergence_and_the_gumbel_draws():
     normal = Normal(torch.tensor([[1.0, 0]]), torch.tensor([[2.0, 1]]))
     assert float(normal.divergence()) == pytest.approx(2 - np.log(2))
     logits = torch.tensor([0.1, 0.2, 0.7]).log().expand(20_000, 3)
-    drawn = perturb(logits, torch.Generator().manual_seed(0)).argmax(1)
+    drawn = add_gumbel_noise(logits, torch.Generator().manual_seed(0)).argmax(1)
     assert_allclose(drawn.bincount() / 20_000, [0.1, 0.2, 0.7], atol=0.01)
