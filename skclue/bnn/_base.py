@@ -20,7 +20,7 @@ from .._training import numpy_generator, resolve_device, threads_for, usable_cal
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from .._uncertainty import Uncertainty
 from ._chains import run_chains
-from ._diagnostics import diagnose, warn_of_trouble
+from ._diagnostics import diagnose, warn_of_convergence
 from ._features import Features, fit_features
 from ._gaps import Gaps
 from ._health import check_memory
@@ -71,12 +71,12 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
     @property
     @abstractmethod
     def _likelihood(self) -> Likelihood[P]:
-        """What the networks' outputs mean."""
+        """The distribution of the target, given a network's outputs."""
 
     @property
     @abstractmethod
     def _task(self) -> Task:
-        """What the fitted estimator predicts, with the measure that it reports."""
+        """Regression or classification, with its measure of uncertainty."""
 
     @abstractmethod
     def _learn_target(
@@ -85,8 +85,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         """Choose the likelihood, and return the positions of the rows to train on."""
 
     @abstractmethod
-    def _signal(self, target: Target) -> Array:
-        """Return the target as a few tame columns, in which to look for steps."""
+    def _target_for_jumps(self, target: Target) -> Array:
+        """Return the target as ranks or class indicators, in which to find jumps."""
 
     @abstractmethod
     def _encode_target(self, target: Target) -> Array:
@@ -166,18 +166,20 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         device: torch.device,
         rng: np.random.Generator,
     ) -> None:
-        schema, sound = self._schema, self._learn_target(encoded, target, rng)
-        plan, outputs = self._plan(len(sound)), self._likelihood.outputs
+        """Fit the input transforms, run the chains and store the posterior samples."""
+        schema, kept = self._schema, self._learn_target(encoded, target, rng)
+        plan, outputs = self._plan(len(kept)), self._likelihood.outputs
 
         rows = torch.tensor(encoded, device=device)
         gaps = Gaps.fit(rows, schema, rng)
         self._gaps_state = gaps.to_state()
         self._features_state = fit_features(
-            encoded, schema.measurements, self._signal(target)
+            encoded, schema.measurements, self._target_for_jumps(target)
         )
         features = Features(self._features_state, device)
-        # Only now, since a column may vary in no rows but those that are left out.
-        rows, target = rows[sound], target.take(sound)
+        # Outliers of y are dropped only now, since a column may vary in those rows
+        # alone.
+        rows, target = rows[kept], target.take(kept)
         inputs = features(gaps.training_inputs(rows)).float()
         targets = torch.tensor(self._encode_target(target), device=device)
         targets = targets.float() if targets.is_floating_point() else targets
@@ -191,8 +193,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         self._n_for_gaps = count_networks_for_gaps(plan.n_samples)
         self.n_steps_ = plan.n_steps
         self.diagnostics_ = diagnose(chains, run)
-        has_settled = warn_of_trouble(chains, run, self.diagnostics_)
-        self._calibrate(chains, target, has_settled=has_settled)
+        has_converged = warn_of_convergence(chains, run, self.diagnostics_)
+        self._calibrate(chains, target, has_converged=has_converged)
 
     def _threads(self) -> AbstractContextManager[None]:
         n_entries = len(self._schema.owners)
@@ -200,12 +202,12 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         return threads_for(max(map(math.prod, layers), default=n_entries))
 
     def _calibrate(
-        self, chains: Inference, target: Target, *, has_settled: bool
+        self, chains: Inference, target: Target, *, has_converged: bool
     ) -> None:
-        """Hold the fitted distribution against the training targets."""
+        """Check and adjust the predictive distribution on the training targets."""
 
     def _log_jacobian(self, target: Target) -> Array | float:
-        """Return what turns an encoded target's log-likelihood into the target's."""
+        """Return the log-Jacobian of the target's encoding, to add to a log-density."""
         return 0.0
 
     def _hidden_widths(self) -> list[int]:
@@ -231,7 +233,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
     ) -> Inference:
         method = METHODS[self.inference]
         prior = Prior.for_inputs(
-            inputs, self._widths, self._likelihood.outputs, method.output_breadth
+            inputs, self._widths, self._likelihood.outputs, method.output_prior_scale
         )
         return method(Problem(inputs, targets, self._likelihood, prior), plan, rng)
 
@@ -277,7 +279,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
 
         def by_row(predictive: P) -> Tensor:
             values = summary(predictive)
-            # Fewer networks predict a row with gaps, and each stands for several.
+            # Rows with missing cells use fewer networks, so repeat those to match.
             copies = len(self._samples) // len(values)
             return torch.cat([values] * copies).swapaxes(0, 1)
 

@@ -8,14 +8,14 @@ import torch
 
 from .._training import endless_batches, progress_bar, training
 from .._typing import Array
-from ._health import unsound_chains
+from ._health import unstable_chains
 from ._inference import Inference
 
 _MAX_RECOVERIES = 5
 
 
 class Run(NamedTuple):
-    """What the chains did on the way."""
+    """The loss history of a run, and how often each chain was recovered."""
 
     #: (steps, chains): the negative log-likelihood per row of each batch.
     losses: Array
@@ -28,7 +28,7 @@ def run_chains(
 ) -> Run:
     """Train until ``chains.samples`` is complete.
 
-    An epoch that ends with an unsound chain is undone, and repeated with a smaller
+    An epoch that ends with an unstable chain is undone, and repeated with a smaller
     step for that chain. No sample from it is kept.
     """
     plan, data = chains.plan, (chains.problem.inputs, chains.problem.targets)
@@ -41,20 +41,20 @@ def run_chains(
         while chains.n_done < plan.n_steps:
             checkpoint = chains.checkpoint()
             epoch_losses = run_epoch(chains.n_done)
-            unsound = unsound_chains(chains, checkpoint, epoch_losses)
-            if not unsound.any():
+            unstable = unstable_chains(chains, checkpoint, epoch_losses)
+            if not unstable.any():
                 losses.append(epoch_losses)
                 bar.update(len(epoch_losses))
                 continue
-            recoveries += unsound
-            _give_up_if_hopeless(chains, recoveries)
+            recoveries += unstable
+            _raise_if_unrecoverable(chains, recoveries)
             smaller = np.minimum(chains.step_sizes / 2, chains.default_step_size)
             chains.rewind(checkpoint)
-            chains.set_step_sizes(np.where(unsound, smaller, chains.step_sizes))
+            chains.set_step_sizes(np.where(unstable, smaller, chains.step_sizes))
     return Run(torch.cat(losses).cpu().numpy(), recoveries)
 
 
-def _give_up_if_hopeless(chains: Inference, recoveries: Array) -> None:
+def _raise_if_unrecoverable(chains: Inference, recoveries: Array) -> None:
     if recoveries[worst := recoveries.argmax()] > _MAX_RECOVERIES:
         raise RuntimeError(
             f"Chain {worst} blew up {recoveries[worst]} times, even with its step down "

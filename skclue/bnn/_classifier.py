@@ -10,7 +10,7 @@ from .._typing import Array, TableLike
 from ._base import BayesianMLP
 from ._likelihoods import Categorical, ClassProbabilities
 
-_MAX_SIGNALS = 8
+_MAX_CLASSES_FOR_JUMPS = 8
 
 
 class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[ClassProbabilities]):
@@ -159,9 +159,9 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[ClassProbabilities]):
         self.classes_ = target.classes()
         return np.arange(len(rows))
 
-    def _signal(self, target: Target) -> Array:
+    def _target_for_jumps(self, target: Target) -> Array:
         positions = self._encode_target(target)
-        commonest = np.argsort(-np.bincount(positions))[:_MAX_SIGNALS]
+        commonest = np.argsort(-np.bincount(positions))[:_MAX_CLASSES_FOR_JUMPS]
         return (positions[:, None] == commonest[: len(self.classes_) - 1]).astype(float)
 
     def _encode_target(self, target: Target) -> Array:

@@ -24,7 +24,7 @@ class NormalScores:
         return self._interpolate(rows, self.quantiles, self.scores)
 
     def inverse(self, rows: Tensor) -> Tensor:
-        """Replace scores by numbers; standard normal ones give the column's own."""
+        """Replace scores by numbers; normal scores give the column's distribution."""
         return self._interpolate(rows, self.grid, self.quantiles)
 
     def _interpolate(self, rows: Tensor, knots: Tensor, heights: Tensor) -> Tensor:
@@ -49,11 +49,13 @@ def fit_normal_scores(rows: Array, entries: Array) -> State:
         grid[k] = np.linspace(1, -1, _N_KNOTS) * ndtri(0.5 / len(known))
         quantiles[k] = np.quantile(known, ndtr(grid[k]), method="inverted_cdf")
         # Ties share one score, which narrows the scores' spread.
-        own = _mid_scores(known, known)
-        scores[k] = (_mid_scores(known, quantiles[k]) - own.mean()) / own.std()
+        all_scores = _mid_rank_scores(known, known)
+        scores[k] = (
+            _mid_rank_scores(known, quantiles[k]) - all_scores.mean()
+        ) / all_scores.std()
     return {"entries": entries, "grid": grid, "quantiles": quantiles, "scores": scores}
 
 
-def _mid_scores(ordered: Array, values: Array) -> Array:
+def _mid_rank_scores(ordered: Array, values: Array) -> Array:
     ranks = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
     return ndtri(ranks / (2 * len(ordered)))

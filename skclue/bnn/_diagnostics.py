@@ -16,9 +16,9 @@ from ._mixing import effective_sample_size, r_hat
 # A fall in the loss counts only if it passes all of these. The middle two are in nats.
 _MIN_SHARE_OF_PROGRESS = 0.05
 _MIN_GAIN_PER_ROW = 0.05
-_MIN_GAIN_IN_ALL = 10.0
+_MIN_TOTAL_GAIN = 10.0
 _MIN_STANDARD_ERRORS = 3
-# Far above what different modes explain: each chain has stayed where it was.
+# Far above what different modes explain: it means that the chains have not moved.
 _MAX_R_HAT = 2.5
 
 
@@ -40,8 +40,10 @@ def diagnose(chains: Inference, run: Run) -> dict[str, Any]:
     }
 
 
-def warn_of_trouble(chains: Inference, run: Run, diagnostics: dict[str, Any]) -> bool:
-    """Warn of recoveries and of unfinished learning; tell whether it had finished."""
+def warn_of_convergence(
+    chains: Inference, run: Run, diagnostics: dict[str, Any]
+) -> bool:
+    """Warn of unstable or unconverged chains; return whether the run converged."""
     if n_recovered := np.count_nonzero(run.recoveries):
         warnings.warn(
             f"{n_recovered} of {chains.plan.n_chains} chains became unstable, and went "
@@ -72,7 +74,7 @@ def warn_of_trouble(chains: Inference, run: Run, diagnostics: dict[str, Any]) ->
 
 
 def late_gain(losses: Array, n_rows: int) -> float:
-    """Return how much better a run's last quarter is than the one before, if notably.
+    """Return the fall in loss from a run's third quarter to its last; 0 if slight.
 
     A few steps cannot show that the loss has settled, so short runs compare halves.
     """
@@ -83,13 +85,13 @@ def late_gain(losses: Array, n_rows: int) -> float:
     gain = earlier.mean() - later.mean()
     # Differences between steps show the batches' noise without the trend.
     noise = np.diff(losses[-2 * span :], axis=0).std() / np.sqrt(later.size)
-    bar = max(
+    threshold = max(
         _MIN_SHARE_OF_PROGRESS * (losses[0].mean() - later.mean()),
         _MIN_GAIN_PER_ROW,
-        _MIN_GAIN_IN_ALL / n_rows,
+        _MIN_TOTAL_GAIN / n_rows,
         _MIN_STANDARD_ERRORS * noise,
     )
-    return float(gain) if gain > bar else 0.0
+    return float(gain) if gain > threshold else 0.0
 
 
 def _median(values: Array) -> float:

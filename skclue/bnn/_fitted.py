@@ -1,4 +1,4 @@
-"""What the rest of skclue may know of a fitted network, beyond its public methods."""
+"""The internals of a fitted network that the rest of skclue may use."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,18 +19,18 @@ class FittedNetwork:
 
     @property
     def task(self) -> Task:
-        """What it predicts, with the measure that it reports."""
+        """Regression or classification, with its measure of uncertainty."""
         return self.estimator._task
 
     @property
     def target_facts(self) -> State:
-        """As `Target.facts`."""
+        """The training target's name, size and kind, from `Target.facts`."""
         return self.estimator._target_facts
 
     def predict(
         self, X: TableLike, task: Task, per_member: str | None = None
     ) -> Predictions:
-        """Predict and measure in one pass; ``per_member`` is as in `Model.predict`."""
+        """Predict with uncertainty; ``per_member`` is as in `Model.predict`."""
         return self.estimator._predict_with_uncertainty(X, task, per_member)
 
     def posterior(self, device: torch.device) -> Posterior[Any]:

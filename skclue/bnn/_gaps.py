@@ -1,13 +1,13 @@
-"""Give a network rows with missing cells, without pretending to know them.
+"""Turn rows with missing cells (*gaps*) into a network's inputs.
 
-A Gaussian over the categories and the numbers' normal scores says what a row's known
-cells imply about the others. In training, a gap holds its conditional centre and
-raises a flag, an extra input, so that incomplete rows do not blur what is learnt about
-complete ones.
+A Gaussian copula, over the one-hot categories and the numbers' normal scores, gives the
+distribution of a row's missing cells given its known ones. In training, a missing cell
+gets its conditional centre and a missing indicator (a *flag*), so that incomplete rows
+do not blur what is learnt about complete ones.
 
-In prediction, a column that often had gaps is treated likewise: the network knows
-what they mean. For any other column, the prediction is averaged over fixed draws
-from the conditional, with no flag. Complete rows are untouched either way.
+In prediction, a column that was often missing in training is treated likewise, since
+the network has *learnt* its flag. For any other column, the prediction is averaged over
+fixed draws from the conditional, with no flag. Complete rows are untouched either way.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ from .._typing import Array, State
 from ._copula import NormalScores, fit_normal_scores
 
 N_DRAWS = 16
-_MIN_GAPS_TO_LEARN = 50
+_MIN_MISSING_TO_LEARN = 50
 _MAX_ROWS_FOR_EM = 5000
 _EM_ROUNDS = 8
 # One-hot and duplicated columns make the covariance singular.
@@ -44,34 +44,34 @@ class Gaps:
         self.normal_scores = NormalScores(state["normal_scores"], layout.owners.device)
         #: The precision is empty if the entries count as independent.
         self.mean, self.precision = tensor("mean"), tensor("precision")
-        #: (entries, draws): standard scores for a row's first gap, its second, ...
+        #: (entries, draws): standard normal draws for a row's first gap, second, ...
         self.scores = tensor("scores")
         #: One entry of each column that has a flag.
         self.flagged = tensor("flagged")
-        #: The mask of entries whose gaps the network has learnt.
+        #: The mask of entries that were missing often enough to learn their flag.
         self.learnt = tensor("learnt")
 
     @classmethod
     def fit(cls, rows: Tensor, schema: Schema, rng: np.random.Generator) -> Self:
         """Estimate the Gaussian by expectation-maximisation."""
-        n_gaps = rows.isnan().sum(0).cpu().numpy()
+        n_missing = rows.isnan().sum(0).cpu().numpy()
         first_entries = np.unique(schema.owners, return_index=True)[1]
-        are_related = len(n_gaps) <= _MAX_RELATED_ENTRIES
+        are_related = len(n_missing) <= _MAX_RELATED_ENTRIES
         state = {
             "normal_scores": fit_normal_scores(rows.cpu().numpy(), schema.measurements),
-            "mean": np.zeros(len(n_gaps)),
-            "precision": np.eye(len(n_gaps) * are_related),
-            "scores": _balanced_scores(len(n_gaps), rng),
-            "flagged": first_entries[n_gaps[first_entries] > 0],
-            "learnt": n_gaps >= _MIN_GAPS_TO_LEARN,
+            "mean": np.zeros(len(n_missing)),
+            "precision": np.eye(len(n_missing) * are_related),
+            "scores": _balanced_scores(len(n_missing), rng),
+            "flagged": first_entries[n_missing[first_entries] > 0],
+            "learnt": n_missing >= _MIN_MISSING_TO_LEARN,
         }
         gaps = cls(state, Layout(schema, rows.device, rows.dtype))
         chosen = rng.permutation(len(rows))[:_MAX_ROWS_FOR_EM]
         rows = gaps.normal_scores.forward(rows)
         gaps.mean = rows.nanmean(0)
         rows = rows[torch.tensor(chosen, device=rows.device)]
-        for _ in range(are_related * (_EM_ROUNDS if n_gaps.any() else 1)):
-            gaps._improve(rows)
+        for _ in range(are_related * (_EM_ROUNDS if n_missing.any() else 1)):
+            gaps._em_step(rows)
         return gaps
 
     def to_state(self) -> State:
@@ -80,7 +80,7 @@ class Gaps:
         return self._state | {k: tensor.cpu().numpy() for k, tensor in fitted.items()}
 
     def training_inputs(self, rows: Tensor) -> Tensor:
-        """Fill every gap with its conditional centre, and append the flags."""
+        """Fill each missing cell with its conditional centre, and append the flags."""
         missing = rows.isnan()
         if missing.any():
             chunks = self._conditioned_chunks(self.normal_scores.forward(rows))
@@ -89,67 +89,71 @@ class Gaps:
         return torch.cat([rows, missing[:, self.flagged]], dim=1)
 
     def needs_draws(self, rows: Tensor) -> Tensor:
-        """Mark the rows with a gap that the network has not learnt."""
+        """Mark the rows that lack a cell whose flag the network has not learnt."""
         return (rows.isnan() & ~self.learnt).any(1)
 
-    def prediction_inputs(self, rows: Tensor, most_gaps: int, draws: bool) -> Tensor:
+    def prediction_inputs(self, rows: Tensor, max_missing: int, draws: bool) -> Tensor:
         """Return inputs of shape (draws, n, inputs), or (1, n, inputs) without draws.
 
-        ``most_gaps`` is given, not counted, so that a GPU need not be waited for.
+        ``max_missing`` is given, not counted, so that a GPU need not be waited for.
         """
-        missing, guesses = rows.isnan(), rows[None]
-        if most_gaps:
+        missing, filled = rows.isnan(), rows[None]
+        if max_missing:
             scores = self.normal_scores.forward(rows)
-            centres, deviations = self._condition(scores, most_gaps)
-            guesses = guesses.where(~missing, self.normal_scores.inverse(centres))
+            centres, deviations = self._condition(scores, max_missing)
+            filled = filled.where(~missing, self.normal_scores.inverse(centres))
             if draws:
                 drawn = self.normal_scores.inverse(centres + deviations)
-                guesses = self.layout.confine(drawn).where(
-                    missing & ~self.learnt, guesses
+                filled = self.layout.confine(drawn).where(
+                    missing & ~self.learnt, filled
                 )
         flags = (missing & self.learnt).index_select(1, self.flagged)
-        return torch.cat([guesses, flags.expand(len(guesses), -1, -1)], dim=2)
+        return torch.cat([filled, flags.expand(len(filled), -1, -1)], dim=2)
 
-    def elements_per_row(self, most_gaps: int) -> int:
+    def elements_per_row(self, max_missing: int) -> int:
         """Return the size, per row, of the largest tensor that conditioning makes."""
-        block = min(most_gaps**2, self.precision.numel())
-        return max(block, self.layout.width * (N_DRAWS if most_gaps else 1))
+        block = min(max_missing**2, self.precision.numel())
+        return max(block, self.layout.width * (N_DRAWS if max_missing else 1))
 
     def _conditioned_chunks(
         self, rows: Tensor
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        size = chunk_rows(self.elements_per_row(count_most_gaps(rows)), rows.device)
+        size = chunk_rows(self.elements_per_row(count_max_missing(rows)), rows.device)
         for chunk in rows.split(size):
-            yield chunk, *self._condition(chunk, count_most_gaps(chunk))
+            yield chunk, *self._condition(chunk, count_max_missing(chunk))
 
-    def _condition(self, rows: Tensor, most_gaps: int) -> tuple[Tensor, Tensor]:
+    def _condition(self, rows: Tensor, max_missing: int) -> tuple[Tensor, Tensor]:
         """Return the rows with conditional means, and draws of deviations from them."""
         missing = rows.isnan()
-        if not most_gaps:
+        if not max_missing:
             return rows, rows.new_zeros(1, *rows.shape)
         if not len(self.precision):
             return rows.where(~missing, self.mean), self.scores.T[:, None] * missing
-        # Gather each row's gaps at the front, padded with independent dummies.
+        # Gather each row's missing entries at the front, padded with independent ones.
         order = missing.byte().argsort(dim=1, descending=True, stable=True)
-        slots = order[:, :most_gaps]
-        real = missing.gather(1, slots).unsqueeze(2)
+        slots = order[:, :max_missing]
+        is_real = missing.gather(1, slots).unsqueeze(2)
         block = self.precision[slots[:, :, None], slots[:, None, :]]
-        identity = torch.eye(most_gaps, dtype=rows.dtype, device=rows.device)
-        factor = torch.linalg.cholesky_ex(block.where(real & real.mT, identity)).L
+        identity = torch.eye(max_missing, dtype=rows.dtype, device=rows.device)
+        factor = torch.linalg.cholesky_ex(block.where(is_real & is_real.mT, identity)).L
 
         known = rows.where(~missing, self.mean)
-        pull = ((self.mean - known) @ self.precision).gather(1, slots).unsqueeze(2)
-        half_way = torch.linalg.solve_triangular(factor, pull * real, upper=False)
-        shift = torch.linalg.solve_triangular(factor.mT, half_way, upper=True)
+        information = (
+            ((self.mean - known) @ self.precision).gather(1, slots).unsqueeze(2)
+        )
+        whitened = torch.linalg.solve_triangular(
+            factor, information * is_real, upper=False
+        )
+        shift = torch.linalg.solve_triangular(factor.mT, whitened, upper=True)
         spread = torch.linalg.solve_triangular(
-            factor.mT, self.scores[:most_gaps] * real, upper=True
+            factor.mT, self.scores[:max_missing] * is_real, upper=True
         )
         deviations = rows.new_zeros(N_DRAWS, *rows.shape).scatter(
             2, slots.expand(N_DRAWS, -1, -1), spread.permute(2, 0, 1)
         )
         return known.scatter_add(1, slots, shift.squeeze(2)), deviations
 
-    def _improve(self, rows: Tensor) -> None:
+    def _em_step(self, rows: Tensor) -> None:
         """Take one round of expectation-maximisation."""
         n_rows, width = rows.shape
         total, scatter = torch.zeros_like(self.mean), torch.zeros_like(self.precision)
@@ -166,7 +170,7 @@ class Gaps:
         self.precision = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
 
 
-def count_most_gaps(rows: Tensor) -> int:
+def count_max_missing(rows: Tensor) -> int:
     """Return the largest number of missing entries in any row."""
     return int(rows.isnan().sum(1).max())
 

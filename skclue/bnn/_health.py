@@ -1,4 +1,4 @@
-"""Refuse runs that cannot work, and spot chains that have stopped working."""
+"""Check that the samples will fit in memory, and detect chains that have diverged."""
 
 from collections.abc import Sequence
 
@@ -14,17 +14,18 @@ from ._plan import Plan
 # Samples are kept in single precision, and copied to double for prediction.
 _BYTES_PER_SAMPLED_WEIGHT = 4 + 8
 # With its checkpoint, a chain has about twenty tensors the size of its weights.
-_BYTES_PER_MOVING_WEIGHT = 80
+_BYTES_PER_CHAIN_WEIGHT = 80
 
 _MAX_PROBE_ROWS = 256
-# In nats. A row counts for no more than this, so that no outlier condemns a chain.
+# In nats. A row's loss is clipped here, so that one outlier cannot fail a chain.
 _MAX_ROW_LOSS = 30.0
-# On a few rows, sound samples vary more, so all rows together get some slack too.
+# How far the loss may exceed that of the constant initial outputs. Good samples vary
+# more on few rows, so there is a margin on the total too.
 _MARGIN_PER_ROW = 0.5
-_MARGIN_IN_ALL = 40.0
+_TOTAL_MARGIN = 40.0
 _MAX_CLAMPED_SHARE = 0.1
-# Sound chains move no weight by more than about 7 in an epoch.
-_MAX_LEAP = 25.0
+# Stable chains move no weight by more than about 7 in an epoch.
+_MAX_MOVE = 25.0
 
 
 def check_memory(widths: Sequence[int], plan: Plan, device: torch.device) -> None:
@@ -33,7 +34,7 @@ def check_memory(widths: Sequence[int], plan: Plan, device: torch.device) -> Non
     n_weights = count_weights(widths)
     needed = n_weights * (
         plan.n_samples * _BYTES_PER_SAMPLED_WEIGHT
-        + plan.n_chains * _BYTES_PER_MOVING_WEIGHT
+        + plan.n_chains * _BYTES_PER_CHAIN_WEIGHT
     )
     if needed > available:
         raise MemoryError(
@@ -44,9 +45,9 @@ def check_memory(widths: Sequence[int], plan: Plan, device: torch.device) -> Non
         )
 
 
-def probed_rows(n_rows: int, most: int = _MAX_PROBE_ROWS) -> slice:
+def probed_rows(n_rows: int, max_rows: int = _MAX_PROBE_ROWS) -> slice:
     """Choose some training rows, evenly spread."""
-    return slice(None, None, -(-n_rows // most))
+    return slice(None, None, -(-n_rows // max_rows))
 
 
 def probe(
@@ -64,7 +65,9 @@ def probe(
     return outputs.unflatten(0, (len(draws), -1)), targets
 
 
-def unsound_chains(chains: Inference, start: Checkpoint, batch_losses: Tensor) -> Array:
+def unstable_chains(
+    chains: Inference, start: Checkpoint, batch_losses: Tensor
+) -> Array:
     """Mark the chains whose last epoch, which began at ``start``, went wrong.
 
     A chain can blow up while its weights stay finite, so looking for NaN is not enough.
@@ -75,13 +78,13 @@ def unsound_chains(chains: Inference, start: Checkpoint, batch_losses: Tensor) -
         losses = chains.problem.likelihood.loss(outputs, targets)
         return losses.clamp_max(_MAX_ROW_LOSS).mean(-1)
 
-    ignorant = outputs.new_tensor(chains.problem.prior.start).expand(outputs.shape[2:])
-    margin = _MARGIN_PER_ROW + _MARGIN_IN_ALL / len(targets)
-    fits = (mean_loss(outputs) < mean_loss(ignorant) + margin).all(0)
-    # Weights that leap can wreck rows that were not probed.
-    stays = (chains.weights.detach() - start.weights).abs().amax(1) < _MAX_LEAP
-    sound = (fits & stays & batch_losses.isfinite().all(0)).cpu().numpy()
+    baseline = outputs.new_tensor(chains.problem.prior.start).expand(outputs.shape[2:])
+    margin = _MARGIN_PER_ROW + _TOTAL_MARGIN / len(targets)
+    fits = (mean_loss(outputs) < mean_loss(baseline) + margin).all(0)
+    # A large jump in a weight can ruin the predictions of rows that were not probed.
+    is_near = (chains.weights.detach() - start.weights).abs().amax(1) < _MAX_MOVE
+    stable = (fits & is_near & batch_losses.isfinite().all(0)).cpu().numpy()
 
     # Long steps can also let minibatch noise swamp the posterior.
-    hot = chains.clamped_share().cpu().numpy() > _MAX_CLAMPED_SHARE
-    return ~sound | (hot & (chains.step_sizes > 2 * chains.default_step_size))
+    too_noisy = chains.clamped_share().cpu().numpy() > _MAX_CLAMPED_SHARE
+    return ~stable | (too_noisy & (chains.step_sizes > 2 * chains.default_step_size))

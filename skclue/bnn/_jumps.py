@@ -12,12 +12,12 @@ _MIN_ROWS = 8
 
 
 def find_jumps(
-    column: Array, errors: Array, knots: list[float], bar: float
+    column: Array, residuals: Array, knots: list[float], min_gain: float
 ) -> Iterator[tuple[float, float, float]]:
     """Yield the squared error that each jump removes, and the values on either side.
 
-    A jump counts only for what a line that bends at the ``knots``, and the earlier
-    jumps, cannot do. ``errors`` has a row for each cell of the column.
+    A jump is credited only with what a linear spline with these ``knots``, and the
+    earlier jumps, cannot fit. ``residuals`` has a row for each cell of the column.
     """
     values, positions, counts = np.unique(
         column, return_inverse=True, return_counts=True
@@ -26,21 +26,21 @@ def find_jumps(
         return
     # Least squares on the rows is weighted least squares on the distinct values.
     weights = np.sqrt(counts)[:, None]
-    means = np.column_stack([np.bincount(positions, e) / counts for e in errors.T])
-    bends = [np.maximum(values, knot) for knot in knots]
+    means = np.column_stack([np.bincount(positions, e) / counts for e in residuals.T])
+    hinges = [np.maximum(values, knot) for knot in knots]
     basis = linalg.orth(
-        weights * np.column_stack([np.ones(len(values)), values, *bends])
+        weights * np.column_stack([np.ones(len(values)), values, *hinges])
     )
     for _ in range(_MAX_ROUNDS):
-        left = weights * means - basis @ (basis.T @ (weights * means))
-        by_value = counts, weights * left, weights * basis
-        # One candidate for all values up to each, and one for each value alone: a
+        unexplained_means = weights * means - basis @ (basis.T @ (weights * means))
+        by_value = counts, weights * unexplained_means, weights * basis
+        # The candidates are a step after each value, and a spike on each value alone: a
         # spike takes two jumps, of which the first would gain little.
         steps = _gains(len(column), *(part.cumsum(axis=0)[:-1] for part in by_value))
         spikes = _gains(len(column), *by_value)
-        if (gain := max(steps.max(), spikes.max())) < bar:
+        if (gain := max(steps.max(), spikes.max())) < min_gain:
             return
-        is_spike = spikes.max() > 2 * steps.max() or steps.max() < bar
+        is_spike = spikes.max() > 2 * steps.max() or steps.max() < min_gain
         places = (
             [spikes.argmax() - 1, spikes.argmax()] if is_spike else [steps.argmax()]
         )

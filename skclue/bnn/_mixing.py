@@ -17,7 +17,7 @@ def r_hat(draws: Array) -> Array:
     """Compare the spread of all draws with that inside half a chain; 1 is ideal."""
     if len(draws) < _MIN_DRAWS:
         return np.full(draws.shape[2], np.nan)
-    # Folded about the median, chains of different widths differ in their level.
+    # Folding about the median turns a difference in spread into one in location.
     both = draws, np.abs(draws - np.median(draws, axis=(0, 1)))
     within, overall = np.stack([_variances(_normal_halves(d)) for d in both], axis=1)
     return np.sqrt(np.fmax(*(overall / within)))

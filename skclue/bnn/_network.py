@@ -49,7 +49,7 @@ class StackedMLP:
         *layers, last = split_layers(self.weights, self.widths)
         for weight, bias in layers:
             hidden = silu(torch.baddbmm(bias, hidden, weight))
-        # With few columns, a product would round each row by where it stands.
+        # Transposed: with few columns, a row's rounding would depend on its position.
         return torch.baddbmm(last.bias.mT, last.weight.mT, hidden.mT).mT
 
 
@@ -66,21 +66,21 @@ class Backpropagation:
         self._gradients = split_layers(self.gradient, widths)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """Map (networks, n, inputs) to (networks, n, outputs), and remember the way."""
-        self._inputs, self._sums = [inputs], []
+        """Map (networks, n, inputs) to (networks, n, outputs), keeping activations."""
+        self._inputs, self._preacts = [inputs], []
         for weight, bias in self._layers[:-1]:
-            self._sums.append(torch.baddbmm(bias, self._inputs[-1], weight))
-            self._inputs.append(silu(self._sums[-1]))
+            self._preacts.append(torch.baddbmm(bias, self._inputs[-1], weight))
+            self._inputs.append(silu(self._preacts[-1]))
         weight, bias = self._layers[-1]
-        # Likelihoods work on one output of all rows at a time, so those lie together.
+        # Likelihoods read one output of all rows at a time, so keep those contiguous.
         return torch.baddbmm(bias.mT, weight.mT, self._inputs[-1].mT).mT
 
     def backward(self, slope: Tensor) -> None:
-        """Carry a gradient from the outputs of the last `forward` to the weights."""
+        """Backpropagate ``slope``, the gradient at the last `forward`'s outputs."""
         for depth in reversed(range(len(self._layers))):
             weight, bias = self._gradients[depth]
             weight.copy_(torch.bmm(slope.mT, self._inputs[depth]).mT)
             torch.sum(slope, dim=1, keepdim=True, out=bias)
             if depth:
                 slope = torch.bmm(slope, self._layers[depth].weight.mT)
-                slope = torch.ops.aten.silu_backward(slope, self._sums[depth - 1])
+                slope = torch.ops.aten.silu_backward(slope, self._preacts[depth - 1])

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 _BURN_IN_SHARE = 0.5
 
 
-def default_steps(n_rows: int, most: int) -> int:
-    """Count steps, not epochs: the time to mix hardly depends on the rows."""
-    return min(max(15 * n_rows, 3000), most)
+def default_steps(n_rows: int, max_steps: int) -> int:
+    """Return the default number of steps. Mixing time hardly depends on the rows."""
+    return min(max(15 * n_rows, 3000), max_steps)
 
 
 def default_batch_size(n_rows: int) -> int:
-    """Grow with the table, as the noise in a minibatch's gradient does."""
+    """Return a size that grows with the rows, as a minibatch gradient's noise does."""
     return min(max(n_rows // 16, 128), 256)
 
 
@@ -45,6 +45,6 @@ class Plan:
     @property
     def sampled_steps(self) -> range:
         """The steps after which weights are kept: evenly spaced, up to the last."""
-        gap = max(1, (self.n_steps - self.n_burn_in_steps) // self.samples_per_chain)
-        first = self.n_steps - gap * (self.samples_per_chain - 1)
-        return range(first, self.n_steps + 1, gap)
+        stride = max(1, (self.n_steps - self.n_burn_in_steps) // self.samples_per_chain)
+        first = self.n_steps - stride * (self.samples_per_chain - 1)
+        return range(first, self.n_steps + 1, stride)

@@ -19,8 +19,8 @@ from ._likelihoods import Likelihood, P
 from ._network import StackedMLP
 from ._prior import Output
 
-_MIN_FOR_GAPS = 16
-_GOLDEN = (5**0.5 - 1) / 2
+_MIN_NETWORKS_FOR_GAPS = 16
+_INVERSE_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 #: Takes the predictive distribution of some rows and their positions, and returns named
 #: tensors that have those rows on their first axis.
@@ -28,10 +28,12 @@ Summary: TypeAlias = Callable[[P, Tensor], dict[str, Tensor]]
 
 
 class Chunk(NamedTuple):
-    """Rows that are predicted together, and what their gaps call for."""
+    """Rows that are predicted together."""
 
     positions: Tensor
-    most_gaps: int
+    #: The largest number of missing entries in any of them.
+    max_missing: int
+    #: Whether their missing cells are averaged over by draws; see `Gaps`.
     needs_draws: bool
 
 
@@ -46,7 +48,7 @@ class Posterior(Generic[P]):
     #: (networks, outputs): the weights of an input that is zero over the training
     #: range and grows beyond it. No row can inform them, so they come from the prior.
     extrapolation: Tensor
-    #: How many of the networks predict a row that needs draws.
+    #: How many of the networks predict a row whose missing cells need draws.
     n_for_gaps: int
 
     @property
@@ -54,32 +56,32 @@ class Posterior(Generic[P]):
         return len(self.extrapolation)
 
     def chunks(self, rows: Tensor) -> list[Chunk]:
-        """Divide rows so that memory stays bounded. Only this reads from the device."""
-        n_gaps, needs_draws = rows.isnan().sum(1), self.gaps.needs_draws(rows)
+        """Split rows into chunks of bounded memory. Only this waits for the device."""
+        n_missing, needs_draws = rows.isnan().sum(1), self.gaps.needs_draws(rows)
         counts = (
             needs_draws.sum(),
-            *((n_gaps * m).max() for m in (~needs_draws, needs_draws)),
+            *((n_missing * m).max() for m in (~needs_draws, needs_draws)),
         )
-        n_drawn, most_learnt, most_drawn = torch.stack(counts).tolist()
-        # Apart, so that complete rows do not pay for the others' draws.
+        n_drawn, max_plain, max_drawn = torch.stack(counts).tolist()
+        # Separate chunks, so that complete rows do not pay for the others' draws.
         order = needs_draws.byte().argsort(stable=True)
         plain, drawn = order.split([len(rows) - n_drawn, n_drawn])
         return [
-            *self._divided(plain, most_learnt, needs_draws=False),
-            *self._divided(drawn, most_drawn, needs_draws=True),
+            *self._split_into_chunks(plain, max_plain, needs_draws=False),
+            *self._split_into_chunks(drawn, max_drawn, needs_draws=True),
         ]
 
-    def _divided(
-        self, positions: Tensor, most_gaps: int, *, needs_draws: bool
+    def _split_into_chunks(
+        self, positions: Tensor, max_missing: int, *, needs_draws: bool
     ) -> list[Chunk]:
         n_inputs, *widths = self.samples.widths
         n_passes = self.n_for_gaps * N_DRAWS if needs_draws else self.n_samples
         per_row = max(
             n_passes * max(widths) + n_inputs * (N_DRAWS if needs_draws else 1),
-            self.gaps.elements_per_row(most_gaps),
+            self.gaps.elements_per_row(max_missing),
         )
         parts = positions.split(chunk_rows(per_row, positions.device))
-        return [Chunk(part, most_gaps, needs_draws) for part in parts if len(part)]
+        return [Chunk(part, max_missing, needs_draws) for part in parts if len(part)]
 
     def summarise(
         self, rows: Tensor, chunks: list[Chunk], summary: Summary[P]
@@ -93,7 +95,7 @@ class Posterior(Generic[P]):
     def summarise_with_gradient(
         self, rows: Tensor, chunks: list[Chunk], summary: Summary[P]
     ) -> dict[str, Tensor]:
-        """`summarise`, and add the ``"gradient"`` of its ``"loss"``: 0 at a gap."""
+        """`summarise`, and add the ``"gradient"`` of its ``"loss"``; 0 if missing."""
 
         def with_gradient(chunk: Chunk) -> dict[str, Tensor]:
             part = rows.detach()[chunk.positions].requires_grad_()
@@ -111,12 +113,12 @@ class Posterior(Generic[P]):
         found = task.split(members) | {"raw": task.measure.pool(members)}
         if per_member is not None:
             parts = task.measure.per_member(members)[per_member]
-            # Fewer networks predict a row with gaps, and each stands for several.
+            # Rows with missing cells use fewer networks, so repeat those to match.
             found["per_member"] = parts.repeat(self.n_samples // len(parts), 1).T
         return found
 
     def coarse(self, n_samples: int) -> Self:
-        """Approximate for a search: so many samples, and blurred ramps."""
+        """Approximate for a search, with fewer samples, float32 and smoothed ramps."""
         return self._approximation(0, n_samples, blurs=True)
 
     def held_out(self, n_used: int, n_samples: int) -> Self:
@@ -126,13 +128,15 @@ class Posterior(Generic[P]):
 
     def _approximation(self, first: int, n_samples: int, *, blurs: bool) -> Self:
         if (key := (first, n_samples, blurs)) not in self._approximations:
-            some, features = self._thinned(first, n_samples), self.features.single()
+            thinned, features = self._thinned(first, n_samples), self.features.single()
             self._approximations[key] = replace(
-                some,
-                samples=replace(some.samples, weights=some.samples.weights.float()),
-                extrapolation=some.extrapolation.float(),
+                thinned,
+                samples=replace(
+                    thinned.samples, weights=thinned.samples.weights.float()
+                ),
+                extrapolation=thinned.extrapolation.float(),
                 features=features.blurred() if blurs else features,
-                n_for_gaps=count_networks_for_gaps(some.n_samples),
+                n_for_gaps=count_networks_for_gaps(thinned.n_samples),
             )
         return self._approximations[key]
 
@@ -140,9 +144,9 @@ class Posterior(Generic[P]):
     def _approximations(self) -> dict[tuple[int, int, bool], Self]:
         return {}
 
-    def _thinned(self, first: int, most: int) -> Self:
-        """Keep at most so many samples, evenly spread over the chains and over time."""
-        kept = spread_evenly(self.n_samples)[first : first + most]
+    def _thinned(self, first: int, max_samples: int) -> Self:
+        """Keep a subset of the samples, evenly spread over the chains and over time."""
+        kept = spread_evenly(self.n_samples)[first : first + max_samples]
         weights, extrapolation = (
             torch.stack([tensor[k] for k in kept])
             for tensor in (self.samples.weights, self.extrapolation)
@@ -157,7 +161,7 @@ class Posterior(Generic[P]):
     def _predictive(self, rows: Tensor, chunk: Chunk) -> P:
         if chunk.needs_draws and self.n_for_gaps < self.n_samples:
             return self._for_gaps._predictive(rows, chunk)
-        filled = self.gaps.prediction_inputs(rows, chunk.most_gaps, chunk.needs_draws)
+        filled = self.gaps.prediction_inputs(rows, chunk.max_missing, chunk.needs_draws)
         if self.extrapolation.dtype == torch.float32:
             return self.likelihood.pool(in_single_precision(self._outputs, filled))
         outputs = self._outputs(filled.flatten(0, 1))
@@ -176,20 +180,23 @@ class Posterior(Generic[P]):
 
 def spread_evenly(n_samples: int) -> list[int]:
     """Order the samples so that any first few cover all chains and the whole run."""
-    # Chains take turns, so a round stride could meet only one of them.
-    return sorted(range(n_samples), key=lambda k: k * _GOLDEN % 1)
+    # Samples alternate between chains, so a fixed stride could hit only one chain.
+    return sorted(range(n_samples), key=lambda k: k * _INVERSE_GOLDEN_RATIO % 1)
 
 
 def count_networks_for_gaps(n_samples: int) -> int:
-    """Return a divisor, so that each of these can stand for equally many samples."""
-    counts = range(min(_MIN_FOR_GAPS, n_samples), n_samples + 1)
+    """Return how many networks predict a row whose missing cells need draws.
+
+    It divides ``n_samples``, so that each can be repeated equally often.
+    """
+    counts = range(min(_MIN_NETWORKS_FOR_GAPS, n_samples), n_samples + 1)
     return next(n for n in counts if n_samples % n == 0)
 
 
 def draw_extrapolation(
     n_samples: int, outputs: list[Output], rng: np.random.Generator
 ) -> Array:
-    """Draw `Posterior.extrapolation` in opposite pairs, which keep the mean."""
+    """Draw `Posterior.extrapolation` in antithetic pairs, which keep the mean."""
     halves = rng.standard_normal((-(-n_samples // 2), 1, len(outputs)))
     pairs = np.concatenate([halves, -halves], axis=1).reshape(-1, len(outputs))
     extrapolation = np.empty((n_samples, len(outputs)))
@@ -200,7 +207,7 @@ def draw_extrapolation(
 def _join(
     chunks: list[Chunk], function: Callable[[Chunk], dict[str, Tensor]]
 ) -> dict[str, Tensor]:
-    """Write each chunk's results straight to its rows' places."""
+    """Apply a function to each chunk, and put the results in the rows' own order."""
     first = function(chunks[0])
     if len(chunks) == 1:
         return first

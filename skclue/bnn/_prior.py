@@ -23,29 +23,30 @@ _HIDDEN_GAIN = 2.0
 # It keeps the size of the activations, so that depth does not amplify them.
 _DEEP_GAIN = 2**0.5
 _BIAS_STD = 1.5
-# Gamma shapes: how firmly a precision is held to its mean.
-_LOOSE, _FIRM = 1.0, 10.0
-# The shares of the prior's spread with which a chain starts.
-_START, _START_OF_OUTPUTS = 0.75, 0.05
+# Shapes of the Gamma hyperprior: a larger one holds a precision closer to its mean.
+_WEAK_SHAPE, _STRONG_SHAPE = 1.0, 10.0
+# The initial weights' standard deviations, as shares of the prior's.
+_INITIAL_SCALE, _INITIAL_OUTPUT_SCALE = 0.75, 0.05
 
 
 class Output(NamedTuple):
     """The prior of one of a network's outputs."""
 
-    #: How freely it varies with the row.
+    #: The scale of the weights into it, and so how much it varies between rows.
     gain: float
     bias_std: float = 3.0
     #: Its value when a chain starts.
     start: float = 0.0
-    #: Its standard deviation, per unit of `Features.with_novelty`.
+    #: The standard deviation added to it per unit of novelty (`Features.with_novelty`).
     extrapolation: float = 0.0
 
 
 class Block(NamedTuple):
     """The prior of one tensor, of shape (chains, inputs, outputs)."""
 
-    #: At the mean precision; one for all outputs, or one for each.
+    #: The standard deviation at the mean precision; one for all outputs, or one each.
     std: Array | float
+    #: The shape of the precision's Gamma hyperprior.
     shape: float
     #: The axes along which weights share a precision.
     pooled: tuple[int, ...] = (1, 2)
@@ -66,9 +67,9 @@ class Prior:
         inputs: Tensor,
         widths: Sequence[int],
         outputs: Sequence[Output],
-        breadth: float = 1.0,
+        output_scale: float = 1.0,
     ) -> Self:
-        """Scale the prior to the training rows; ``breadth`` scales the last layer."""
+        """Scale the prior to the inputs; ``output_scale`` scales the last layer."""
         gains, bias_stds, start, _ = np.array(outputs).T
         # A one-hot column counts once, however many levels it has.
         n_active = max(1.0, float(inputs.square().sum(1).mean()))
@@ -76,14 +77,14 @@ class Prior:
         blocks = []
         for depth, scale in enumerate(hidden):
             if depth == 0:
-                weights = Block(_INPUT_GAIN * scale, _LOOSE, pooled=(2,))
+                weights = Block(_INPUT_GAIN * scale, _WEAK_SHAPE, pooled=(2,))
             else:
                 gain = _HIDDEN_GAIN if depth == 1 else _DEEP_GAIN
-                weights = Block(gain * scale, _FIRM)
-            blocks += [weights, Block(_BIAS_STD, _FIRM)]
+                weights = Block(gain * scale, _STRONG_SHAPE)
+            blocks += [weights, Block(_BIAS_STD, _STRONG_SHAPE)]
         blocks += [
-            Block(breadth * gains * last, _FIRM, pooled=(1,)),
-            Block(bias_stds, _FIRM, pooled=(1,)),
+            Block(output_scale * gains * last, _STRONG_SHAPE, pooled=(1,)),
+            Block(bias_stds, _STRONG_SHAPE, pooled=(1,)),
         ]
         return cls(widths, blocks, start)
 
@@ -94,9 +95,13 @@ class Prior:
     def initial_weights(
         self, n_chains: int, rng: np.random.Generator, like: Tensor
     ) -> Tensor:
-        """Draw varied features, and outputs that are ignorant rather than wrong."""
+        """Draw random hidden layers, and a last layer with outputs near ``start``."""
         *hidden, last, _ = (block.std for block in self.blocks)
-        stds = [*(_START * std for std in hidden), _START_OF_OUTPUTS * last, 0.0]
+        stds = [
+            *(_INITIAL_SCALE * std for std in hidden),
+            _INITIAL_OUTPUT_SCALE * last,
+            0.0,
+        ]
         noise = rng.standard_normal((n_chains, count_weights(self.widths)))
         draws = like.new_tensor(noise)
         means = [*(0.0 for _ in stds[1:]), self.start]

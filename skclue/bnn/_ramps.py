@@ -14,21 +14,22 @@ from sklearn.linear_model import Ridge
 from .._typing import Array
 from ._jumps import find_jumps
 
-# Inputs cost time. All columns together get so many ramps, and this share of the width.
-_BUDGET, _BUDGET_PER_ENTRY = 88, 0.2
-# A column gets the first number, or twice as many if there are very few columns.
-_PER_COLUMN, _FEW_COLUMNS = 8, 3
-# The root of the summed squares of a column's heights: how rough a function the prior
-# expects. It is less below so many rows, and very few columns share the last figure.
+# Inputs cost time, so all columns share this many ramps, plus some per encoded entry.
+_BASE_RAMPS, _RAMPS_PER_ENTRY = 88, 0.2
+# A column gets up to this many ramps, or twice as many if there are very few columns.
+_RAMPS_PER_COLUMN, _FEW_COLUMNS = 8, 3
+# The norm of a column's ramp heights: how rough a function the prior expects. It
+# shrinks below `_ENOUGH_ROWS`, and is at least `_SHARED_ROUGHNESS` over the number of
+# columns.
 _ROUGHNESS, _ENOUGH_ROWS, _SHARED_ROUGHNESS = 1.2, 900, 3.0
 _STEP_HEIGHT = 1.0
 _MAX_STEPS, _MAX_ROWS = 40, 50_000
-# A squared standard score. It allows for the many places that are tried in a column.
+# The squared z-score that a jump needs. It allows for the many positions tried.
 _MIN_EVIDENCE = 12.0
 
 
 class Ramp(NamedTuple):
-    """It rises between two values of an encoded entry."""
+    """An input that rises linearly as the entry ``source`` goes from start to end."""
 
     source: int
     start: float
@@ -46,7 +47,7 @@ def place_ramps(
 ) -> tuple[Array, Array]:
     """Return each ramp's entry, and the starts, lengths, means and heights.
 
-    ``smooth`` holds the rows' other inputs, and ``signal`` their targets.
+    ``smooth`` holds the rows' other inputs. Steps are sought in ``signal``, the target.
     """
     # With two values, a column is its own ramp.
     columns = [
@@ -54,8 +55,8 @@ def place_ramps(
     ]
     ramps: list[Ramp] = []
     if columns:
-        budget = int(_BUDGET + _BUDGET_PER_ENTRY * rows.shape[1])
-        wanted = _PER_COLUMN * (2 if len(columns) <= _FEW_COLUMNS else 1)
+        budget = int(_BASE_RAMPS + _RAMPS_PER_ENTRY * rows.shape[1])
+        wanted = _RAMPS_PER_COLUMN * (2 if len(columns) <= _FEW_COLUMNS else 1)
         n_each = min(wanted, budget // len(columns))
         if n_each > 1:
             height = _roughness(len(rows), len(columns)) / math.sqrt(n_each)
@@ -67,11 +68,11 @@ def place_ramps(
     if columns and signal is not None:
         some = slice(None, None, math.ceil(len(rows) / _MAX_ROWS))
         ramps += _find_steps(rows[some], columns, smooth[some], ramps, signal[some])
-    figures = [
+    parameters = [
         (r.start, r.end - r.start, np.nanmean(r.rise(rows)), r.height) for r in ramps
     ]
     sources = np.array([ramp.source for ramp in ramps], dtype=np.int64)
-    return sources, np.array(figures).reshape(-1, 4).T.copy()
+    return sources, np.array(parameters).reshape(-1, 4).T.copy()
 
 
 def _roughness(n_rows: int, n_columns: int) -> float:
@@ -81,7 +82,7 @@ def _roughness(n_rows: int, n_columns: int) -> float:
 
 def _knots(column: Array, n_ramps: int) -> Array:
     values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    # A spike, such as that at zero, would take most of the knots for itself.
+    # Cap the counts, or a point mass, such as that at zero, would take most knots.
     weights = np.minimum(counts, counts.sum() / n_ramps)
     reached = np.minimum(counts, weights.sum() / n_ramps).cumsum()
     inner = reached.searchsorted(np.arange(1, n_ramps) / n_ramps * reached[-1])
@@ -91,19 +92,19 @@ def _knots(column: Array, n_ramps: int) -> Array:
 def _find_steps(
     rows: Array, columns: list[int], smooth: Array, ramps: list[Ramp], signal: Array
 ) -> list[Ramp]:
-    """Return the clearest jumps in what a linear model of the other inputs leaves."""
+    """Return steps at the clearest jumps in the residuals of a linear model."""
     inputs = np.nan_to_num(np.column_stack([smooth, *(r.rise(rows) for r in ramps)]))
     fitted = Ridge(solver="lsqr", max_iter=100).fit(inputs, signal).predict(inputs)
-    errors = signal - fitted.reshape(signal.shape)
-    errors /= errors.std(axis=0).clip(min=np.finfo(float).tiny)
-    # More columns give chance more places, and more signals more to add up.
-    bar = _MIN_EVIDENCE + 2 * math.log(len(columns)) + 2 * (signal.shape[1] - 1)
+    residuals = signal - fitted.reshape(signal.shape)
+    residuals /= residuals.std(axis=0).clip(min=np.finfo(float).tiny)
+    # Correct for multiple testing over columns, and for summing over several targets.
+    threshold = _MIN_EVIDENCE + 2 * math.log(len(columns)) + 2 * (signal.shape[1] - 1)
     found = []
     for j in columns:
         is_known = ~np.isnan(rows[:, j])
         knots = [ramp.start for ramp in ramps if ramp.source == j]
         for evidence, start, end in find_jumps(
-            rows[is_known, j], errors[is_known], knots, bar
+            rows[is_known, j], residuals[is_known], knots, threshold
         ):
             found.append((evidence, Ramp(j, start, end, _STEP_HEIGHT)))
     return [step for _, step in sorted(found, reverse=True)[:_MAX_STEPS]]

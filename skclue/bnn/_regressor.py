@@ -22,7 +22,7 @@ from ._likelihoods import (
     fit_likelihood,
     likelihood_from_state,
 )
-from ._self_check import warn_of_misfit
+from ._self_check import warn_if_miscalibrated
 
 _MAX_ROWS_CHECKED = 2000
 
@@ -245,25 +245,25 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
         self, rows: Array, target: Target, rng: np.random.Generator
     ) -> Array:
         check_option("likelihood", self.likelihood, ["auto", *LIKELIHOODS])
-        sound = np.flatnonzero(target.sound_rows())
-        y = target.numbers()[sound]
-        likelihood = fit_likelihood(self.likelihood, rows[sound], y, rng)
+        kept = np.flatnonzero(target.sound_rows())
+        y = target.numbers()[kept]
+        likelihood = fit_likelihood(self.likelihood, rows[kept], y, rng)
         self._likelihood_state = likelihood.to_state()
         self.likelihood_ = likelihood.name
-        return sound
+        return kept
 
-    def _signal(self, target: Target) -> Array:
+    def _target_for_jumps(self, target: Target) -> Array:
         return stats.rankdata(target.numbers())[:, None]
 
     def _calibrate(
-        self, chains: Inference, target: Target, *, has_settled: bool
+        self, chains: Inference, target: Target, *, has_converged: bool
     ) -> None:
         rows = probed_rows(chains.n_rows, _MAX_ROWS_CHECKED)
         outputs = probe(chains, chains.samples, rows)[0].flatten(0, 1).double()
         targets = outputs.new_tensor(self._encode_target(target.take(rows)))
         likelihood = self._likelihood
-        if has_settled and np.ptp(target.numbers()):
-            warn_of_misfit(likelihood, outputs, targets)
+        if has_converged and np.ptp(target.numbers()):
+            warn_if_miscalibrated(likelihood, outputs, targets)
         calibrated = likelihood.calibrated(outputs, targets, chains.plan.n_chains)
         self._likelihood_state = calibrated.to_state()
 

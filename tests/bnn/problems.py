@@ -20,7 +20,7 @@ class KnownNoise:
         return ((outputs[..., 0] - targets) / NOISE).square() / 2
 
     @staticmethod
-    def loss_and_slope(outputs, targets):
+    def loss_and_gradient(outputs, targets):
         slope = (outputs - targets[..., None]) / NOISE**2
         return KnownNoise.loss(outputs, targets), slope
 

@@ -12,7 +12,7 @@ from skclue.bnn._likelihoods._distributions import (
     NegativeBinomial,
     Normal,
     PointMass,
-    grow,
+    exp_linear,
 )
 
 LIMITS = [(-np.inf, np.inf), (0.0, np.inf), (-np.inf, 1.5), (-0.5, 1.5)]
@@ -46,7 +46,7 @@ def test_a_normal_piles_up_at_its_limits(low, high):
 
 
 def test_far_below_its_knee_a_log_normal_is_scipys():
-    ours = LogNormal(tensor(1.0), tensor(0.4), knee=9.0, rate=2.0)
+    ours = LogNormal(tensor(1.0), tensor(0.4), linear_above=9.0, rate=2.0)
     theirs = stats.lognorm(s=0.8, scale=np.exp(-16))
     assert_allclose(ours.moments()[0], theirs.mean(), rtol=1e-6)
 
@@ -54,9 +54,9 @@ def test_far_below_its_knee_a_log_normal_is_scipys():
 @pytest.mark.parametrize("high", [np.inf, 1.5])
 @pytest.mark.parametrize(("loc", "scale"), [(-2, 0.3), (0, 1), (1, 3), (4, 0.5)])
 def test_a_log_normal_goes_on_as_a_line(loc, scale, high):
-    ours = LogNormal(tensor(loc), tensor(scale), high=high, knee=0.5, rate=1.3)
+    ours = LogNormal(tensor(loc), tensor(scale), high=high, linear_above=0.5, rate=1.3)
     z = stats.norm(loc, scale).ppf((np.arange(200_000) + 0.5) / 200_000)
-    values = grow(1.3 * (z.clip(max=high) - 0.5))
+    values = exp_linear(1.3 * (z.clip(max=high) - 0.5))
     assert_allclose(ours.moments(), [values.mean(), values.var()], 1e-3, 1e-7)
 
 

@@ -119,7 +119,7 @@ def test_the_written_out_slope_is_autograds(form):
     likelihood, y = form
     outputs = random_outputs(likelihood, 2, len(y))
     targets = torch.tensor(likelihood.encode(y)).expand(2, -1)
-    losses, slope = likelihood.loss_and_slope(outputs, targets)
+    losses, slope = likelihood.loss_and_gradient(outputs, targets)
     expected = likelihood.loss(outputs.requires_grad_(), targets)
     expected.sum().backward()
     assert_allclose(losses, expected.detach(), atol=1e-8)
@@ -195,7 +195,7 @@ def test_wild_outputs_give_finite_figures_and_slopes(form):
     assert outputs.grad.isfinite().all()
 
     targets = torch.tensor(likelihood.encode(y)).float().expand(5, -1)
-    for result in likelihood.loss_and_slope(outputs[:, 0].detach().float(), targets):
+    for result in likelihood.loss_and_gradient(outputs[:, 0].detach().float(), targets):
         assert result.isfinite().all()
 
 

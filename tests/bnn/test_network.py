@@ -33,7 +33,7 @@ def test_the_written_out_gradient_is_autograds(likelihood, n_outputs, hidden):
     if isinstance(likelihood, Gaussian):
         targets = 4.0 * targets  # Some lie in the linear tail.
     network = Backpropagation(widths, weights)
-    losses, slope = likelihood.loss_and_slope(network.forward(inputs), targets)
+    losses, slope = likelihood.loss_and_gradient(network.forward(inputs), targets)
     network.backward(slope)
 
     weights.requires_grad_()

@@ -128,7 +128,7 @@ def test_draws_have_the_exact_conditional_mean_and_covariance():
 
     # The second row has fewer gaps, and so is padded.
     asked = torch.tensor([[np.nan, 1.0, np.nan, -0.5], [0.0, 0.0, 0.0, np.nan]])
-    filled, deviations = gaps._condition(asked.double(), most_gaps=2)
+    filled, deviations = gaps._condition(asked.double(), max_missing=2)
     lost, known = [0, 2], [1, 3]
     slope = covariance[np.ix_(lost, known)] @ np.linalg.inv(
         covariance[np.ix_(known, known)]

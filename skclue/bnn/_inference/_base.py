@@ -1,4 +1,4 @@
-"""What every inference method does, and how it goes back in time."""
+"""The interface of the inference methods, with checkpoints to rewind to."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from .._prior import Prior
 
 @dataclass(frozen=True)
 class Problem:
-    """The posterior that is wanted."""
+    """The data, likelihood and prior that define the posterior."""
 
     inputs: Tensor
     targets: Tensor
@@ -25,7 +25,7 @@ class Problem:
 
 
 class Checkpoint(NamedTuple):
-    """A moment to which an `Inference` can return."""
+    """A copy of the state of an `Inference`, to which it can be rewound."""
 
     n_done: int
     n_samples: int
@@ -40,7 +40,7 @@ class Inference(Learner, ABC):
     """Independent chains that train as one batch, and the samples that they leave."""
 
     #: A factor on the prior's scale for the last layer.
-    output_breadth = 1.0
+    output_prior_scale = 1.0
     #: The most steps that it takes by default.
     max_default_steps = 8000
 
@@ -67,11 +67,11 @@ class Inference(Learner, ABC):
 
     @abstractmethod
     def networks_since(self, checkpoint: Checkpoint) -> list[Tensor]:
-        """Return the weights, (chains, weights), by which to judge the last steps."""
+        """Return the weights, each (chains, weights), to check since a checkpoint."""
 
     @abstractmethod
     def set_step_sizes(self, step_sizes: Array) -> None:
-        """Go on with these steps, or smaller ones."""
+        """Set each chain's step size. A method may use smaller ones."""
 
     def clamped_share(self) -> Tensor:
         """Return each chain's share of weights whose injected noise is clamped."""

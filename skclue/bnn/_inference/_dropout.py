@@ -57,5 +57,5 @@ class MCDropout(Variational):
         return weights
 
     def _mask_like(self, tensor: Tensor) -> Tensor:
-        luck = tensor.new_empty(tensor.shape).uniform_(generator=self.generator)
-        return luck.ge_(DROPOUT_RATE).div_(1 - DROPOUT_RATE)
+        uniforms = tensor.new_empty(tensor.shape).uniform_(generator=self.generator)
+        return uniforms.ge_(DROPOUT_RATE).div_(1 - DROPOUT_RATE)

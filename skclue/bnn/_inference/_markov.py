@@ -14,16 +14,17 @@ from ._sampler import Sampler
 _STEPS_PER_GIBBS_SWEEP = 50
 # The first gradients are large, and their scale is not yet known.
 _MAX_WARM_UP_STEPS = 100
-# Of the burn-in: the last part, in which the step comes down to its final size.
-_COOLING_SHARE = 1 / 3
-# How long a chain takes to respond to a push: one over SG-HMC's friction.
+# The last share of the burn-in, in which the step size decays to its final value.
+_DECAY_SHARE = 1 / 3
+# The momentum's time constant, in steps: one over SG-HMC's friction.
 _RESPONSE_STEPS = 20
-# Few rows give a gradient with little noise. Its size then follows the chain's own
-# swings, and scales that chase those heat it. A higher floor keeps them still.
-_FLOOR_TIMES_ROWS = 4000
+# With few rows the gradient has little noise, so its size follows the chain's own
+# oscillations, and adapting to those raises the chain's temperature. A higher floor on
+# the variance prevents that.
+_MIN_VARIANCE_TIMES_ROWS = 4000
 # Above this stiffness, the default burn-in starts to overshoot.
 _MAX_STIFFNESS = 1e5
-_STEPS_PER_STIFFNESS = 10
+_STEPS_PER_STIFFNESS_CHECK = 10
 
 
 class MarkovChains(Inference):
@@ -38,7 +39,7 @@ class MarkovChains(Inference):
         super().__init__(problem, plan, rng)
         self.network = Backpropagation(self.widths, self.weights)
         self.weights.grad = self.network.gradient
-        # The errors of a shuffle's batches cancel, if it ends before they take effect.
+        # Minibatch errors cancel over a shuffle, if it ends before the chain responds.
         delay = max(0.0, self.n_rows / plan.batch_size - 1)
         self.optimiser = self.sampler(
             self.weights,
@@ -46,7 +47,7 @@ class MarkovChains(Inference):
             self.precision,
             self.generator,
             noise_share=delay / (delay + _RESPONSE_STEPS),
-            min_variance=max(1.0, _FLOOR_TIMES_ROWS / self.n_rows),
+            min_variance=max(1.0, _MIN_VARIANCE_TIMES_ROWS / self.n_rows),
         )
         self._sampled_steps = plan.sampled_steps
         self.set_step_sizes(self.step_sizes)
@@ -55,15 +56,17 @@ class MarkovChains(Inference):
         inputs, targets = batch
         with torch.inference_mode():
             outputs = self.network.forward(inputs)
-            losses, slope = self.problem.likelihood.loss_and_slope(outputs, targets)
-            # The batch stands for all rows.
-            self.network.backward(slope.mul_(self.n_rows / targets.shape[1]))
+            losses, gradient = self.problem.likelihood.loss_and_gradient(
+                outputs, targets
+            )
+            # Scale the batch's gradient up to all rows.
+            self.network.backward(gradient.mul_(self.n_rows / targets.shape[1]))
         return losses.mean(1)
 
     def after_step(self) -> None:
         self.n_done += 1
         if self.n_done <= self.plan.n_burn_in_steps:
-            if self.n_done % _STEPS_PER_STIFFNESS == 0:
+            if self.n_done % _STEPS_PER_STIFFNESS_CHECK == 0:
                 self._allow_for_stiffness()
             self._follow_schedule()
         if self.n_done in self._sampled_steps:
@@ -84,9 +87,9 @@ class MarkovChains(Inference):
         return self.optimiser.clamped().float().mean(1)
 
     def _allow_for_stiffness(self) -> None:
-        """Shorten the steps of chains whose weights, together, pull too hard.
+        """Shorten the steps of chains where the posterior's curvature is too high.
 
-        Scales are adapted one weight at a time, so the pulls add up in a wide network,
+        Scales are adapted one weight at a time, so curvature adds up in a wide network,
         along correlated inputs, and as the fit sharpens. The stiffness is the trace of
         the scaled Hessian, which the gradients' variance estimates.
         """
@@ -97,11 +100,11 @@ class MarkovChains(Inference):
 
     def _follow_schedule(self) -> None:
         n_burn_in = self.plan.n_burn_in_steps
-        left = max(0.0, 1 - self.n_done / n_burn_in)
-        warmth = (self.n_done + 1) / min(_MAX_WARM_UP_STEPS, n_burn_in / 2)
-        boost = 1 + (self.burn_in_boost - 1) * min(1.0, left / _COOLING_SHARE)
-        factor = boost * min(1.0, warmth) ** 0.5
+        remaining = max(0.0, 1 - self.n_done / n_burn_in)
+        warm_up = (self.n_done + 1) / min(_MAX_WARM_UP_STEPS, n_burn_in / 2)
+        boost = 1 + (self.burn_in_boost - 1) * min(1.0, remaining / _DECAY_SHARE)
+        factor = boost * min(1.0, warm_up) ** 0.5
         torch.mul(self._base_steps, factor, out=self.optimiser.step_size)
-        self.optimiser.set_adapting(left > 0)
-        if not left:
+        self.optimiser.set_adapting(remaining > 0)
+        if not remaining:
             self.optimiser.rescale()

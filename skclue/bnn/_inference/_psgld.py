@@ -9,7 +9,7 @@ from ..._training import normal_like
 from ._markov import MarkovChains
 from ._sampler import Sampler
 
-_MEMORY = 0.99
+_RMSPROP_DECAY = 0.99
 
 
 class PSGLD(Sampler):
@@ -35,8 +35,8 @@ class PSGLD(Sampler):
     def rescale(self) -> None:
         state = self.state[self.weights]
         mobility = torch.mul(state["scale"], self.step_size, out=state["mobility"])
-        supplied = self.step_size.square() * (self.noise_share / 4)
-        noise = torch.sub(mobility, supplied, out=state["noise_std"])
+        batch_variance = self.step_size.square() * (self.noise_share / 4)
+        noise = torch.sub(mobility, batch_variance, out=state["noise_std"])
         noise.clamp_min_(0).sqrt_()
 
     def _initial_state(self) -> dict[str, Tensor]:
@@ -44,7 +44,7 @@ class PSGLD(Sampler):
 
     def _adapt(self, state: dict[str, Tensor], gradient: Tensor) -> None:
         # A plain mean at first, so that the arbitrary start carries no weight.
-        rate = state["count"].add_(1).reciprocal().clamp_min_(1 - _MEMORY)
+        rate = state["count"].add_(1).reciprocal().clamp_min_(1 - _RMSPROP_DECAY)
         state["variance"].lerp_(gradient.square(), rate)
 
     def _move(
@@ -62,6 +62,6 @@ class PSGLDChains(MarkovChains):
 
     @property
     def default_step_size(self) -> float:
-        # Minibatch noise heats a chain unless it is well below 1 / step_size.
+        # Minibatch noise inflates the posterior unless it is well below 1 / step_size.
         noise = self.n_rows / math.sqrt(self.plan.batch_size)
         return min(0.002, 4 / noise)

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-# A chain's gradient is cut to this many times its usual size. Sound chains stay far
-# below; one that overshoots a sharp fit would otherwise be flung out for good.
-_MAX_SURPRISE = 4.0
+# A chain's gradient is clipped to this many times its usual norm. Stable chains stay
+# far below; one that overshoots a sharp minimum would otherwise diverge for good.
+_MAX_GRADIENT_RATIO = 4.0
 
 
 class Sampler(torch.optim.Optimizer, ABC):
@@ -25,7 +25,7 @@ class Sampler(torch.optim.Optimizer, ABC):
     generator : torch.Generator
         The source of noise, on the weights' device.
     noise_share : float, default=1
-        How much of a gradient's mean square is noise that heats the chain.
+        How much of a gradient's mean square is minibatch noise.
     min_variance : float, default=1
         A floor under the estimate of that mean square. A weight that the data
         ignores has almost no gradient, and would otherwise take huge steps.
@@ -62,9 +62,9 @@ class Sampler(torch.optim.Optimizer, ABC):
         assert self.weights.grad is not None
         weights, state = self.weights.detach(), self.state[self.weights]
         gradient = self.weights.grad.addcmul(self.precision, weights)
-        surprise = torch.linalg.vector_norm(gradient * state["scale"], 2, -1, True)
-        limit = _MAX_SURPRISE * math.sqrt(weights.shape[-1])
-        gradient.div_(surprise.div_(limit).clamp_min_(1))
+        norm = torch.linalg.vector_norm(gradient * state["scale"], 2, -1, True)
+        limit = _MAX_GRADIENT_RATIO * math.sqrt(weights.shape[-1])
+        gradient.div_(norm.div_(limit).clamp_min_(1))
         if self.param_groups[0]["adapting"]:
             self._adapt(state, gradient)
             state["variance"].clamp_min_(self.min_variance)
@@ -81,7 +81,7 @@ class Sampler(torch.optim.Optimizer, ABC):
         return self.state[self.weights]["variance"].sqrt()
 
     def clamped(self) -> Tensor:
-        """Mark the weights that get more noise from minibatches than is due in all."""
+        """Mark the weights whose minibatch noise alone exceeds the noise required."""
         return self.state[self.weights]["noise_std"] == 0
 
     @abstractmethod

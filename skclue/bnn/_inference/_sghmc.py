@@ -12,7 +12,7 @@ from ._sampler import Sampler
 _FRICTION = 0.05
 # Gradients grow as the fit sharpens, and a longer memory would lag behind them.
 _MAX_WINDOW = 100
-_STEPS_PER_MOMENTUM = 200
+_STEPS_PER_MOMENTUM_DRAW = 200
 
 
 class SGHMC(Sampler):
@@ -88,11 +88,11 @@ class SGHMCChains(MarkovChains):
 
     @property
     def default_step_size(self) -> float:
-        # Minibatch noise heats a chain unless it is well below 1 / step_size**2.
+        # Minibatch noise inflates the posterior unless well below 1 / step_size**2.
         noise = self.n_rows / math.sqrt(self.plan.batch_size)
         return min(0.01, 0.5 / math.sqrt(noise))
 
     def after_step(self) -> None:
         super().after_step()
-        if self.n_done % _STEPS_PER_MOMENTUM == 0:
+        if self.n_done % _STEPS_PER_MOMENTUM_DRAW == 0:
             self.optimiser.resample_momentum()

@@ -13,7 +13,7 @@ from .._plan import Plan
 from ._base import Problem
 from ._variational import Variational
 
-# A share of the prior's. Starting wide, the noise would drown what there is to learn.
+# As a share of the prior's. If it started wide, the noise would drown the signal.
 _INITIAL_STD = 0.02
 _STEPS_PER_REFIT = 50
 
@@ -21,7 +21,7 @@ _STEPS_PER_REFIT = 50
 class SGVI(Variational):
     """An independent Gaussian for each weight, fitted by the evidence lower bound.
 
-    A layer's sums are then Gaussian too. Drawing those, for each row apart, gives
+    Pre-activations are then Gaussian too. Drawing those, separately for each row, gives
     much steadier gradients than drawing the weights. The prior's precisions are
     fitted too, by their own closed-form update.
 

@@ -1,4 +1,4 @@
-"""What the methods that optimise a distribution share."""
+"""The base class of the variational methods: Bayes by backprop and MC dropout."""
 
 from abc import abstractmethod
 
@@ -18,7 +18,7 @@ class Variational(Inference):
     """
 
     # Noisy features have to stay small, so the weights that read them must be large.
-    output_breadth = 3.0
+    output_prior_scale = 3.0
     max_default_steps = 3000
 
     @abstractmethod
@@ -60,6 +60,6 @@ class Variational(Inference):
 
     def _follow_schedule(self) -> None:
         """Hold the rate for half of the steps, and then take it down to zero."""
-        left = 1 - self.n_done / self.plan.n_steps
-        rate = float(self.step_sizes[0]) * min(1.0, 2 * left)
+        remaining = 1 - self.n_done / self.plan.n_steps
+        rate = float(self.step_sizes[0]) * min(1.0, 2 * remaining)
         self.optimiser.param_groups[0]["lr"] = rate

@@ -1,4 +1,4 @@
-"""What a network's outputs mean: all that sets one kind of target apart from another.
+"""Likelihoods: the distribution of each kind of target, given a network's outputs.
 
 A `Likelihood` scores outputs in training, and pools those of the posterior samples
 into the `Predictive` distribution, from which every prediction is read.

@@ -10,15 +10,15 @@ from torch import Tensor
 
 from ..._typing import Array
 from ._base import standard_units
-from ._distributions import LogNormal, grow
+from ._distributions import LogNormal, exp_linear
 from ._marginal import find_limits
-from ._mixture import NormalMixture, extent
+from ._mixture import NormalMixture, scale_and_location_bounds
 from ._predictive import PredictiveMixture
 
-# Of the training range: where the log scale turns linear.
-_KNEE = 1 / 3
-# Relative to the knee: where zero is put on a log scale.
-_AS_GOOD_AS_ZERO = 1e-30
+# Where the log scale turns linear, as a share of the training range.
+_LINEAR_ABOVE = 1 / 3
+# Stands for zero on the log scale, relative to the value at which that turns linear.
+_MIN_LOG_ARGUMENT = 1e-30
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Amount(NormalMixture):
 
     name = "amount"
 
-    #: The height over the floor at which the scale turns linear.
+    #: The distance above the floor at which the log scale turns linear.
     knee: float
     #: The mean and standard deviation, on that scale, of the targets over the floor.
     log_centre: float
@@ -46,12 +46,12 @@ class Amount(NormalMixture):
         low, high = find_limits(y)
         low = max(low, 0.0)
         piled = [limit for limit in (low, high) if np.any(y == limit)]
-        knee = float(_KNEE * (y.max() - low))
-        logs = _shrink((y[y > low] - low) / knee)
+        knee = float(_LINEAR_ABOVE * (y.max() - low))
+        logs = _log_linear((y[y > low] - low) / knee)
         centre, unit = standard_units(logs)
         encoded = (logs - centre) / unit
         top = float(encoded.max()) if high in piled else math.inf
-        sizes = extent(encoded, -math.inf, top)
+        sizes = scale_and_location_bounds(encoded, -math.inf, top)
         return cls(*standard_units(y), *sizes, low, high, piled, knee, centre, unit)
 
     def encode(self, y: Array) -> Array:
@@ -62,26 +62,28 @@ class Amount(NormalMixture):
         return np.where(is_impossible, -np.inf, super().log_jacobian(y))
 
     @cached_property
-    def _ends(self) -> tuple[float, float]:
-        floor, high = super()._ends
+    def _encoded_limits(self) -> tuple[float, float]:
+        floor, high = super()._encoded_limits
         return floor if self.low in self.piled else -math.inf, high
 
     @cached_property
-    def _reachable_piles(self) -> list[float]:
-        return [pile for pile in self.piles if pile > self._ends[0]]
+    def _censoring_limits(self) -> list[float]:
+        return [mass for mass in self.point_masses if mass > self._encoded_limits[0]]
 
     def _logs(self, y: Array) -> Array:
-        return _shrink((y - self.low) / self.knee)
+        return _log_linear((y - self.low) / self.knee)
 
-    def _unclipped(self, encoded: Array) -> Array:
-        return self.low + self.knee * grow(encoded * self.log_unit + self.log_centre)
+    def _decode_unclipped(self, encoded: Array) -> Array:
+        return self.low + self.knee * exp_linear(
+            encoded * self.log_unit + self.log_centre
+        )
 
-    def _log_slope(self, y: Array) -> Array:
+    def _log_derivative(self, y: Array) -> Array:
         return -self._logs(y).clip(max=0) - np.log(self.knee * self.log_unit)
 
     def _distribution(self, loc: Tensor, scale: Tensor) -> LogNormal:
         knee = -self.log_centre / self.log_unit
-        return LogNormal(loc, scale, *self._ends, knee, self.log_unit)
+        return LogNormal(loc, scale, *self._encoded_limits, knee, self.log_unit)
 
     def _predictive(
         self, log_weights: Tensor, loc: Tensor, scale: Tensor
@@ -91,6 +93,6 @@ class Amount(NormalMixture):
         return PredictiveMixture(log_weights, components, centre, unit)
 
 
-def _shrink(values: Array) -> Array:
-    """Undo `grow`."""
-    return np.log(values.clip(_AS_GOOD_AS_ZERO, 1)) + (values - 1).clip(min=0)
+def _log_linear(values: Array) -> Array:
+    """Undo `exp_linear`."""
+    return np.log(values.clip(_MIN_LOG_ARGUMENT, 1)) + (values - 1).clip(min=0)

@@ -37,21 +37,23 @@ class Likelihood(ABC, Generic[P]):
     @property
     @abstractmethod
     def outputs(self) -> list[Output]:
-        """What is assumed of each of the network's outputs, before any data."""
+        """The prior of each of the network's outputs."""
 
     @abstractmethod
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Return the negative log-likelihood of each output, (networks, n)."""
 
     @abstractmethod
-    def loss_and_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def loss_and_gradient(
+        self, outputs: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Return `loss`, and its gradient with respect to the outputs."""
 
     @abstractmethod
     def pool(self, outputs: Tensor) -> P:
         """Make the predictive distribution from (networks, draws, n, outputs).
 
-        The draws are guesses at a row's missing cells. They are merged within each
+        The draws are imputations of a row's missing cells. They are merged within each
         network, so that their spread counts as aleatoric.
         """
 
@@ -82,12 +84,12 @@ class NumericLikelihood(Likelihood[PredictiveMixture]):
         return {"name": self.name, **asdict(self)}
 
     @property
-    def grain(self) -> float:
-        """The step between encoded targets, below which nothing is modelled."""
+    def target_spacing(self) -> float:
+        """The spacing of encoded targets, below which nothing is modelled."""
         return 1e-9
 
     def calibrated(self, outputs: Tensor, targets: Tensor, n_chains: int) -> Self:
-        """Adjust `pool` to the samples' (networks, n, outputs) on training rows."""
+        """Return a copy calibrated on the training outputs, (networks, n, outputs)."""
         return self
 
     def encode(self, y: Array) -> Array:
@@ -97,7 +99,7 @@ class NumericLikelihood(Likelihood[PredictiveMixture]):
         return encoded * self.unit + self.centre
 
     def log_jacobian(self, y: Array) -> Array:
-        """Return what turns the log-likelihood of ``encode(y)`` into that of ``y``."""
+        """Return the log-Jacobian of `encode`, to add to an encoded log-density."""
         return np.full(len(y), -np.log(self.unit))
 
     def prediction(self, outputs: Tensor, targets: Tensor) -> Tensor:

@@ -46,7 +46,9 @@ class Categorical(Likelihood[ClassProbabilities]):
         chosen = targets.expand(outputs.shape[:-1]).unsqueeze(-1)
         return -outputs.log_softmax(-1).gather(-1, chosen).squeeze(-1)
 
-    def loss_and_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def loss_and_gradient(
+        self, outputs: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
         # Softmax is far quicker along a middle axis than along a short last one.
         log_probs, chosen = outputs.mT.log_softmax(1), targets.unsqueeze(1)
         own = log_probs.gather(1, chosen)

@@ -21,12 +21,12 @@ LIKELIHOODS: dict[str, type[NumericLikelihood]] = {
 _MAX_SPAN_OF_A_SCORE = 12
 # If hardly any count is this low, they are as good as continuous.
 _MAX_LOW_COUNT = 10
-# Of the errors' variance over the mean, which is 1 for a Poisson count.
+# The residual variance over the mean, which is 1 for a Poisson count.
 _MIN_DISPERSION = 0.75
 _MAX_PILOT_ROWS = 2000
 _MIN_SKEW = 0.75
-# An amount's mean lies at most so many standard deviations above zero.
-_MAX_HEIGHT = 4.0
+# An amount's mean lies at most this many standard deviations above zero.
+_MAX_MEAN_OVER_STD = 4.0
 
 
 def fit_likelihood(
@@ -65,7 +65,7 @@ def _looks_like_counts(y: Array) -> bool:
 
 
 def _dispersion(rows: Array, y: Array, rng: np.random.Generator) -> float:
-    """Estimate the noise's variance over the mean, by a small forest's errors."""
+    """Estimate noise variance over the mean, from a forest's out-of-bag errors."""
     chosen = rng.permutation(len(y))[:_MAX_PILOT_ROWS]
     rows, y = np.nan_to_num(rows[chosen]), y[chosen]
     forest = ExtraTreesRegressor(
@@ -89,6 +89,6 @@ def _looks_like_amounts(y: Array) -> bool:
     centre, scale = centre_and_scale(positive)
     skew = stats.skew((positive - centre) / scale)
     return bool(
-        centre < _MAX_HEIGHT * scale
+        centre < _MAX_MEAN_OVER_STD * scale
         and skew > max(_MIN_SKEW, abs(stats.skew(np.log(positive))))
     )

@@ -6,12 +6,12 @@ three more: a shift, a width and a logit::
     loc = m + s * shift
     scale = s * softplus(width)
 
-So the mixture starts out as one bump with heavy tails, and parts only where the data
+So the mixture starts out as one mode with heavy tails, and splits only where the data
 asks for it. A component that is not needed stays near the others, where it hardly
 adds to the variance.
 
-A *pile* is a value at the end of the target's range that many rows take exactly, such
-as zero or a cap. It is a component with nothing but a logit.
+A *point mass* is a value at the end of the target's range that many rows take exactly,
+such as zero or a cap. It is a component with nothing but a logit.
 """
 
 import math
@@ -30,14 +30,14 @@ from ._predictive import PredictiveMixture
 from ._sharpening import sharpen
 
 _LOCATION = Output(gain=1.0, extrapolation=0.4)
-# A free noise level would explain away whatever is hard to fit.
+# The noise's prior is tight, or it would explain away whatever is hard to fit.
 _SCALE = Output(gain=0.2)
 _SHIFT, _WIDTH = Output(gain=0.2, bias_std=1.0), Output(gain=0.1, bias_std=1.0)
-_LOGIT, _PILE = Output(gain=0.2), Output(gain=0.3, start=-1.0, extrapolation=0.4)
-# Of the distance to a draw's second nearest neighbour.
+_LOGIT, _POINT_MASS = Output(gain=0.2), Output(gain=0.3, start=-1.0, extrapolation=0.4)
+# The kernel width around an imputed draw, over the distance to its second neighbour.
 _BANDWIDTH = 0.75
 # The logarithm of zero, but with finite gradients.
-_NEVER = -1e30
+_LOG_ZERO = -1e30
 
 
 @dataclass(frozen=True)
@@ -46,17 +46,19 @@ class ComponentLikelihood(NumericLikelihood):
 
     n_components: ClassVar[int]
 
-    #: Any narrower, and a component could make a spike on a repeated value.
+    #: The least scale. Any narrower, and a component could collapse on a repeated
+    #: value.
     min_scale: float
-    #: The range of locations that the training targets call for.
+    #: The lowest and highest location that the training targets call for.
     least: float
     most: float
-    #: The factor by which the main bump of the networks' mixture is narrowed.
+    #: The factor by which the main mode of the networks' mixture is narrowed; see
+    #: `sharpen`.
     sharpness: float = field(default=1.0, kw_only=True)
 
     @property
     @abstractmethod
-    def piles(self) -> list[float]:
+    def point_masses(self) -> list[float]:
         """The encoded values that have a probability of their own."""
 
     @abstractmethod
@@ -67,13 +69,13 @@ class ComponentLikelihood(NumericLikelihood):
     def _predictive(
         self, log_weights: Tensor, loc: Tensor, scale: Tensor
     ) -> PredictiveMixture:
-        """Return the mixture of the components and the piles."""
+        """Return the mixture of the components and the point masses."""
 
     @abstractmethod
-    def _log_prob_and_slopes(
+    def _log_prob_and_gradients(
         self, loc: Tensor, scale: Tensor, targets: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each component's log-likelihood, and its slopes in loc and scale."""
+        """Return each component's log-likelihood, and its loc and scale gradients."""
 
     @property
     def outputs(self) -> list[Output]:
@@ -85,55 +87,57 @@ class ComponentLikelihood(NumericLikelihood):
             # Each component starts wider and rarer than the one before.
             *(_WIDTH._replace(start=k) for k in ranks),
             *(_LOGIT._replace(start=-k) for k in ranks),
-            *(_PILE for _ in self.piles),
+            *(_POINT_MASS for _ in self.point_masses),
         ]
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         log_weights, loc, scale = self._parameters(outputs)
         targets = targets.unsqueeze(-2)
         log_probs = self._distribution(loc, scale).log_prob(targets)
-        return -(log_weights + self._with_piles(log_probs, targets)).logsumexp(-2)
+        return -(log_weights + self._with_masses(log_probs, targets)).logsumexp(-2)
 
-    def loss_and_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def loss_and_gradient(
+        self, outputs: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
         m, shifts, raw_scales, logits = self._split(outputs)
         s, widths = softplus(raw_scales).tensor_split([1], dim=-2)
         loc, scale = m.addcmul(s, shifts), (s * widths).add_(self.min_scale)
         targets = targets.unsqueeze(-2)
-        log_probs, by_loc, by_scale = self._log_prob_and_slopes(loc, scale, targets)
+        log_probs, by_loc, by_scale = self._log_prob_and_gradients(loc, scale, targets)
         log_weights = logits.log_softmax(-2)
-        joint = self._with_piles(log_probs, targets).add_(log_weights)
-        # Which component each target came from. Faint ones would give denormals.
+        joint = self._with_masses(log_probs, targets).add_(log_weights)
+        # Each component's posterior probability. Clamped, to avoid slow denormals.
         top = joint.amax(-2, keepdim=True)
-        shares = joint.sub_(top).clamp_min_(-30).exp_()
-        total = shares.sum(-2, keepdim=True)
-        blame = shares.div_(total)[..., : self.n_components, :].neg()
+        responsibilities = joint.sub_(top).clamp_min_(-30).exp_()
+        total = responsibilities.sum(-2, keepdim=True)
+        by_log_prob = responsibilities.div_(total)[..., : self.n_components, :].neg()
 
         # The chain rule, in the order of the outputs.
-        by_loc.mul_(blame)
-        by_scale.mul_(blame)
+        by_loc.mul_(by_log_prob)
+        by_scale.mul_(by_log_prob)
         by_s = (by_loc * shifts).addcmul_(by_scale, widths).sum(-2, keepdim=True)
-        slopes = [
+        grads = [
             by_loc.sum(-2, keepdim=True),
             by_loc * s,
             torch.cat([by_s, by_scale * s], dim=-2).mul_(raw_scales.sigmoid()),
-            log_weights.exp_().sub_(shares),
+            log_weights.exp_().sub_(responsibilities),
         ]
-        return total.log_().add_(top).neg_().squeeze(-2), torch.cat(slopes, dim=-2).mT
+        return total.log_().add_(top).neg_().squeeze(-2), torch.cat(grads, dim=-2).mT
 
     def pool(self, outputs: Tensor) -> PredictiveMixture:
         log_weights, loc, scale = self._parameters(outputs)
-        loc, scale = self._restrain(outputs[..., None, :, 0], loc, scale)
+        loc, scale = self._limit_extrapolation(outputs[..., None, :, 0], loc, scale)
         if self.sharpness < 1:
             loc, scale = sharpen(log_weights, loc, scale, self.sharpness)
             scale = scale.clamp_min(self.min_scale)
         if (n_draws := outputs.shape[1]) > 1:
-            # A few draws with little noise would be a comb, not a distribution.
+            # Smooth over the imputed draws, or low noise would give a row of spikes.
             scale = scale.hypot(_BANDWIDTH * _spacing(loc))
-        # A pile is the same for all draws, so its weights are added up.
-        own, piled = (log_weights - math.log(n_draws)).tensor_split(
+        # A point mass is the same for all draws, so its weights are added up.
+        smooth, at_masses = (log_weights - math.log(n_draws)).tensor_split(
             [self.n_components], dim=2
         )
-        log_weights = torch.cat([own.flatten(1, 2), piled.logsumexp(1)], dim=1)
+        log_weights = torch.cat([smooth.flatten(1, 2), at_masses.logsumexp(1)], dim=1)
         return self._predictive(log_weights, loc.flatten(1, 2), scale.flatten(1, 2))
 
     def _split(self, outputs: Tensor) -> list[Tensor]:
@@ -147,7 +151,9 @@ class ComponentLikelihood(NumericLikelihood):
         s, widths = softplus(raw_scales).tensor_split([1], dim=-2)
         return logits.log_softmax(-2), m + s * shifts, s * widths + self.min_scale
 
-    def _restrain(self, m: Tensor, loc: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+    def _limit_extrapolation(
+        self, m: Tensor, loc: Tensor, scale: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Let only the common location go far beyond the training targets, and slowly.
 
         Shifts and widths are products of outputs, and explode on unfamiliar rows.
@@ -155,16 +161,18 @@ class ComponentLikelihood(NumericLikelihood):
         low, high = m.clamp_max(self.least - 1), m.clamp_min(self.most + 1)
         widest = max(1, (self.most - self.least) / 3)
         beyond = m - m.clamp(self.least, self.most)
-        slowed = widest * (beyond / widest).asinh()
-        return loc.clamp(low, high) + (slowed - beyond), scale.clamp_max(widest)
+        damped = widest * (beyond / widest).asinh()
+        return loc.clamp(low, high) + (damped - beyond), scale.clamp_max(widest)
 
-    def _with_piles(self, log_probs: Tensor, targets: Tensor) -> Tensor:
-        """Append each pile's log-likelihood to those of the components."""
-        if not self.piles:
+    def _with_masses(self, log_probs: Tensor, targets: Tensor) -> Tensor:
+        """Append each point mass's log-likelihood to those of the components."""
+        if not self.point_masses:
             return log_probs
         shape = *log_probs.shape[:-2], 1, -1
-        piled = [(targets != pile).to(log_probs) * _NEVER for pile in self.piles]
-        return torch.cat([log_probs, *(p.expand(shape) for p in piled)], dim=-2)
+        at_masses = [
+            (targets != mass).to(log_probs) * _LOG_ZERO for mass in self.point_masses
+        ]
+        return torch.cat([log_probs, *(p.expand(shape) for p in at_masses)], dim=-2)
 
 
 def append(tensor: Tensor, values: list[float]) -> Tensor:

@@ -36,7 +36,7 @@ class Distribution(Protocol):
 
 @dataclass(frozen=True)
 class Normal:
-    """A normal variable that is clipped to its limits, and so piles up there."""
+    """A censored normal: clipped to its limits, at which it has point masses."""
 
     whole: ClassVar[bool] = False
     loc: Tensor
@@ -64,12 +64,12 @@ class Normal:
         first, second = self.loc.new_zeros(()), self.loc.new_ones(())
         for limit, side in [(self.low, -1), (self.high, 1)]:
             if math.isfinite(limit):
-                room = side * (limit - self.loc) / self.scale
-                beyond = ndtr(-room)
-                density = torch.exp(-room.square() / 2 - HALF_LOG_2PI)
-                overshoot = density - room * beyond
+                z = side * (limit - self.loc) / self.scale
+                beyond = ndtr(-z)
+                density = torch.exp(-z.square() / 2 - HALF_LOG_2PI)
+                overshoot = density - z * beyond
                 first = first - side * overshoot
-                second = second - beyond - room * overshoot
+                second = second - beyond - z * overshoot
         variance = (second - first.square()).clamp_min(0)
         return self.loc + self.scale * first, self.scale.square() * variance
 
@@ -81,26 +81,26 @@ class Normal:
 
 @dataclass(frozen=True)
 class LogNormal(Normal):
-    """A `Normal` ``z`` whose moments are those of ``grow(rate * (z - knee))``.
+    """A `Normal` ``z`` with the moments of ``exp_linear(rate * (z - linear_above))``.
 
-    `grow` is the exponential up to the knee, and its tangent from there on. Under a
+    `exp_linear` is the exponential up to 0, and its tangent from there on. Under a
     plain exponential, the moments would depend on a tail that no row has shown.
     """
 
-    knee: float = 0.0
+    linear_above: float = 0.0
     rate: float = 1.0
 
     def moments(self) -> tuple[Tensor, Tensor]:
-        loc, scale = self.rate * (self.loc - self.knee), self.rate * self.scale
-        # On the tangent, with whatever lies below the knee piled up on it.
-        top = self.rate * (self.high - self.knee) + 1
+        loc, scale = self.rate * (self.loc - self.linear_above), self.rate * self.scale
+        # The linear part, as a normal that is censored where that part begins.
+        top = self.rate * (self.high - self.linear_above) + 1
         mean, variance = Normal(loc + 1, scale, 1.0, top).moments()
-        room = -loc / scale
+        z = -loc / scale
         first, second = (
-            torch.exp(k * loc + (k * scale).square() / 2 + log_ndtr(room - k * scale))
+            torch.exp(k * loc + (k * scale).square() / 2 + log_ndtr(z - k * scale))
             for k in (1, 2)
         )
-        below = ndtr(room)
+        below = ndtr(z)
         first, second = (
             first + (mean - below),
             second + (variance + mean.square() - below),
@@ -108,8 +108,8 @@ class LogNormal(Normal):
         return first, (second - first.square()).clamp_min(0)
 
 
-def grow(values: Array) -> Array:
-    """Return the exponential of negative values, and one more than positive ones."""
+def exp_linear(values: Array) -> Array:
+    """Return ``exp(x)`` for negative values, and ``1 + x`` for positive ones."""
     return np.exp(values.clip(max=0)) + values.clip(min=0)
 
 
@@ -123,8 +123,12 @@ class NegativeBinomial:
 
     def log_prob(self, values: Tensor) -> Tensor:
         mean, shape = self.mean, self.shape
-        ways = (values + shape).lgamma() - shape.lgamma() - (values + 1).lgamma()
-        return ways - values * (shape / mean).log1p() - shape * (mean / shape).log1p()
+        log_choose = (values + shape).lgamma() - shape.lgamma() - (values + 1).lgamma()
+        return (
+            log_choose
+            - values * (shape / mean).log1p()
+            - shape * (mean / shape).log1p()
+        )
 
     def cdf(self, values: Tensor) -> Tensor:
         # torch has no incomplete beta function.

@@ -14,9 +14,9 @@ from ._predictive import PredictiveMixture, variance
 # In standard deviations of the target. It bounds the gradient on noiseless data.
 _MIN_STD = 1e-3
 # In training, the loss grows only linearly beyond this many predicted standard
-# deviations. Under a squared loss, one such row can throw a chain out for good; under
+# deviations. Under a squared loss, one such row can make a chain diverge; under
 # a flatter one, rare large errors would be ignored rather than raise the variance.
-_TAIL = 3.0
+_HUBER_THRESHOLD = 3.0
 
 
 @dataclass(frozen=True)
@@ -27,22 +27,24 @@ class Gaussian(NumericLikelihood):
 
     @property
     def outputs(self) -> list[Output]:
-        # A free noise level would explain away whatever is hard to fit.
+        # The noise's prior is tight, or it would explain away whatever is hard to fit.
         return [Output(gain=1.0, extrapolation=0.4), Output(gain=0.2)]
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         mean, std = _split(outputs)
         scores = (mean - targets) / std
-        return _huber(scores, scores.clamp(-_TAIL, _TAIL), std)
+        return _huber(scores, scores.clamp(-_HUBER_THRESHOLD, _HUBER_THRESHOLD), std)
 
-    def loss_and_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def loss_and_gradient(
+        self, outputs: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
         mean, std = _split(outputs)
         scores = (mean - targets).div_(std)
-        pull = scores.clamp(-_TAIL, _TAIL)
-        widening = outputs[..., 1].sigmoid()
-        widening.addcmul_(widening * pull, scores, value=-1)
-        slope = torch.stack([pull / std, widening.div_(std)], dim=-1)
-        return _huber(scores, pull, std), slope
+        clipped = scores.clamp(-_HUBER_THRESHOLD, _HUBER_THRESHOLD)
+        by_raw_std = outputs[..., 1].sigmoid()
+        by_raw_std.addcmul_(by_raw_std * clipped, scores, value=-1)
+        gradient = torch.stack([clipped / std, by_raw_std.div_(std)], dim=-1)
+        return _huber(scores, clipped, std), gradient
 
     def pool(self, outputs: Tensor) -> PredictiveMixture:
         means, stds = _split(outputs)
@@ -56,5 +58,5 @@ def _split(outputs: Tensor) -> tuple[Tensor, Tensor]:
     return mean, softplus(raw_std) + _MIN_STD
 
 
-def _huber(scores: Tensor, pull: Tensor, std: Tensor) -> Tensor:
-    return std.log().addcmul(pull, scores.sub(pull, alpha=0.5)) + HALF_LOG_2PI
+def _huber(scores: Tensor, clipped: Tensor, std: Tensor) -> Tensor:
+    return std.log().addcmul(clipped, scores.sub(clipped, alpha=0.5)) + HALF_LOG_2PI

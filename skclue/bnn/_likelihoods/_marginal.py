@@ -1,4 +1,4 @@
-"""What the training targets show on their own: steps, limits and piles."""
+"""Properties of the training targets alone: resolution, limits and point masses."""
 
 import math
 
@@ -10,13 +10,13 @@ from ..._typing import Array
 
 # Beyond this, a float is whole because it has no digits left.
 _LARGEST_WHOLE = 2.0**48
-# A pile has at least so many rows, and this share, and this many times the rows of
-# the values next to it.
-_MIN_PILE_ROWS, _MIN_PILE_SHARE, _MIN_PILE_RATIO = 20, 0.01, 3
-# In a small table, this share will do in place of so many rows.
-_OBVIOUS_PILE_SHARE = 0.1
+# A point mass has at least this many rows, this share of all rows, and this many times
+# the rows of the values next to it.
+_MIN_MASS_ROWS, _MIN_MASS_SHARE, _MIN_MASS_RATIO = 20, 0.01, 3
+# In a small table, this share will do in place of that number of rows.
+_OBVIOUS_MASS_SHARE = 0.1
 _N_NEIGHBOURS = 5
-# So many targets would be negative, were they normal, and none is.
+# Zero is a limit if no target is negative, though a normal would give this many.
 _MIN_ABSENT_NEGATIVES = 5
 
 
@@ -30,9 +30,9 @@ def resolution(y: Array) -> float:
     values, positions = np.unique(y, return_inverse=True)
     if len(values) < 2:
         return 0.0
-    gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+    spacings = np.diff(values, prepend=-np.inf, append=np.inf)
     # Values that do not repeat were not rounded, however far apart they are.
-    nearest = np.minimum(gaps[:-1], gaps[1:]) * (np.bincount(positions) > 1)
+    nearest = np.minimum(spacings[:-1], spacings[1:]) * (np.bincount(positions) > 1)
     return float(np.median(nearest[positions]))
 
 
@@ -41,21 +41,23 @@ def find_limits(y: Array) -> tuple[float, float]:
     values, counts = np.unique(y, return_counts=True)
     low = 0.0 if _stops_at_zero(y) else -math.inf
     return (
-        float(values[0]) if _is_pile(counts) else low,
-        float(values[-1]) if len(values) > 2 and _is_pile(counts[::-1]) else math.inf,
+        float(values[0]) if _is_point_mass(counts) else low,
+        float(values[-1])
+        if len(values) > 2 and _is_point_mass(counts[::-1])
+        else math.inf,
     )
 
 
-def _is_pile(counts: Array) -> bool:
-    """Tell whether the first of some sorted values has the rows of a limit."""
+def _is_point_mass(counts: Array) -> bool:
+    """Tell from the counts of some sorted values whether the first is a point mass."""
     if len(counts) < 2:
         return False
     n_rows = counts.sum()
     enough = max(
-        min(_MIN_PILE_ROWS, _OBVIOUS_PILE_SHARE * n_rows), _MIN_PILE_SHARE * n_rows, 5
+        min(_MIN_MASS_ROWS, _OBVIOUS_MASS_SHARE * n_rows), _MIN_MASS_SHARE * n_rows, 5
     )
     usual = counts[1 : 1 + _N_NEIGHBOURS].max()
-    return bool(counts[0] >= max(enough, _MIN_PILE_RATIO * usual))
+    return bool(counts[0] >= max(enough, _MIN_MASS_RATIO * usual))
 
 
 def _stops_at_zero(y: Array) -> bool:

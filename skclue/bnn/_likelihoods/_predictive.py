@@ -25,12 +25,12 @@ class PredictiveMixture:
 
     @property
     def mean(self) -> Tensor:
-        """Each network's, (networks, n)."""
+        """Each network's predictive mean, (networks, n)."""
         return self._moments[0]
 
     @property
     def std(self) -> Tensor:
-        """Each network's, (networks, n)."""
+        """Each network's predictive standard deviation, (networks, n)."""
         return self._moments[1].sqrt()
 
     @property
@@ -48,7 +48,7 @@ class PredictiveMixture:
 
     def quantile(self, probability: float) -> Tensor:
         """Return the least value at which each row's `cdf` reaches a probability."""
-        # It lies among the same quantiles of the components.
+        # The mixture's quantile lies between the components' quantiles.
         lows, highs = self.components.bracket(probability)
         least, high = lows.amin((0, 1)), highs.amax((0, 1))
         low, is_whole = least, self.components.whole
@@ -57,7 +57,7 @@ class PredictiveMixture:
             middle = ((low + high) / 2).floor() if is_whole else (low + high) / 2
             short = self.cdf(middle) < probability
             low, high = middle.where(short, low), high.where(short, middle)
-        # Bisection would only come near a pile at the lower limit.
+        # Bisection would only approach a point mass at the lower limit.
         return high.where(self.cdf(least) < probability, least)
 
     @cached_property
@@ -73,5 +73,5 @@ class PredictiveMixture:
 
 
 def variance(values: Tensor, dim: int) -> Tensor:
-    """Centre before squaring, so that a large mean does no harm."""
+    """Return the variance, centring first so that a large mean loses no precision."""
     return (values - values.mean(dim, keepdim=True)).square().mean(dim)

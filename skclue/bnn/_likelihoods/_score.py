@@ -17,9 +17,9 @@ from ._marginal import is_whole
 from ._predictive import PredictiveMixture
 
 _MAX_LEVELS = 32
-# So many levels beyond either end of the training range remain possible.
+# This many levels beyond either end of the training range remain possible.
 _MARGIN = 3
-# In levels. At this width, the bump can put nearly everything on one of them.
+# In levels. At this width, the normal can put nearly all its mass on one level.
 _MIN_WIDTH = 0.2
 _PEAK, _WIDTH = Output(gain=1.0, extrapolation=0.4), Output(gain=0.2)
 _SEEN_LEVEL, _UNSEEN_LEVEL = Output(gain=1.5), Output(gain=1.5, start=-5.0)
@@ -27,14 +27,15 @@ _SEEN_LEVEL, _UNSEEN_LEVEL = Output(gain=1.5), Output(gain=1.5, start=-5.0)
 
 @dataclass(frozen=True)
 class Score(NumericLikelihood):
-    """A softmax over the levels: a normal bump, and a correction for each level.
+    """A softmax over the levels: a discretised normal, with a correction per level.
 
-    The bump shares what is learnt between neighbouring levels. The corrections allow
+    The normal shares what is learnt between neighbouring levels. The corrections allow
     any shape, such as that of ratings, which crowd at both ends.
     """
 
     name = "score"
 
+    #: The lowest level that is modelled.
     first: float
     #: For each level from the first, whether training saw it.
     seen: list[bool]
@@ -71,17 +72,19 @@ class Score(NumericLikelihood):
         chosen = targets.long().expand(outputs.shape[:-1]).unsqueeze(-2)
         return -log_probs.gather(-2, chosen).squeeze(-2)
 
-    def loss_and_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def loss_and_gradient(
+        self, outputs: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
         log_probs, scores, width = self._log_probs(outputs)
         chosen = targets.long().unsqueeze(-2)
         own = log_probs.gather(-2, chosen)
-        # Faint levels would give denormals.
+        # Clamped, since improbable levels would give slow denormals.
         by_level = log_probs.clamp_min_(-30).exp_().scatter_(-2, chosen, own.expm1())
-        pulls = (by_level * scores).mul_(self.unit / width)
-        widening = outputs.mT[..., 1:2, :].sigmoid()
-        by_width = (pulls * scores).sum(-2, keepdim=True) * widening
-        slopes = [pulls.sum(-2, keepdim=True), by_width, by_level]
-        return -own.squeeze(-2), torch.cat(slopes, dim=-2).mT
+        by_score = (by_level * scores).mul_(self.unit / width)
+        by_raw_width = outputs.mT[..., 1:2, :].sigmoid()
+        by_width = (by_score * scores).sum(-2, keepdim=True) * by_raw_width
+        gradients = [by_score.sum(-2, keepdim=True), by_width, by_level]
+        return -own.squeeze(-2), torch.cat(gradients, dim=-2).mT
 
     def pool(self, outputs: Tensor) -> PredictiveMixture:
         _, n_draws, n_rows, _ = outputs.shape

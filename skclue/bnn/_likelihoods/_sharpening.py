@@ -8,13 +8,14 @@ as disagreement. Tensors have the shape (networks, ..., components, n).
 import torch
 from torch import Tensor
 
-# In multiples of the noise: how far the main bump reaches.
-_REACH = 8.0
-# A milder correction than the second only reflects that training rows are fitted better
-# than new ones, whose intervals would be too narrow.
-_SHARPEST, _MILDEST = 0.3, 0.75
-# `sharpen` spares the edges of the bump, so its middle must narrow a little more.
-_OVERSHOOT = 1.3
+# The radius of the main mode, in standard deviations of the noise.
+_RADIUS = 8.0
+# The least factor, and the ratio of scores above which nothing is corrected. A ratio
+# that mild only reflects that training rows are fitted better than new ones, whose
+# intervals would be too narrow.
+_MIN_SHARPNESS, _MAX_SCORE_RATIO = 0.3, 0.75
+# `sharpen` spares the edges of the mode, so its middle must narrow a little more.
+_RATIO_EXPONENT = 1.3
 _MIN_MAIN_WEIGHT = 0.7
 _MIN_ROWS, _MIN_SAMPLES_PER_CHAIN = 50, 10
 _STD_PER_MEDIAN_DEVIATION = 1.4826
@@ -23,7 +24,11 @@ _STD_PER_MEDIAN_DEVIATION = 1.4826
 def measure_sharpness(
     log_weights: Tensor, loc: Tensor, scale: Tensor, targets: Tensor, n_chains: int
 ) -> float:
-    """Compare the typical standard score under all chains with that under one."""
+    """Return the factor by which to narrow the mixture; 1 leaves it as it is.
+
+    It compares the median absolute z-score of the targets under all chains with that
+    under one.
+    """
     # Between two modes of like weight, the networks differ on which is the main one.
     weights = log_weights[:, : loc.shape[1]].softmax(1).amax(1)
     rows = weights.median(0).values > _MIN_MAIN_WEIGHT
@@ -48,15 +53,15 @@ def measure_sharpness(
         typical_score(loc[k::n_chains], scale[k::n_chains]) for k in range(n_chains)
     ]
     together, alone_on_average = typical_score(loc, scale), sum(alone) / n_chains
-    if together >= _MILDEST * alone_on_average:
+    if together >= _MAX_SCORE_RATIO * alone_on_average:
         return 1.0
-    return max((together / alone_on_average) ** _OVERSHOOT, _SHARPEST)
+    return max((together / alone_on_average) ** _RATIO_EXPONENT, _MIN_SHARPNESS)
 
 
 def sharpen(
     log_weights: Tensor, loc: Tensor, scale: Tensor, sharpness: float
 ) -> tuple[Tensor, Tensor]:
-    """Draw the components of the main bump towards its middle, and narrow them.
+    """Pull the components of the main mode towards its middle, and narrow them.
 
     Other modes, wide tails, and networks that disagree by far more than their noise
     are left alone.
@@ -64,7 +69,7 @@ def sharpen(
     middle, noise = (
         t.median(0).values for t in _main_components(log_weights, loc, scale)
     )
-    remoteness = ((loc - middle).square() + scale.square()) / (_REACH * noise).square()
+    remoteness = ((loc - middle).square() + scale.square()) / (_RADIUS * noise).square()
     factor = 1 - (1 - sharpness) * torch.exp(-remoteness / 2)
     return middle + factor * (loc - middle), factor * scale
 
@@ -72,6 +77,6 @@ def sharpen(
 def _main_components(
     log_weights: Tensor, loc: Tensor, scale: Tensor
 ) -> tuple[Tensor, Tensor]:
-    # The piles' weights come last.
+    # The point masses' weights come last.
     heaviest = log_weights[..., : loc.shape[-2], :].max(-2, keepdim=True).indices
     return loc.gather(-2, heaviest), scale.gather(-2, heaviest)
