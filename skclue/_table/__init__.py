@@ -1,15 +1,18 @@
-"""Tables to matrices and back. Nothing here knows of models.
+"""Convert tables to matrices and back. Nothing here depends on a model.
 
 A table takes three forms:
 
 ``Table``
     The user's array or frame, behind one interface.
 values
-    A float matrix with a column per column: numbers in the user's units,
+    A float matrix of the table's shape: numbers in the user's units,
     categories as positions among the levels, NaN where a cell is missing.
 encoded
     A float matrix with standardised numbers and one-hot categories. Every
     entry of a missing cell is NaN.
+
+A *cell* is one value of the table, and an *entry* one number of an encoded row, so a
+categorical cell has an entry per level. A *gap* is a missing cell.
 """
 
 from ._columns import CategoricalColumn, Column, NumericColumn, centre_and_scale

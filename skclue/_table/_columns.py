@@ -32,13 +32,14 @@ class NumericColumn:
     name: Hashable
     centre: float
     scale: float
+    #: The training range.
     low: float
     high: float
     #: Whether new cells are rounded.
     whole: bool
     #: Whether training saw no cell at all. Such a column is ignored.
     empty: bool = False
-    #: Slips and codes that training saw. They are read as missing.
+    #: The gross outliers of training (see `find_outliers`). They are read as missing.
     wild: list[float] = field(default_factory=list)
 
     width = 1
@@ -54,13 +55,13 @@ class NumericColumn:
 
     @property
     def limits(self) -> tuple[float, float]:
-        """The least and the greatest new cell: the training range, if need be whole."""
+        """The range of new cells: that of training, rounded inwards if ``whole``."""
         if self.whole and math.ceil(self.low) <= math.floor(self.high):
             return float(math.ceil(self.low)), float(math.floor(self.high))
         return self.low, self.high
 
     def read(self, cells: Array) -> tuple[Array, list[Any]]:
-        """Return the cells' values, and no unseen categories."""
+        """Return the cells as floats, and an empty list of unseen categories."""
         if self.empty:
             return np.where(pd.isna(cells), np.nan, 0.0), []
         numbers = read_numbers(self.name, cells)
@@ -101,12 +102,12 @@ class CategoricalColumn:
         positions, distinct = factorise(self.name, cells)
         exact = {level: i for i, level in enumerate(self.levels)}
         unseen = []
-        if strangers := [cell for cell in distinct if cell not in exact]:
+        if unmatched := [cell for cell in distinct if cell not in exact]:
             if all(isinstance(x, str | int | float) for x in self.levels):
-                check_usable(self.name, strangers)
+                check_usable(self.name, unmatched)
             alike = group_spellings(self.levels)
-            for cell in strangers:
-                matches = alike.get(_spelling(cell), [])
+            for cell in unmatched:
+                matches = alike.get(_normalised(cell), [])
                 if len(matches) == 1:
                     exact[cell] = exact[matches[0]]
                 else:
@@ -136,11 +137,12 @@ def group_spellings(levels: Iterable[Any]) -> dict[Hashable, list[Any]]:
     """Group the levels that differ only in how they are written."""
     groups = defaultdict(list)
     for level in levels:
-        groups[_spelling(level)].append(level)
+        groups[_normalised(level)].append(level)
     return groups
 
 
-def _spelling(cell: object) -> Hashable:
+def _normalised(cell: object) -> Hashable:
+    """Return a key that ignores case, spacing and how a number is written."""
     if is_number(cell):
         return cell
     text = unicodedata.normalize("NFKC", str(cell)).casefold()

@@ -51,7 +51,7 @@ class Table(ABC):
         return np.column_stack([pd.isna(self.cells(j)) for j in range(self.n_columns)])
 
     def thin(self, most: int) -> TableLike:
-        """Return a copy of at most so many rows, evenly spaced."""
+        """Return a copy of at most ``most`` rows, evenly spaced."""
         n_kept = min(self.n_rows, most)
         return self.take(np.arange(n_kept) * self.n_rows // n_kept)
 

@@ -1,4 +1,4 @@
-"""What a column's dtype can hold, and how new cells must be spelt for it."""
+"""What a column's dtype can hold, and how to convert new cells to suit it."""
 
 from decimal import Decimal
 from typing import Any
@@ -11,7 +11,7 @@ from ._cells import is_number
 
 
 def with_nan(cells: Array) -> Array:
-    """Spell gaps as NaN, which is what scikit-learn's transformers look for."""
+    """Write missing cells as NaN, which scikit-learn's transformers look for."""
     return np.where(pd.isna(cells), np.nan, cells) if cells.dtype == object else cells
 
 
@@ -21,8 +21,8 @@ def wider_dtype(
     """Return the dtype that a column needs to take ``cells``; None if its own does."""
     if dtype.kind == "O":
         return None
-    if (is_gap := pd.isna(cells)).any():
-        known = cells[~is_gap]
+    if (is_missing := pd.isna(cells)).any():
+        known = cells[~is_missing]
         wider = wider_dtype(dtype, known, exact=exact) if len(known) else None
         if (kind := (dtype if wider is None else wider).kind) == "f":
             return wider
@@ -59,14 +59,14 @@ def _are_decimals(cells: Array) -> bool:
 
 
 def merged(old: Array, rows: Array, new: Array) -> Array:
-    """Return a column as objects, with some new cells; Decimals among Decimals."""
+    """Return a column as objects, with some rows replaced; Decimals stay Decimals."""
     cells = old.astype(object)
     cells[rows] = as_decimals(new) if _are_decimals(old) else with_nan(new)
     return cells
 
 
 def as_decimals(cells: Array) -> Array:
-    """Spell floats as Decimals, less the digits that are only rounding error."""
+    """Convert floats to Decimals, without the digits that are only rounding error."""
 
     def convert(cell: Any) -> Any:
         if pd.isna(cell):
@@ -77,7 +77,7 @@ def as_decimals(cells: Array) -> Array:
 
 
 def fit_digits(cells: Array, precision: int, scale: int) -> bool:
-    """Tell whether known cells have at most so many digits, and so many decimals."""
+    """Tell whether cells, none missing, fit a decimal of this precision and scale."""
     return all(
         is_number(cell)
         and abs(cell) < 10 ** (precision - scale)

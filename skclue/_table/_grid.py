@@ -11,8 +11,9 @@ from torch import Tensor
 from .._typing import Array
 from ._columns import Column
 
-#: A column with at most so many values, each seen often enough, keeps to them.
-MAX_FEW = 20
+#: A column with at most this many distinct values, each seen often enough, is rounded
+#: to those values.
+MAX_DISCRETE_VALUES = 20
 
 Numbers = TypeVar("Numbers", Array, Tensor)
 
@@ -29,21 +30,30 @@ def round_to_grid(
 
 @dataclass(frozen=True)
 class Grid:
-    """The numbers ``(origin + k * size) / scale``; each field has one per column."""
+    """The values that each column may take: ``(origin + k * size) / scale``, k whole.
 
-    #: 0 where any number will do.
+    Each field has one item per column.
+    """
+
+    #: The spacing, times ``scale``; 0 for a column that is not rounded.
     size: Array
     origin: Array
     #: A power of ten. Dividing by it gives exactly the number that one would type.
     scale: Array
-    #: (columns, `MAX_FEW`): the only values, in order and padded with NaN.
+    #: (columns, `MAX_DISCRETE_VALUES`): all the values of a column that has only a few,
+    #: sorted and padded with NaN.
     few: Array
 
     @classmethod
     def of_whole_numbers(cls, columns: Sequence[Column]) -> Self:
-        """Ask only that the columns which are kept whole be so."""
+        """Return the grid that rounds integer columns, and leaves the others alone."""
         size = np.array([getattr(c, "whole", False) for c in columns], float)
-        return cls(size, 0 * size, 0 * size + 1, np.full((len(size), MAX_FEW), np.nan))
+        return cls(
+            size,
+            0 * size,
+            0 * size + 1,
+            np.full((len(size), MAX_DISCRETE_VALUES), np.nan),
+        )
 
     def __getitem__(self, columns: int | Array) -> Self:
         """Keep some columns; with an integer, the methods then take one column."""
@@ -69,11 +79,11 @@ class Grid:
         return self._round(values, np.round, np.abs)
 
     def at_least(self, values: Array) -> Array:
-        """Round up; above all of a few values, that gives infinity."""
+        """Round up. Above the largest of a column's `few` values, give infinity."""
         return self._round(
             values,
             lambda k: np.ceil(k - 1e-9),
-            lambda gaps: np.where(gaps >= 0, gaps, np.inf),
+            lambda offsets: np.where(offsets >= 0, offsets, np.inf),
         )
 
     def at_most(self, values: Array) -> Array:
@@ -86,8 +96,8 @@ class Grid:
         return self.size, self.origin, self.scale, self.few
 
     @cached_property
-    def _skips(self) -> Array:
-        """Whether the few values leave out grid points, so rounding is not enough."""
+    def _is_irregular(self) -> Array:
+        """Whether the `few` values skip grid points, so that rounding is not enough."""
         return np.any(abs(np.diff(self.few)) > 1.5 * self.spacing[..., None], axis=-1)
 
     def _round(
@@ -101,12 +111,14 @@ class Grid:
                 values * self.scale, self.origin, self.size, to_whole
             )
         rounded = np.where(self.size > 0, scaled / self.scale, values)
-        if (has_few := self._skips).any():
-            few = self.few[has_few]
+        if (is_irregular := self._is_irregular).any():
+            few = self.few[is_irregular]
             # Minus infinity would be equally far from them all.
-            floored = values[..., has_few].clip(min=np.nanmin(few, axis=1))
+            floored = values[..., is_irregular].clip(min=np.nanmin(few, axis=1))
             costs = np.fmin(cost(few - floored[..., None]), np.inf)
             chosen = few[np.arange(len(few)), costs.argmin(-1)]
-            beyond = np.where(np.isnan(values[..., has_few]), np.nan, np.inf)
-            rounded[..., has_few] = np.where(costs.min(-1) < np.inf, chosen, beyond)
+            beyond = np.where(np.isnan(values[..., is_irregular]), np.nan, np.inf)
+            rounded[..., is_irregular] = np.where(
+                costs.min(-1) < np.inf, chosen, beyond
+            )
         return rounded

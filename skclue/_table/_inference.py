@@ -16,9 +16,9 @@ from ._columns import (
 from ._container import Table
 from ._limits import check_levels, check_n_columns
 from ._names import select_columns
+from ._outliers import describe_values, find_outliers
 from ._text import check_text, warn_of_spellings
 from ._warnings import quietly, warn
-from ._wild import describe_values, find_wild
 
 
 def declared_categorical(spec: ColumnSpec, table: Table) -> Array:
@@ -50,7 +50,7 @@ def infer_columns(
         for j in range(table.n_columns)
     ]
     check_levels(columns)
-    _warn_of_wild_cells(columns)
+    _warn_of_outliers(columns)
     return columns
 
 
@@ -93,7 +93,7 @@ def _infer_column(
     return _categorical(name, distinct)
 
 
-def _warn_of_wild_cells(columns: list[Column]) -> None:
+def _warn_of_outliers(columns: list[Column]) -> None:
     if found := [
         f"{describe_values(c.wild)} in column {c.name!r}, which otherwise runs from "
         f"{c.low:g} to {c.high:g}"
@@ -115,7 +115,7 @@ def _numeric(
     if not numbers.size:
         return NumericColumn(name, 0.0, 0.0, 0.0, 0.0, whole=False, empty=True)
     # A pixel that is nearly always dark may well be bright once.
-    wild = [] if is_pixel else find_wild(numbers)
+    wild = [] if is_pixel else find_outliers(numbers)
     numbers = numbers[~np.isin(numbers, wild)]
     if whole is None:
         whole = bool(np.all(numbers == numbers.round()))
@@ -124,7 +124,7 @@ def _numeric(
 
 
 def _categorical(name: Hashable, distinct: list[Any]) -> CategoricalColumn:
-    # Gaps turn integer codes into floats; the levels should not depend on that.
+    # Missing cells turn integer codes into floats; levels should not depend on that.
     levels = [
         int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct
     ]

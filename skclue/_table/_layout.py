@@ -8,7 +8,7 @@ from ._columns import CategoricalColumn, NumericColumn
 from ._grid import round_to_grid
 from ._schema import Schema
 
-_MAX_NARROW = 64
+_MAX_COLUMNS_FOR_PRODUCT = 64
 
 
 class Layout:
@@ -21,8 +21,8 @@ class Layout:
         scales, centres = np.zeros((2, len(schema.owners)))
         for column, span in zip(schema.columns, schema.spans, strict=True):
             if isinstance(column, NumericColumn) and not column.constant:
-                marks = np.array([*column.limits, round(column.centre)], float)
-                low[span], high[span], grid_origin[span] = column.encode(marks)
+                anchors = np.array([*column.limits, round(column.centre)], float)
+                low[span], high[span], grid_origin[span] = column.encode(anchors)
                 grid_spacing[span] = column.whole / column.scale
                 scales[span], centres[span] = column.scale, column.centre
             elif isinstance(column, CategoricalColumn):
@@ -40,7 +40,7 @@ class Layout:
         )
         #: The mask of entries that never varied in training.
         self.constant = torch.tensor(schema.constant[schema.owners], device=device)
-        #: The positions of the numbers that did vary.
+        #: The positions of the numeric entries that varied in training.
         self.numeric_entries = torch.tensor(
             np.flatnonzero(~(schema.categorical | schema.constant)[schema.owners]),
             device=device,
@@ -60,11 +60,13 @@ class Layout:
         self._membership = tensor(schema.owners[:, None] == groups)
         self._groups = torch.tensor(groups, device=device)
         # On a narrow table, one product costs less than picking the numbers out.
-        self._spread = None
-        if self.n_columns <= _MAX_NARROW:
+        self._column_indicator = None
+        if self.n_columns <= _MAX_COLUMNS_FOR_PRODUCT:
             is_counted = (schema.categorical | ~schema.constant)[schema.owners, None]
             columns = np.arange(self.n_columns)
-            self._spread = tensor((schema.owners[:, None] == columns) & is_counted)
+            self._column_indicator = tensor(
+                (schema.owners[:, None] == columns) & is_counted
+            )
         self._scales, self._centres = tensor(scales), tensor(centres)
         self._low, self._high = tensor(low), tensor(high)
         self._grid_spacing, self._grid_origin = (
@@ -83,12 +85,12 @@ class Layout:
 
     def log_softmax(self, scores: Tensor) -> Tensor:
         """Normalise each categorical column's scores; numeric entries become 0."""
-        shifted = scores - self._peaks(scores)
+        shifted = scores - self._column_maxima(scores)
         normaliser = (shifted.exp() @ self._membership).log() @ self._membership.T
         return shifted - normaliser
 
     def centre(self, scores: Tensor) -> Tensor:
-        """Take from each categorical column's scores their mean."""
+        """Subtract from each categorical column's scores their mean."""
         means = scores @ self._membership / self._membership.sum(0)
         return scores - means @ self._membership.T
 
@@ -99,11 +101,11 @@ class Layout:
         return torch.where(self.categorical, self.log_softmax(outputs).exp(), outputs)
 
     def confine(self, rows: Tensor) -> Tensor:
-        """Put numbers within the training range, and pick the strongest levels."""
+        """Clip numbers to the training range, and make categories one-hot by argmax."""
         numbers = rows.clamp(self._low, self._high)
         if not self.has_categories:
             return numbers
-        return torch.where(self.categorical, rows == self._peaks(rows), numbers)
+        return torch.where(self.categorical, rows == self._column_maxima(rows), numbers)
 
     def nearest_valid(self, rows: Tensor) -> Tensor:
         """`confine` rows, and round the numbers that must be whole."""
@@ -115,8 +117,8 @@ class Layout:
 
     def sum_by_column(self, entries: Tensor) -> Tensor:
         """Add up each column's entries."""
-        if self._spread is not None:
-            return entries @ self._spread
+        if self._column_indicator is not None:
+            return entries @ self._column_indicator
         sums = entries.new_zeros(*entries.shape[:-1], self.n_columns)
         numbers = self.numeric_entries
         sums[..., self.owners[numbers]] = entries[..., numbers]
@@ -124,12 +126,12 @@ class Layout:
         return sums
 
     def values(self, rows: Tensor) -> Tensor:
-        """Decode the numbers that vary and the categories; gaps give any value."""
+        """Decode varying numbers and categories; missing cells get any value."""
         return self.sum_by_column(rows.nan_to_num() * self._scales + self._centres)
 
-    def _peaks(self, scores: Tensor) -> Tensor:
+    def _column_maxima(self, scores: Tensor) -> Tensor:
         """Give each entry the largest score in its column."""
         owners = self.owners.expand_as(scores)
-        peaks = scores.new_full((*scores.shape[:-1], self.n_columns), -torch.inf)
-        peaks = peaks.scatter_reduce(-1, owners, scores.detach(), "amax")
-        return peaks.gather(-1, owners)
+        maxima = scores.new_full((*scores.shape[:-1], self.n_columns), -torch.inf)
+        maxima = maxima.scatter_reduce(-1, owners, scores.detach(), "amax")
+        return maxima.gather(-1, owners)

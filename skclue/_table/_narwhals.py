@@ -16,7 +16,7 @@ _WIDER = {"int64": nw.Int64, "float64": nw.Float64, "object": nw.Unknown}
 
 
 class NarwhalsTable(Table):
-    """A frame of any library but pandas, whose labels and dtypes need more care."""
+    """A frame of any library but pandas, which needs a class of its own."""
 
     def __init__(self, frame: nw.DataFrame[Any]) -> None:
         super().__init__(frame.to_native())
@@ -32,7 +32,7 @@ class NarwhalsTable(Table):
 
     def cells(self, j: int) -> Array:
         dtype = (column := self._column(j)).dtype
-        if _plain(dtype).kind in ("f" if column.null_count() else "iuf"):
+        if _numpy_dtype(dtype).kind in ("f" if column.null_count() else "iuf"):
             return column.to_numpy()
         return np.fromiter(column.to_list(), dtype=object, count=self.n_rows)
 
@@ -73,7 +73,7 @@ class NarwhalsTable(Table):
         columns: Sequence[Array],
     ) -> TableLike:
         series = (
-            _series(str(name), cells, _dtype_for(_restore(dtype), cells), library)
+            _series(str(name), cells, _dtype_for(_restore_dtype(dtype), cells), library)
             for name, dtype, cells in zip(names, dtypes, columns, strict=True)
         )
         return nw.from_dict({column.name: column for column in series}).to_native()
@@ -82,13 +82,13 @@ class NarwhalsTable(Table):
         return self._frame.get_column(str(self.labels[j]))
 
 
-def _restore(description: State) -> nw.dtypes.DType:
+def _restore_dtype(description: State) -> nw.dtypes.DType:
     if description["name"] == "Enum":
         return nw.Enum(description["levels"])
     return getattr(nw, description["name"], nw.Unknown)(*description.get("digits", ()))
 
 
-def _plain(dtype: nw.dtypes.DType) -> np.dtype[Any]:
+def _numpy_dtype(dtype: nw.dtypes.DType) -> np.dtype[Any]:
     """Return the NumPy dtype that holds the same values."""
     name = type(dtype).__name__.lower()
     if (dtype.is_integer() or dtype.is_float()) and not name.endswith("128"):
@@ -106,16 +106,18 @@ def _dtype_for(dtype: nw.dtypes.DType, cells: Array, *, exact: bool = False) -> 
         return (
             dtype if fit_digits(cells, dtype.precision, dtype.scale) else nw.Float64()
         )
-    plain = np.dtype(np.int64) if dtype in (nw.Int128, nw.UInt128) else _plain(dtype)
+    plain = (
+        np.dtype(np.int64) if dtype in (nw.Int128, nw.UInt128) else _numpy_dtype(dtype)
+    )
     wider = wider_dtype(plain, cells, exact=exact)
     return dtype if wider is None else _WIDER[wider.name]()
 
 
 def _series(name: str, cells: Array, dtype: Any, library: Any) -> nw.Series[Any]:
-    """Make a column, whose gaps are nulls."""
+    """Make a column, with nulls for the missing cells."""
     is_dictionary = library == "pyarrow" and dtype == nw.Categorical
     items, is_known = np.full(len(cells), None), ~pd.isna(cells)
-    items[is_known] = (cells if is_dictionary else _as_held(cells, dtype))[is_known]
+    items[is_known] = (cells if is_dictionary else _coerced(cells, dtype))[is_known]
     if is_dictionary:  # Its levels may be numbers, which narwhals would make text.
         native = import_module("pyarrow").chunked_array([items.tolist()])
         return nw.from_native(native.dictionary_encode(), series_only=True).alias(name)
@@ -123,7 +125,7 @@ def _series(name: str, cells: Array, dtype: Any, library: Any) -> nw.Series[Any]
     return nw.new_series(name, items.tolist(), known, backend=library)
 
 
-def _as_held(cells: Array, dtype: nw.dtypes.DType) -> Array:
+def _coerced(cells: Array, dtype: nw.dtypes.DType) -> Array:
     """Give cells the Python type that a dtype insists on."""
     if isinstance(dtype, nw.Decimal):
         return as_decimals(cells)

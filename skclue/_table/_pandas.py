@@ -53,7 +53,7 @@ class PandasTable(Table):
         if isinstance(dtype, pd.CategoricalDtype):
             levels = dtype.categories.tolist()
             return {"name": "category", "levels": levels, "ordered": dtype.ordered}
-        if _plain(dtype).kind == "O":
+        if _numpy_dtype(dtype).kind == "O":
             return describe_objects(self.cells(j))
         if isinstance(dtype, pd.SparseDtype):  # pandas cannot parse all of its names.
             return {
@@ -93,7 +93,7 @@ class PandasTable(Table):
         columns: Sequence[Array],
     ) -> pd.DataFrame:
         series = [
-            pd.Series(cells, dtype=_dtype_for(_restore(dtype), cells))
+            pd.Series(cells, dtype=_dtype_for(_restore_dtype(dtype), cells))
             for dtype, cells in zip(dtypes, columns, strict=True)
         ]
         return pd.DataFrame(dict(zip(names, series, strict=True)))
@@ -108,7 +108,7 @@ def _arrow_type(dtype: Any) -> str:
     return str(getattr(dtype, "pyarrow_dtype", ""))
 
 
-def _restore(description: State) -> Any:
+def _restore_dtype(description: State) -> Any:
     if description["name"] == "category":
         return pd.CategoricalDtype(description["levels"], description["ordered"])
     if "fill" in description:
@@ -116,7 +116,7 @@ def _restore(description: State) -> Any:
     return pd.api.types.pandas_dtype(description["name"])
 
 
-def _plain(dtype: Any) -> np.dtype[Any]:
+def _numpy_dtype(dtype: Any) -> np.dtype[Any]:
     """Return the NumPy dtype that holds the same values as a pandas one."""
     if isinstance(dtype, pd.StringDtype):
         return np.dtype(str)
@@ -131,7 +131,7 @@ def _dtype_for(dtype: Any, cells: Array, *, exact: bool = False) -> Any:
         levels = dtype.categories.tolist()
         new = [c for c in pd.unique(cells) if not pd.isna(c) and c not in levels]
         return pd.CategoricalDtype(levels + new, dtype.ordered) if new else dtype
-    if not isinstance(dtype, np.dtype | pd.SparseDtype):  # It can hold any gap.
+    if not isinstance(dtype, np.dtype | pd.SparseDtype):  # It is nullable.
         cells = cells[~pd.isna(cells)]
     if not len(cells):
         return dtype
@@ -140,7 +140,7 @@ def _dtype_for(dtype: Any, cells: Array, *, exact: bool = False) -> Any:
     if _arrow_type(dtype).startswith("decimal"):
         digits = dtype.pyarrow_dtype.precision, dtype.pyarrow_dtype.scale
         return dtype if fit_digits(cells, *digits) else "Float64"
-    if (wider := wider_dtype(_plain(dtype), cells, exact=exact)) is None:
+    if (wider := wider_dtype(_numpy_dtype(dtype), cells, exact=exact)) is None:
         return dtype
     return (
         wider if isinstance(dtype, np.dtype | pd.SparseDtype) else _NULLABLE[wider.name]

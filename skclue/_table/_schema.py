@@ -28,7 +28,7 @@ class Schema:
     columns: list[Column]
     library: str
     dtypes: list[State]
-    #: If the leading columns are pixels.
+    #: The shape of the image, if the leading columns are its pixels.
     image_shape: list[int] | None = None
 
     @classmethod
@@ -107,7 +107,7 @@ class Schema:
 
     @cached_property
     def grid(self) -> Grid:
-        """What rounds the columns that are kept whole."""
+        """The grid that rounds the integer columns to whole numbers."""
         return Grid.of_whole_numbers(self.columns)
 
     @cached_property
@@ -130,7 +130,7 @@ class Schema:
 
     @cached_property
     def log_scales(self) -> Array:
-        """By how much encoding each column raises a log-density."""
+        """Each column's log-scale, by which encoding it raises a log-density."""
         scales = [getattr(column, "scale", 1) or 1 for column in self.columns]
         return np.log(scales) * ~self.pixels
 
@@ -142,7 +142,7 @@ class Schema:
 
     @cached_property
     def owners(self) -> Array:
-        """For each entry of an encoded row, its column."""
+        """For each entry of an encoded row, the position of its column."""
         return np.repeat(np.arange(len(self.columns)), [c.width for c in self.columns])
 
     def ranks(self, j: int) -> Array | None:
@@ -199,16 +199,16 @@ class Schema:
     def read(self, table: Table) -> Array:
         """Return a table's values. Unseen categories count as missing."""
         values = np.empty((table.n_rows, len(self.columns)))
-        strangers = []
+        all_unseen = []
         for j, column in enumerate(self.columns):
             values[:, j], unseen = column.read(table.cells(j))
             if unseen:
-                strangers.append(
+                all_unseen.append(
                     f"{listing(unseen, limit=5)} in column {column.name!r}"
                 )
-        if strangers:
+        if all_unseen:
             warn(
-                f"X has categories unseen in training: {'; '.join(strangers)}. They "
+                f"X has categories unseen in training: {'; '.join(all_unseen)}. They "
                 "are treated as missing. Correct them, or fit on rows that have them."
             )
         return values
@@ -236,7 +236,7 @@ class Schema:
     def decode(
         self, encoded: Array, *, clip: bool = True, rounds: bool = True
     ) -> Array:
-        """Undo `encode`, taking the strongest level of each categorical column.
+        """Undo `encode`, taking the top-scoring level of each categorical column.
 
         With ``rounds``, numbers are whole where they must be, and with ``clip``, within
         the training range.

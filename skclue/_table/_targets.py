@@ -11,13 +11,13 @@ from sklearn.utils import column_or_1d
 from .._typing import Array, State, TableLike
 from ._container import Table
 from ._names import listing
+from ._outliers import describe_values, find_outliers
 from ._pairing import warn_if_reordered
 from ._reading import wrap
 from ._text import FEW_LEVELS, are_codes, check_text, warn_of_spellings
-from ._wild import describe_values, find_wild
 
 TASKS = ("auto", "regression", "classification")
-#: `Target.facts` of one that was not seen.
+#: What stands for `Target.facts` when no target was seen.
 UNSEEN_TARGET: State = {"name": None, "is_amount": False, "n_rows": None}
 _FEW_WHOLE_VALUES = 20
 
@@ -27,7 +27,7 @@ class Target(NamedTuple):
 
     values: Array
     is_labels: bool
-    #: Whether it is text that no category dtype vouches for.
+    #: Whether it is text without a category dtype.
     is_text: bool = False
     name: str | None = None
 
@@ -71,24 +71,25 @@ class Target(NamedTuple):
             )
         return self.values.astype(np.float64)
 
-    def sound_rows(self) -> Array:
-        """Mark the rows whose number is not wild, and warn of the others."""
+    def inlier_rows(self) -> Array:
+        """Mark the rows whose target is not a gross outlier, and warn of the others."""
         numbers = self.numbers()
-        is_sound = ~np.isin(numbers, wild := find_wild(numbers))
-        if wild:
-            rest = numbers[is_sound]
+        is_inlier = ~np.isin(numbers, outliers := find_outliers(numbers))
+        if outliers:
+            rest = numbers[is_inlier]
             warnings.warn(
-                f"y has values that look like slips or codes: {describe_values(wild)}, "
-                f"where it otherwise runs from {rest.min():g} to {rest.max():g}. "
-                f"Training leaves out their {np.sum(~is_sound):,} row(s). Drop or "
+                "y has values that look like slips or codes: "
+                f"{describe_values(outliers)}, where it otherwise runs from "
+                f"{rest.min():g} to {rest.max():g}. "
+                f"Training leaves out their {np.sum(~is_inlier):,} row(s). Drop or "
                 "correct them; if they are real, take the logarithm of y.",
                 UserWarning,
                 stacklevel=4,
             )
-        return is_sound
+        return is_inlier
 
     def facts(self) -> State:
-        """Return what a card or a report says of it."""
+        """Return its name, length and whether it is non-negative, for display."""
         is_amount = not self.is_labels and bool(np.all(self.values >= 0))
         return {"name": self.name, "is_amount": is_amount, "n_rows": len(self.values)}
 

@@ -1,4 +1,4 @@
-"""Tell labels from text that only poses as them, in a column or in the target."""
+"""Refuse text that is really numbers, dates or identifiers rather than categories."""
 
 import re
 from typing import Any
@@ -16,7 +16,7 @@ _MIN_ROWS_OF_AN_IDENTIFIER = 50
 _DISTINCT_SHARE_OF_AN_IDENTIFIER = 0.9
 #: "2", "3rd" and "5G" are labels. Only more distinct ones than this suggest numbers.
 FEW_LEVELS = 20
-# With more endings, as in "6296-DDOOR", those are no units.
+# With more distinct suffixes than this, as in "6296-DDOOR", they are not units.
 _MAX_UNITS = 10
 
 _DIGITS = r"[-+\u2212(<>~]?\s*[$€£¥]?\s*[-+]?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?"
@@ -37,7 +37,7 @@ def are_codes(distinct: list[Any]) -> bool:
 
 
 def check_text(subject: str, distinct: list[Any], counts: Array, declare: str) -> None:
-    """Raise if text looks like anything but categories; ``declare`` lifts that."""
+    """Raise unless text looks like categories. ``declare`` says how to allow it."""
     text, n_cells = [str(cell).strip() for cell in distinct], counts.sum()
     if len(text) <= min(FEW_LEVELS, max(2, n_cells / 2)) and are_codes(text):
         return
@@ -53,7 +53,7 @@ def check_text(subject: str, distinct: list[Any], counts: Array, declare: str) -
     units = {found["unit"] for cell in text if (found := _QUANTITY.fullmatch(cell))}
     has_units = len(text) > FEW_LEVELS and len(units) <= _MAX_UNITS
     if (numbers := mostly(_QUANTITY if has_units else _NUMBER)) is not None:
-        # Show what stops the conversion: strays first, then the oddest spellings.
+        # Show what stops the conversion: non-numbers first, then the oddest formats.
         oddness = np.array([len(re.sub(r"[\d.]", "", cell)) for cell in text])
         order = np.lexsort((-oddness, numbers))
         raise ValueError(

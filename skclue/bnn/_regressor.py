@@ -245,7 +245,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
         self, rows: Array, target: Target, rng: np.random.Generator
     ) -> Array:
         check_option("likelihood", self.likelihood, ["auto", *LIKELIHOODS])
-        kept = np.flatnonzero(target.sound_rows())
+        kept = np.flatnonzero(target.inlier_rows())
         y = target.numbers()[kept]
         likelihood = fit_likelihood(self.likelihood, rows[kept], y, rng)
         self._likelihood_state = likelihood.to_state()

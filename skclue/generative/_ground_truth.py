@@ -161,7 +161,7 @@ class GroundTruth(GenerativeEstimator):
             self.task_ = infer_task(target) if self.task == "auto" else self.task
             self.__dict__.pop("classes_", None)
             if self.task_ == "regression":
-                is_inlier = target.sound_rows()
+                is_inlier = target.inlier_rows()
                 encoded, values = encoded[is_inlier], target.numbers()[is_inlier]
                 self._centre, self._scale = centre_and_scale(values)
             else:

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skclue._table import Schema, as_table
-from skclue._table._wild import find_wild
+from skclue._table._outliers import find_outliers
 
 from ..helpers import (
     customers,
@@ -40,7 +40,7 @@ INCOMES = RNG.lognormal(10, 1, 400)
     ],
 )
 def test_wild_values_are_found(column, added):
-    assert find_wild(np.r_[column, added].astype(float)) == sorted(set(added))
+    assert find_outliers(np.r_[column, added].astype(float)) == sorted(set(added))
 
 
 ORDINARY = {
@@ -61,7 +61,7 @@ ORDINARY = {
 def test_ordinary_columns_are_left_alone(kind, n_rows):
     rng = np.random.default_rng(0)
     for _ in range(20):
-        assert find_wild(ORDINARY[kind](rng, n_rows).astype(float)) == []
+        assert find_outliers(ORDINARY[kind](rng, n_rows).astype(float)) == []
 
 
 def dirty_customers():

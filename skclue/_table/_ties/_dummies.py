@@ -11,17 +11,18 @@ from ..._typing import Array
 from .._columns import CategoricalColumn
 from .._names import listing
 from .._schema import Schema
-from ._interface import MAX_DIRTY, Draft, Rule, Tie
+from ._interface import MAX_VIOLATED, Draft, Rule, Tie
 
-# Beside the logarithm of the number of pairs: the rows that chance would have overlap.
+# The overlap, in rows, that independence must predict for its absence to count. The
+# logarithm of the number of pairs is added, for multiple testing.
 _MIN_EVIDENCE = 9
 
 
 @dataclass(frozen=True)
 class Dummies(Tie):
-    """A new 1 puts out the old one."""
+    """A one-hot group of columns: setting one to 1 sets the others to 0."""
 
-    #: The commonest first.
+    #: The columns' positions, with the one that is most often 1 first.
     columns: list[int]
     #: Whether one of them is always 1, since no level was dropped.
     is_complete: bool
@@ -31,10 +32,10 @@ class Dummies(Tie):
         rows = np.flatnonzero(self.concerns(draft))[:, None]
         cells, movable = draft.new[rows, at], draft.movable[rows, at]
         is_fixed = ~movable & ~np.isnan(cells)
-        # The 1 goes to a cell that must keep it, or else has just got it, or has it.
-        claims = (cells == 1) * (1 + draft.changed(at)[rows[:, 0]] + 2 * is_fixed)
-        claims = np.where(~movable & (cells != 1), -1, claims)
-        wanted = np.arange(len(at)) == claims.argmax(axis=1, keepdims=True)
+        # The 1 goes to an immovable 1, or else to a new 1, or else to the old 1.
+        priority = (cells == 1) * (1 + draft.changed(at)[rows[:, 0]] + 2 * is_fixed)
+        priority = np.where(~movable & (cells != 1), -1, priority)
+        wanted = np.arange(len(at)) == priority.argmax(axis=1, keepdims=True)
         draft.new[rows, at] = np.where(movable, wanted, cells)
 
     def violations(self, draft: Draft) -> Array:
@@ -71,25 +72,32 @@ def find_dummies(schema: Schema, values: Array) -> Iterator[Dummies]:
             is_flag[j] = column.levels == [0, 1]
     is_on = values == 1
     counts = is_on.sum(axis=0)
-    left = [j for j in np.argsort(-counts, kind="stable").tolist() if is_flag[j]]
-    left = [j for j in left if counts[j] and not schema.constant[j]]
-    evidence = _MIN_EVIDENCE + 2 * math.log(len(left) or 1)
-    while left:
-        group, covered = [left[0]], is_on[:, left[0]]
-        is_sure = [True]
-        for j in left[1:]:
-            by_chance = counts[j] * covered.mean()
-            if np.sum(is_on[:, j] & covered) <= 2 * MAX_DIRTY * by_chance + (
-                by_chance > evidence / 2
+    remaining = [j for j in np.argsort(-counts, kind="stable").tolist() if is_flag[j]]
+    remaining = [j for j in remaining if counts[j] and not schema.constant[j]]
+    min_overlap = _MIN_EVIDENCE + 2 * math.log(len(remaining) or 1)
+    while remaining:
+        group, covered = [remaining[0]], is_on[:, remaining[0]]
+        is_significant = [True]
+        for j in remaining[1:]:
+            expected_overlap = counts[j] * covered.mean()
+            if np.sum(is_on[:, j] & covered) <= 2 * MAX_VIOLATED * expected_overlap + (
+                expected_overlap > min_overlap / 2
             ):
                 group.append(j)
-                is_sure.append(by_chance >= evidence)
+                is_significant.append(expected_overlap >= min_overlap)
                 covered = covered | is_on[:, j]
         is_empty = np.all(values[:, group] == 0, axis=1)
-        # A dropped level is seldom as rare as dirt is, and then rarer than the rest.
-        is_complete = is_empty.mean() <= MAX_DIRTY / 2
+        # All-zero rows this rare are errors: a dropped level is seldom so rare, and
+        # would then be rarer than the other levels.
+        is_complete = is_empty.mean() <= MAX_VIOLATED / 2
         if not is_complete:
-            group = [j for j, sure in zip(group, is_sure, strict=True) if sure]
-        if sum(is_sure) > 1:
+            group = [
+                j
+                for j, significant in zip(group, is_significant, strict=True)
+                if significant
+            ]
+        if sum(is_significant) > 1:
             yield Dummies(group, bool(is_complete))
-        left = [j for j in left[1:] if j not in group or sum(is_sure) < 2]
+        remaining = [
+            j for j in remaining[1:] if j not in group or sum(is_significant) < 2
+        ]

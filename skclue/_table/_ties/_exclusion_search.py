@@ -1,4 +1,4 @@
-"""Find the states that never meet, though they are common enough to."""
+"""Find pairs of states that never occur together, though independence predicts it."""
 
 import math
 from collections.abc import Iterator
@@ -12,23 +12,25 @@ from scipy import sparse
 from ..._typing import Array
 from .._grid import Grid
 from .._schema import Schema
-from ._exclusions import IS, IS_MISSING, IS_OTHER, Exclusions, States
-from ._interface import MAX_DIRTY
+from ._exclusions import IS, IS_MISSING, IS_NONZERO, Exclusions, States
+from ._interface import MAX_VIOLATED
 
 # Time and memory grow with the square of the states. The widest columns are left out.
 _MAX_STATES = 2500
 _MIN_SHARE_OF_ZEROS = 0.03
-# Beside the logarithm of the number of pairs: the rows that chance would have meet.
+# The co-occurrences that independence must predict for their absence to count. The
+# logarithm of the number of pairs is added, for multiple testing.
 _MIN_EVIDENCE = 9
-# Correlated levels grow ever rarer before they stop meeting. Beside a true exclusion,
-# the others are at least this common, compared with chance.
-_SHARP, _ROWS_TO_TELL = 0.7, 5
+# Levels that are merely correlated co-occur ever less before they stop. Beside a true
+# exclusion, the other pairs reach this share of their expected count, where that is
+# large enough to judge.
+_MIN_RATE_OF_OTHERS, _MIN_TO_JUDGE = 0.7, 5
 
 
 def find_exclusions(
     schema: Schema, values: Array, grid: Grid, explained: Array, *, of_gaps: bool
 ) -> Iterator[Exclusions]:
-    """Yield the exclusions, if any, but for the ``explained`` pairs of columns."""
+    """Yield one `Exclusions`, or none. ``explained`` masks column pairs to skip."""
     states = _list_states(schema, values, grid, of_gaps)
     if not len(owners := states.owners):
         return
@@ -38,35 +40,42 @@ def find_exclusions(
     places = starts.searchsorted(np.arange(len(owners)), side="right") - 1
 
     def by_column(table: Array, join: np.ufunc = np.add) -> Array:
-        """Join each state's figures over the states of the other's column."""
+        """Reduce each row of a (states, states) table over each column's states."""
         return join.reduceat(table, starts, axis=1)[:, places]
 
     totals = by_column(counts)
     expected = totals * totals.T / by_column(totals.T).clip(min=1)
-    evidence = _MIN_EVIDENCE + 2 * math.log(len(owners))
-    is_rare = counts <= MAX_DIRTY * expected
-    # A number's last values are no exception if those before them are already rare.
+    min_expected = _MIN_EVIDENCE + 2 * math.log(len(owners))
+    is_rare = counts <= MAX_VIOLATED * expected
+    # A number's extreme values are not excluded if their neighbours are already rare.
     is_value = ~schema.categorical[owners] & (states.tests == IS)
     trend = np.where(is_value, _rates_of_neighbours(counts, expected, owners), 1)
     by_trend = expected * np.minimum(trend, trend.T)
-    is_hole = (counts <= MAX_DIRTY * by_trend) & (by_trend >= evidence)
-    thins_out = ~is_hole & (counts < _SHARP * expected) & (expected >= _ROWS_TO_TELL)
-    clashes = is_hole & ~by_column(thins_out, np.logical_or)
+    is_absent = (counts <= MAX_VIOLATED * by_trend) & (by_trend >= min_expected)
+    is_depleted = (
+        ~is_absent
+        & (counts < _MIN_RATE_OF_OTHERS * expected)
+        & (expected >= _MIN_TO_JUDGE)
+    )
+    clashes = is_absent & ~by_column(is_depleted, np.logical_or)
 
-    # A state that implies another also excludes those that are too rare to tell.
-    is_gap = states.tests == IS_MISSING
-    is_main = counts == by_column(counts, np.maximum)
-    strays, by_chance = (by_column(table * ~is_main) for table in (counts, by_trend))
-    implies = (strays <= MAX_DIRTY * by_chance) & (by_chance >= evidence)
-    clashes |= implies & ~is_main & (is_rare | (counts <= 1))
-    # And so it is with every level of a column that determines another.
-    is_pair = ~is_gap & ~is_gap[:, None]
-    strays, by_chance = (
-        by_column(by_column(table * (is_pair & ~is_main)).T).T
+    # A state that implies another excludes the alternatives, even those too rare to
+    # test.
+    is_missing = states.tests == IS_MISSING
+    is_modal = counts == by_column(counts, np.maximum)
+    exceptions, by_chance = (
+        by_column(table * ~is_modal) for table in (counts, by_trend)
+    )
+    implies = (exceptions <= MAX_VIOLATED * by_chance) & (by_chance >= min_expected)
+    clashes |= implies & ~is_modal & (is_rare | (counts <= 1))
+    # Likewise for every level of a column that determines another.
+    is_pair = ~is_missing & ~is_missing[:, None]
+    exceptions, by_chance = (
+        by_column(by_column(table * (is_pair & ~is_modal)).T).T
         for table in (counts, expected * (totals > 1))
     )
-    determines = (strays <= MAX_DIRTY * by_chance) & (by_chance >= evidence)
-    clashes |= determines & is_pair & ~is_main
+    determines = (exceptions <= MAX_VIOLATED * by_chance) & (by_chance >= min_expected)
+    clashes |= determines & is_pair & ~is_modal
 
     clashes &= ~explained[np.ix_(owners, owners)] & (owners != owners[:, None])
     clashes |= clashes.T
@@ -79,8 +88,8 @@ def find_exclusions(
 
 
 def _rates_of_neighbours(counts: Array, expected: Array, owners: Array) -> Array:
-    """Return how common the nearest states that do occur are, as a share of chance."""
-    occurs = (counts > MAX_DIRTY * expected) & (expected >= _ROWS_TO_TELL)
+    """Return observed over expected counts for the nearest states that do occur."""
+    occurs = (counts > MAX_VIOLATED * expected) & (expected >= _MIN_TO_JUDGE)
     rates = np.where(occurs, counts / expected.clip(min=1), np.nan)
     by_column = pd.DataFrame(rates.T).groupby(owners)
     return np.fmin(np.fmax(by_column.ffill(), by_column.bfill()), 1).to_numpy().T
@@ -97,7 +106,7 @@ def _list_states(schema: Schema, values: Array, grid: Grid, of_gaps: bool) -> St
             states = [(j, IS, value, start) for value in distinct]
         elif np.mean(known == 0) >= _MIN_SHARE_OF_ZEROS:
             typical = np.quantile(known[known != 0], 0.5, method="lower")
-            states = [(j, IS, 0, start), (j, IS_OTHER, typical, start)]
+            states = [(j, IS, 0, start), (j, IS_NONZERO, typical, start)]
         else:
             continue
         if of_gaps and len(known) < len(values):

@@ -1,4 +1,4 @@
-"""Find the sums and products in a table, and put them in order."""
+"""Find the columns that are sums or products of others, and sort them by dependency."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,14 +11,14 @@ from .._grid import Grid
 from .._schema import Schema
 from ._formulas import Formula
 from ._grid_search import commonest
-from ._interface import MAX_DIRTY
+from ._interface import MAX_VIOLATED
 from ._regression import Design
 
 _MAX_LEVELS = 64
-# How far a column may stray from an inexact formula, as a share of its own spread: for
-# a product of several columns, for other round weights, and for any weights at all.
+# An inexact formula's largest residual spread, as a share of the column's: for a
+# product of several columns, for other round weights, and for any weights at all.
 _PRODUCT_ERROR, _ROUND_ERROR, _ANY_ERROR = 0.1, 0.05, 0.01
-_BAND = 0.005, 0.995
+_BAND_QUANTILES = 0.005, 0.995
 _MIN_POSITIVE = 0.5
 
 
@@ -31,8 +31,9 @@ def find_formulas(schema: Schema, values: Array, grid: Grid) -> list[Formula]:
         return min(found, key=precedence, default=None)
 
     def precedence(formula: Formula) -> tuple[float, ...]:
-        # A total follows its parts. Otherwise the column that is rounded most finely,
-        # or that varies most, can take up whatever the others do.
+        # Prefer to derive a total from its parts. Otherwise derive the column that is
+        # rounded most finely, or that varies most, since it can absorb any change in
+        # the others.
         j, largest = formula.column, round(max(formula.parts), 2)
         if not formula.is_exact:
             return 2, 0, largest, -j
@@ -62,7 +63,7 @@ def dependants(column: int, inputs: dict[int, list[int]]) -> set[int]:
 
 @dataclass(frozen=True)
 class _Finder:
-    """Looks for sums of numbers and levels, or for sums of logarithms."""
+    """Finds sums of numbers and levels or, as sums of logarithms, products."""
 
     schema: Schema
     values: Array
@@ -94,20 +95,20 @@ class _Finder:
         return cls(schema, values, grid, is_product, by_column, levels[design.owners])
 
     def find(self, j: int, barred: set[int]) -> Formula | None:
-        """Return a formula for a column, in which the barred ones have no part."""
+        """Return a formula for column ``j`` that uses no ``barred`` column."""
         if self.grid[j].is_flag or j not in self.design.owners:
             return None
         if (weights := self.design.explain(j, barred)) is None:
             return None
         fitted = self._formula(j, weights)
         exact = max(self._roundings(fitted), key=self._share_kept)
-        exact = self._with_rare_parts(exact, barred)
-        # Of a column that is nearly always 0, it must tell the rest too.
-        _, usual = commonest(self.values[self._has_cells(exact), j])
-        least_share = 1 - MAX_DIRTY * min(1, 3 * (1 - usual))
-        if self._share_kept(exact) >= least_share:
+        exact = self._with_rare_terms(exact, barred)
+        # If the column is nearly always 0, the formula must fit the other rows too.
+        _, usual = commonest(self.values[self._is_complete(exact), j])
+        min_share = 1 - MAX_VIOLATED * min(1, 3 * (1 - usual))
+        if self._share_kept(exact) >= min_share:
             return exact
-        return self._with_band(fitted, least_share)
+        return self._with_band(fitted, min_share)
 
     def _formula(self, j: int, by_entry: dict[int, float]) -> Formula:
         owners, entries = self.design.owners, np.array(list(by_entry))
@@ -122,38 +123,38 @@ class _Finder:
             weights.append(effects.tolist() if is_label else float(effects[0]))
             sizes = factors[own] * self.design.scales[entries[own]]
             part = np.nanstd(self.design.entries[:, entries[own]] @ sizes)
-            parts.append(float(part / self._spread(j)))
+            parts.append(float(part / self._column_std(j)))
         size = np.nanquantile(np.abs(self.values[:, j]), 0.99)
         slack = float(self.grid.spacing[j] / 2 + 1e-6 * size)
         return Formula(
             j, inputs.tolist(), weights, 0.0, self.is_product, [0, 0], slack, parts
         )
 
-    def _spread(self, j: int) -> float:
+    def _column_std(self, j: int) -> float:
         return float(self.design.scales[self.design.owners == j][0])
 
-    def _has_cells(self, formula: Formula) -> Array:
+    def _is_complete(self, formula: Formula) -> Array:
         return ~formula.has_gaps(self.values)
 
     def _share_kept(self, formula: Formula) -> float:
-        return float(formula.holds(self.values)[self._has_cells(formula)].mean())
+        return float(formula.holds(self.values)[self._is_complete(formula)].mean())
 
     @np.errstate(all="ignore")
-    def _errors(self, formula: Formula) -> Array:
+    def _residuals(self, formula: Formula) -> Array:
         own, predicted = self.values[:, formula.column], formula.predict(self.values)
-        errors = np.log(own / predicted) if self.is_product else own - predicted
-        return errors[self._has_cells(formula) & np.isfinite(errors)]
+        residuals = np.log(own / predicted) if self.is_product else own - predicted
+        return residuals[self._is_complete(formula) & np.isfinite(residuals)]
 
     def _with_weights(self, formula: Formula, weights: list[Array]) -> Formula:
         """Set the weights, and the constant that suits them."""
         as_lists = [weight.tolist() for weight in weights]
         plain = replace(formula, weights=as_lists, constant=float(self.is_product))
-        middle = np.median(self._errors(plain))
+        middle = np.median(self._residuals(plain))
         constant = np.exp(middle) if self.is_product else middle
         return replace(plain, constant=float(constant))
 
     def _roundings(self, fitted: Formula) -> Iterator[Formula]:
-        """Yield the formula with ever less round numbers."""
+        """Yield the formula with its coefficients rounded to more and more digits."""
         for digits in (1, 2, 3, 4, 6, 12):
             weights = [
                 np.array(w if isinstance(w, list) else float(f"{w:.{digits}g}"))
@@ -165,48 +166,52 @@ class _Finder:
                 yield replace(formula, constant=float(f"{formula.constant:.{n}g}"))
 
     @np.errstate(invalid="ignore")
-    def _with_rare_parts(self, formula: Formula, barred: set[int]) -> Formula:
-        """Add to a sum the parts that are mostly 0, whose rows passed for dirty."""
+    def _with_rare_terms(self, formula: Formula, barred: set[int]) -> Formula:
+        """Add to a sum the terms that are mostly 0, whose rows looked like outliers."""
         if self.is_product or self._share_kept(formula) < 0.5:
             return formula
         rows = self.values[~formula.holds(self.values)]
-        errors = rows[:, formula.column] - formula.predict(rows)
+        residuals = rows[:, formula.column] - formula.predict(rows)
         for sign in (1.0, -1.0):
-            n_mended = np.sum(abs(sign * rows - errors[:, None]) <= formula.slack, 0)
-            n_mended[[*formula.columns, *barred]] = 0
-            k = int((n_mended * ~self.schema.categorical).argmax())
+            n_fixed = np.sum(abs(sign * rows - residuals[:, None]) <= formula.slack, 0)
+            n_fixed[[*formula.columns, *barred]] = 0
+            k = int((n_fixed * ~self.schema.categorical).argmax())
             wider = replace(
                 formula,
                 inputs=[*formula.inputs, k],
                 weights=[*formula.weights, sign],
                 parts=[*formula.parts, 0.0],
             )
-            if n_mended[k] > 1 and self._share_kept(wider) > self._share_kept(formula):
-                return self._with_rare_parts(wider, barred)
+            if n_fixed[k] > 1 and self._share_kept(wider) > self._share_kept(formula):
+                return self._with_rare_terms(wider, barred)
         return formula
 
-    def _with_band(self, fitted: Formula, least_share: float) -> Formula | None:
-        """Return the formula with the errors that it makes, if these are small."""
+    def _with_band(self, fitted: Formula, min_share: float) -> Formula | None:
+        """Return an inexact formula with its range of residuals, if these are small."""
         weights = [np.array(weight) for weight in fitted.weights]
         if self.is_product:
-            nice = [np.round(2 * w) / 2 for w in weights]
+            rounded = [np.round(2 * w) / 2 for w in weights]
         else:
-            nice = [w if w.ndim else np.sign(w) for w in weights]
+            rounded = [w if w.ndim else np.sign(w) for w in weights]
         is_compound = self.is_product and len(weights) > 1
-        trials = [(nice, _PRODUCT_ERROR if is_compound else _ROUND_ERROR)]
+        trials = [(rounded, _PRODUCT_ERROR if is_compound else _ROUND_ERROR)]
         if is_compound:
-            # Related inputs can trade their powers, so round their running sum too.
+            # Correlated inputs can trade exponents, so try rounding their running sum
+            # too.
             sums = np.round(2 * np.cumsum(weights)) / 2
             trials.append(
                 (list(map(np.array, np.diff(sums, prepend=0))), _PRODUCT_ERROR)
             )
         for trial, share in [*trials, (weights, _ANY_ERROR)]:
             formula = self._with_weights(fitted, trial)
-            limit, errors = share * self._spread(fitted.column), self._errors(formula)
-            usual = errors[np.abs(errors) <= 3 * limit]
-            is_close = len(usual) >= least_share * len(errors)
+            limit, residuals = (
+                share * self._column_std(fitted.column),
+                self._residuals(formula),
+            )
+            usual = residuals[np.abs(residuals) <= 3 * limit]
+            is_close = len(usual) >= min_share * len(residuals)
             if is_close and usual.std() <= limit and all(w.any() for w in trial):
-                band = np.quantile(usual, _BAND)
+                band = np.quantile(usual, _BAND_QUANTILES)
                 band = np.expm1(band) if self.is_product else band
                 slack = fitted.slack - self.grid.spacing[fitted.column] / 2
                 return replace(formula, band=band.tolist(), slack=float(slack))

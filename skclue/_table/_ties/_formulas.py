@@ -12,7 +12,7 @@ from ._interface import Draft, Rule, Tie
 
 @dataclass(frozen=True)
 class Formula(Tie):
-    """It is always the formula's own column that follows its inputs."""
+    """A column as a function of its inputs. When they change, that column follows."""
 
     column: int
     inputs: list[int]
@@ -21,11 +21,11 @@ class Formula(Tie):
     #: Added to a sum, or multiplying a product.
     constant: float
     is_product: bool
-    #: The least and the greatest error, which is relative for a product. An exact
+    #: The least and the greatest residual, which is relative for a product. An exact
     #: formula has none, but its column may be rounded by up to ``slack``.
     band: list[float]
     slack: float
-    #: Each input's part of the column's spread.
+    #: Each input's contribution, as a share of the column's standard deviation.
     parts: list[float]
 
     @property
@@ -38,7 +38,7 @@ class Formula(Tie):
 
     @np.errstate(all="ignore")
     def predict(self, values: Array) -> Array:
-        """Work the column out, passing over the inputs that are missing."""
+        """Compute the column, skipping the inputs that are missing."""
         result = np.full(len(values), self.constant)
         for j, weight in zip(self.inputs, self.weights, strict=True):
             cells = values[:, j]
@@ -53,9 +53,9 @@ class Formula(Tie):
 
     def holds(self, values: Array) -> Array:
         """Mark the rows that keep the formula, or that lack one of its cells."""
-        least, most = self._limits(self.predict(values))
+        lower, upper = self._limits(self.predict(values))
         own = values[:, self.column]
-        return ((least <= own) & (own <= most)) | self.has_gaps(values)
+        return ((lower <= own) & (own <= upper)) | self.has_gaps(values)
 
     def concerns(self, draft: Draft) -> Array:
         return np.any(draft.changed(self.columns), axis=1)
@@ -64,15 +64,15 @@ class Formula(Tie):
     def repair(self, draft: Draft) -> None:
         j, grid = self.column, draft.grid[self.column]
         before, after = self.predict(draft.old), self.predict(draft.new)
-        least, most = self._limits_for(draft, before, after)
+        lower, upper = self._limits_for(draft, before, after)
         own, has_gaps = draft.old[:, j], self.has_gaps(draft.new)
-        # A row keeps its own error, unless that is only rounding.
+        # A row keeps its residual, unless that is only rounding.
         carried = own * after / before if self.is_product else own + after - before
         carried = np.where(np.isfinite(carried), carried, after)
         carried = np.where(self.is_exact & ~has_gaps, after, carried)
         is_filled = draft.changed(self.columns) & np.isnan(draft.old[:, self.columns])
-        is_within = (least <= draft.new[:, j]) & (draft.new[:, j] <= most)
-        aim = np.select(
+        is_within = (lower <= draft.new[:, j]) & (draft.new[:, j] <= upper)
+        wanted = np.select(
             [is_filled[:, 0], ~self.holds(draft.old), after != before],
             [
                 np.where(is_within, draft.new[:, j], after),
@@ -81,20 +81,20 @@ class Formula(Tie):
             ],
             own,
         )
-        aim = aim.clip(grid.at_least(least), grid.at_most(most))
-        stays = is_within & (aim == draft.new[:, j]) & ~is_filled[:, 0]
+        wanted = wanted.clip(grid.at_least(lower), grid.at_most(upper))
+        stays = is_within & (wanted == draft.new[:, j]) & ~is_filled[:, 0]
         draft.move(
-            j, aim, self.concerns(draft) & ~stays & ((after != before) | ~is_within)
+            j, wanted, self.concerns(draft) & ~stays & ((after != before) | ~is_within)
         )
         for k in np.flatnonzero(is_filled[:, 1:].any(axis=0)).tolist():
             self._solve_for(k, draft, is_filled[:, 1 + k])
 
     def violations(self, draft: Draft) -> Array:
         new = draft.new[:, self.column]
-        least, most = self._limits_for(
+        lower, upper = self._limits_for(
             draft, self.predict(draft.old), self.predict(draft.new)
         )
-        is_kept = ((least <= new) & (new <= most)) | np.isnan(new)
+        is_kept = ((lower <= new) & (new <= upper)) | np.isnan(new)
         return draft.cells(self.concerns(draft) & ~is_kept, self.columns)
 
     def mark_followers(self, values: Array, followers: Array) -> None:
@@ -132,17 +132,17 @@ class Formula(Tie):
     def _limits_for(
         self, draft: Draft, before: Array, after: Array
     ) -> tuple[Array, Array]:
-        """Widen the limits by each row's own error."""
+        """Return the allowed range, widened by each row's original residual."""
         error = draft.old[:, self.column] - before
-        if self.is_product:  # It must grow neither in itself nor as a ratio.
+        if self.is_product:  # Neither the absolute nor the relative error may grow.
             error *= np.fmin(np.abs(after / before), 1)
         own = after + np.where(self.holds(draft.old), 0, error)
-        least, most = self._limits(after)
+        lower, upper = self._limits(after)
         room = np.where(self.has_gaps(draft.new), np.inf, 0)
-        return np.fmin(least, own) - room, np.fmax(most, own) + room
+        return np.fmin(lower, own) - room, np.fmax(upper, own) + room
 
     def _solve_for(self, k: int, draft: Draft, where: Array) -> None:
-        """Mend by an input, where that was filled in and the column is known."""
+        """Solve for input ``k``, where it was imputed and the column is known."""
         j, weight = self.inputs[k], self.weights[k]
         where, neutral = where & ~self.holds(draft.new), draft.new.copy()
         neutral[:, j] = np.nan

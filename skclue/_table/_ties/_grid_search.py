@@ -4,18 +4,18 @@ import numpy as np
 
 from ..._typing import Array
 from .._columns import NumericColumn
-from .._grid import MAX_FEW, Grid
+from .._grid import MAX_DISCRETE_VALUES, Grid
 from .._schema import Schema
 
 _ROWS_PER_VALUE = 5
 _MAX_DECIMALS = 6
-# Fewer could share one by chance.
+# Fewer distinct values could share a common factor by chance.
 _MIN_VALUES_FOR_A_FACTOR = 10
 _MIN_SHARE_ON_GRID = 0.99
 _ROUND_MULTIPLES = np.outer(10 ** np.arange(7), [1, 2, 5, 25]).ravel()
-# Relative. Columns are often stored in single precision.
-_NOISE = 2e-7
-# Beyond this many grid points, that noise is a good part of the spacing.
+# For rounding error, since columns are often stored in single precision.
+_RELATIVE_TOLERANCE = 2e-7
+# Beyond this many grid points, that tolerance would be a good part of the spacing.
 _MAX_NOISY_POINTS = 2e5
 
 
@@ -29,7 +29,7 @@ def find_grid(schema: Schema, values: Array, *, only_whole: bool) -> Grid:
             continue
         known = known.round() if column.whole else known
         distinct = np.unique(known)
-        if 1 < len(distinct) <= min(MAX_FEW, len(known) / _ROWS_PER_VALUE):
+        if 1 < len(distinct) <= min(MAX_DISCRETE_VALUES, len(known) / _ROWS_PER_VALUE):
             grid.few[j, : len(distinct)] = distinct
         if found := _coarsest_grid(known):
             grid.size[j], grid.origin[j], grid.scale[j] = found
@@ -43,18 +43,18 @@ def commonest(known: Array) -> tuple[float, float]:
 
 
 def _coarsest_grid(known: Array) -> tuple[float, float, float] | None:
-    """Return the size, origin and scale of the coarsest grid that nearly all keep."""
+    """Return the size, origin and scale of the coarsest grid that fits nearly all."""
     # The commonest value is on every grid, and may be nearly all of the column.
-    usual, _ = commonest(known)
-    others = known[known != usual]
+    mode, _ = commonest(known)
+    others = known[known != mode]
     for decimals in range(_MAX_DECIMALS + 1 if len(others) else 0):
         scale = 10.0**decimals
-        scaled = np.append(others, usual) * scale
+        scaled = np.append(others, mode) * scale
         whole, sizes = scaled.round(), np.abs(scaled)
         if sizes.max() > 2**40:
             break
-        noise = np.minimum(sizes, _MAX_NOISY_POINTS) * _NOISE
-        is_whole = np.abs(scaled - whole) <= noise
+        tolerance = np.minimum(sizes, _MAX_NOISY_POINTS) * _RELATIVE_TOLERANCE
+        is_whole = np.abs(scaled - whole) <= tolerance
         if is_whole.mean() >= _MIN_SHARE_ON_GRID and is_whole[-1]:
             size = _common_factor((whole[is_whole] - whole[-1]).astype(np.int64))
             return size, whole[-1] % size, scale

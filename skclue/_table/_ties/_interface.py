@@ -1,4 +1,4 @@
-"""What every kind of tie can do, and the rows that it does it to."""
+"""The interface of a tie, and the edited rows that ties repair."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -12,13 +12,13 @@ from .._grid import Grid
 from .._schema import Schema
 
 #: The share of the training rows that may break a rule.
-MAX_DIRTY = 0.03
+MAX_VIOLATED = 0.03
 #: With fewer rows than this, anything could be chance.
 MIN_ROWS = 40
 
 
 class Rule(NamedTuple):
-    """A tie, as the user is told of it."""
+    """The description of a tie that is shown to the user."""
 
     kind: str
     columns: list[int]
@@ -32,7 +32,7 @@ class Draft:
     #: The rows as they were, with NaN in the cells that were then filled.
     old: Array
     new: Array
-    #: The cells that may move to keep a tie, and their limits.
+    #: The mask of cells that a repair may change, and each cell's bounds.
     movable: Array
     low: Array
     high: Array
@@ -59,7 +59,7 @@ class Draft:
         return mask
 
     def move(self, j: int, values: Array, where: Array) -> None:
-        """Put a column's movable cells as near to some numbers as they can go."""
+        """Set column ``j`` to the nearest allowed values, where asked and movable."""
         near = self.grid[j].nearest(values).clip(self.low[:, j], self.high[:, j])
         np.copyto(
             self.new[:, j], near, where=where & self.movable[:, j] & ~np.isnan(near)
@@ -67,27 +67,27 @@ class Draft:
 
 
 class Tie(ABC):
-    """A rule among some columns. A row that broke it may go on doing so, as badly."""
+    """A rule among some columns. A row that broke it may still do so, but no worse."""
 
     @abstractmethod
     def concerns(self, draft: Draft) -> Array:
-        """Mark the rows that `repair` or `violations` might touch, or more."""
+        """Mark at least the rows that `repair` or `violations` might touch."""
 
     @abstractmethod
     def repair(self, draft: Draft) -> None:
-        """Move the cells that must follow, as far as they may."""
+        """Change movable cells in place to restore the rule, within their bounds."""
 
     @abstractmethod
     def violations(self, draft: Draft) -> Array:
         """Mark the cells that break the rule."""
 
     def rules(self, schema: Schema) -> Iterator[Rule]:
-        """State the tie, if it is one that was found."""
+        """Describe the tie for the user, if it was found in the data."""
         return iter(())
 
     def mark_followers(self, values: Array, followers: Array) -> None:  # noqa: B027
-        """Mark the cells that can change only by following others."""
+        """Mark in ``followers`` the cells that change only as a result of others."""
 
     def causes(self) -> Iterator[tuple[int, int, float]]:
-        """Yield such a follower, a column that moves it, and that column's part."""
+        """Yield a follower's column, a column that moves it, and that one's share."""
         return iter(())

@@ -7,26 +7,27 @@ import numpy as np
 
 from ..._typing import Array
 from .._schema import Schema
-from ._interface import MAX_DIRTY, MIN_ROWS, Draft, Rule, Tie
+from ._interface import MAX_VIOLATED, MIN_ROWS, Draft, Rule, Tie
 
 _N_ROWS_SCREENED = 256
-# Rows that unrelated columns would put in the wrong order, and rows that come close to
-# it, must each be this many, and this many times those that are in the wrong order.
+# Two counts are the evidence: rows that independent columns would put in the wrong
+# order, and rows close to the boundary. Each must be at least this large, and this many
+# times the number of violations.
 _MIN_EVIDENCE, _RATIO = 15, 8
-# Close is within half a standard deviation, where a bell curve would have fewer rows.
+# "Close" is within half a standard deviation, where a normal would have fewer rows.
 _CLOSE, _MIN_SHARE_CLOSE = 0.5, 0.06
 
 
 @dataclass(frozen=True)
 class Ordering(Tie):
-    """Whichever of the two has not been changed gives way."""
+    """The rule ``lesser <= greater``. A repair moves the unchanged column."""
 
     lesser: int
     greater: int
 
     def repair(self, draft: Draft) -> None:
         a, b, grid = self.lesser, self.greater, draft.grid
-        is_broken, excess = self.concerns(draft), self._own_excess(draft)
+        is_broken, excess = self.concerns(draft), self._original_excess(draft)
         raised = grid[b].at_least(draft.new[:, a] - excess)
         draft.move(b, raised, is_broken & (draft.changed(a) | ~draft.movable[:, a]))
         lowered = grid[a].at_most(draft.new[:, b] + excess)
@@ -41,21 +42,23 @@ class Ordering(Tie):
         sentence = f"{schema.names[a]} is at most {schema.names[b]}."
         yield Rule("ordering", [a, b], sentence)
 
-    def _own_excess(self, draft: Draft) -> Array:
+    def _original_excess(self, draft: Draft) -> Array:
         return np.fmax(draft.old[:, self.lesser] - draft.old[:, self.greater], 0)
 
     def concerns(self, draft: Draft) -> Array:
         excess = draft.new[:, self.lesser] - draft.new[:, self.greater]
-        return excess > self._own_excess(draft)
+        return excess > self._original_excess(draft)
 
 
 def find_orderings(values: Array, columns: Array) -> Iterator[Ordering]:
-    """Yield the orderings among some columns, of rows that are in a random order."""
-    some = values[:_N_ROWS_SCREENED, columns]
-    others = np.roll(some, 1, axis=0)
-    for a, cells in zip(columns.tolist(), some.T[..., None], strict=True):
-        n_wrong, by_chance = np.sum(cells > some, 0), np.sum(cells > others, 0)
-        is_likely = (n_wrong <= 2 * MAX_DIRTY * len(some)) & (by_chance > 3 * n_wrong)
+    """Yield the orderings among some columns. The rows must be in a random order."""
+    subset = values[:_N_ROWS_SCREENED, columns]
+    shuffled = np.roll(subset, 1, axis=0)
+    for a, cells in zip(columns.tolist(), subset.T[..., None], strict=True):
+        n_violations, by_chance = np.sum(cells > subset, 0), np.sum(cells > shuffled, 0)
+        is_likely = (n_violations <= 2 * MAX_VIOLATED * len(subset)) & (
+            by_chance > 3 * n_violations
+        )
         for b in columns[is_likely].tolist():
             if a != b and _is_ordered(values[:, [a, b]]):
                 yield Ordering(a, b)
@@ -65,18 +68,20 @@ def _is_ordered(pairs: Array) -> bool:
     a, b = pairs[~np.isnan(pairs).any(axis=1)].T
     if len(a) < MIN_ROWS:
         return False
-    n_wrong, by_chance = np.sum(a > b), np.sort(b).searchsorted(a).mean()
+    n_violations, by_chance = np.sum(a > b), np.sort(b).searchsorted(a).mean()
     # Correlated columns that are far enough apart never cross either. But they thin
     # out on the way, whereas under a rule the rows crowd right up to the limit.
-    is_telling = (a <= b) & ((a != 0) | (b != 0))
-    gaps = (b - a)[is_telling]
-    if not gaps.any():
+    is_informative = (a <= b) & ((a != 0) | (b != 0))
+    margins = (b - a)[is_informative]
+    if not margins.any():
         return False
-    ratios = gaps / (np.abs(a) + np.abs(b))[is_telling]
-    gaps = gaps.clip(max=np.quantile(gaps, 0.98))
-    n_close = np.sum((gaps <= _CLOSE * gaps.std()) & (ratios <= _CLOSE * ratios.std()))
+    ratios = margins / (np.abs(a) + np.abs(b))[is_informative]
+    margins = margins.clip(max=np.quantile(margins, 0.98))
+    n_close = np.sum(
+        (margins <= _CLOSE * margins.std()) & (ratios <= _CLOSE * ratios.std())
+    )
     return bool(
-        min(by_chance, n_close) >= max(_MIN_EVIDENCE, _RATIO * n_wrong)
-        and n_close >= _MIN_SHARE_CLOSE * len(gaps)
-        and n_wrong <= MAX_DIRTY * np.sum(a != b)
+        min(by_chance, n_close) >= max(_MIN_EVIDENCE, _RATIO * n_violations)
+        and n_close >= _MIN_SHARE_CLOSE * len(margins)
+        and n_violations <= MAX_VIOLATED * np.sum(a != b)
     )

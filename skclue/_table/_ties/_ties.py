@@ -27,16 +27,16 @@ _KINDS: dict[str, Any] = {
     "formula": Formula,
     "ordering": Ordering,
 }
-# Rare levels need many rows to tell; a formula does not.
+# Rules about rare levels need many rows to be detected; formulas do not.
 _MAX_ROWS, _MAX_CELLS, _MAX_ROWS_FOR_FORMULAS = 50_000, 2**22, 2000
-# Every pair of columns is tried.
+# Every pair of columns is tried, so wider tables are not searched.
 _MAX_COLUMNS = 2000
 _MAX_ROUNDS = 6
 
 
 @dataclass(frozen=True)
 class Ties:
-    """Repairs rows, so that they could be rows of the table."""
+    """A table's ties and grid, which make edited or imputed rows consistent."""
 
     schema: Schema
     grid: Grid
@@ -47,18 +47,18 @@ class Ties:
 
     @classmethod
     def of_grid(cls, schema: Schema, values: Array, whole: ColumnSpec) -> Self:
-        """Learn no ties, but the grid that ``integer_features`` leaves to be found."""
+        """Learn the grid, and no ties. ``whole`` is ``integer_features``."""
         only_whole = not isinstance(whole, str)
         return cls(schema, find_grid(schema, values, only_whole=only_whole), [])
 
     def with_ties_of(self, values: Array, *, of_gaps: bool) -> Self:
-        """Find the ties in training rows; ``of_gaps`` lets a missing cell be in one."""
+        """Find the ties in training rows; with ``of_gaps``, missingness counts too."""
         schema = self.schema
         is_too_wide = len(schema.columns) > _MAX_COLUMNS
         if len(values) < MIN_ROWS or is_too_wide or schema.image_shape is not None:
             return self
-        most = min(_MAX_ROWS, _MAX_CELLS // values.shape[1])
-        values = values[np.random.default_rng(0).permutation(len(values))[:most]]
+        max_rows = min(_MAX_ROWS, _MAX_CELLS // values.shape[1])
+        values = values[np.random.default_rng(0).permutation(len(values))[:max_rows]]
         # Ties do not depend on whether the user wants numbers rounded.
         grid = find_grid(schema, values, only_whole=False)
         dummies = list(find_dummies(schema, values))
@@ -89,7 +89,7 @@ class Ties:
         return cls(schema, Grid(**state["steps"]), ties)
 
     def to_state(self) -> State:
-        """Return arrays and built-in types."""
+        """Return arrays and built-in types. The key ``"steps"`` holds the grid."""
         ties = [
             [kind, {field.name: getattr(tie, field.name) for field in fields(own)}]
             for tie in self.ties
@@ -99,7 +99,7 @@ class Ties:
         return {"steps": asdict(self.grid), "ties": ties}
 
     def to_frame(self) -> pd.DataFrame:
-        """State each rule."""
+        """Return a frame that describes each rule."""
         lines = [
             (kind, tuple(self.schema.names[j] for j in columns), sentence)
             for tie in self.ties
@@ -108,7 +108,7 @@ class Ties:
         return pd.DataFrame(lines, columns=["kind", "columns", "rule"])
 
     def structural_gaps(self, values: Array) -> Array:
-        """Mark the gaps that cannot be filled, such as the quality of no garage."""
+        """Mark the cells that must be missing, such as an absent garage's quality."""
         found = np.zeros(values.shape, dtype=bool)
         for tie in self.ties:
             if isinstance(tie, Exclusions):
@@ -116,7 +116,7 @@ class Ties:
         return found
 
     def with_derived(self, derived: dict[int, Tie]) -> Self:
-        """Add a tie for each of some columns, in place of the formulas that clash."""
+        """Add the ties of user-derived columns, dropping the formulas that conflict."""
         inputs = {j: [k for _, k, _ in tie.causes()] for j, tie in derived.items()}
         kept = []
         for tie in self.ties:
@@ -150,7 +150,7 @@ class Ties:
 
     @cached_property
     def influence(self) -> Array:
-        """(columns, columns): how much of a move of the first is owed to the second."""
+        """(columns, columns): the share of a change in column i that is due to j."""
         influence = np.eye(len(self.schema.columns))
         for tie in self.ties:
             before = influence.copy()
@@ -164,7 +164,7 @@ class Ties:
         return any(any(tie.causes()) for tie in self.ties)
 
     def followers(self, values: Array) -> Array:
-        """Mark the cells that can change only by following others."""
+        """Mark the cells that change only as a result of others."""
         followers = np.zeros(values.shape, dtype=bool)
         for tie in self.ties:
             tie.mark_followers(values, followers)
@@ -172,7 +172,7 @@ class Ties:
 
     @cached_property
     def redundant_levels(self) -> list[int]:
-        """The encoded levels that are better left to follow an earlier one."""
+        """The encoded levels that repeat an earlier level, and should follow it."""
         is_level = self.schema.categorical[self.schema.owners]
         found = [
             tie.redundant_levels for tie in self.ties if isinstance(tie, Exclusions)
@@ -195,24 +195,26 @@ class Ties:
         # A follower may break an earlier tie, so the rows that moved go round again.
         for n_left in reversed(range(_MAX_ROUNDS)):
             has_moved = np.zeros(len(rows), dtype=bool)
-            faults = np.zeros(part.new.shape, dtype=bool)
+            broken = np.zeros(part.new.shape, dtype=bool)
             for tie in self.ties:
                 if not len(at := np.flatnonzero(tie.concerns(part))):
                     continue
-                some = part.take(at)
+                concerned = part.take(at)
                 if n_left:
-                    tie.repair(some)
-                    has_moved[at] |= np.any(abs(some.new - part.new[at]) > 0, axis=1)
-                    part.new[at] = some.new
-                faults[at] |= tie.violations(some)
-            draft.new[rows], violations[rows] = part.new, faults
+                    tie.repair(concerned)
+                    has_moved[at] |= np.any(
+                        abs(concerned.new - part.new[at]) > 0, axis=1
+                    )
+                    part.new[at] = concerned.new
+                broken[at] |= tie.violations(concerned)
+            draft.new[rows], violations[rows] = part.new, broken
             if not has_moved.any() or len(self.ties) == 1:
                 break
             rows, part = rows[has_moved], part.take(has_moved)
         return violations
 
     def complete(self, given: Array, filled: Array) -> Array:
-        """Return ``filled``, with the cells that ``given`` lacks made to fit."""
+        """Fill the missing cells of ``given`` from ``filled``, rounded and repaired."""
         is_filled = np.isnan(given) & ~np.isnan(filled)
         new = np.where(is_filled, self.grid.nearest(filled).clip(*self.limits), given)
         self.repair(self.draft(given, new, is_filled, np.arange(len(given))))
