@@ -145,7 +145,9 @@ def on_planted_cause(model, seed):
 def timings(data, model, seed, release):
     """Time a fit with and without its surrogate, and 1,000 rows against the release."""
     X, explainer = data.X_train, CLUEExplainer(model, random_state=seed, device="cpu")
-    with mock.patch("skclue.explain._base.distil", return_value=None):
+    with mock.patch(
+        "skclue.explain._base.distil", lambda model, *_, **__: (model, None)
+    ):
         without = seconds(explainer.fit, X)
     whole = seconds(explainer.fit, X)
     order = np.argsort(-explainer.predict_uncertainty(data.X_test).total)

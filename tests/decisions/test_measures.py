@@ -4,8 +4,20 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LogisticRegression
 
-from skclue._task import Classification, DecisionRule, Entropy, ExpectedCost, Members
+from skclue._task import (
+    Classification,
+    ConcaveMeasure,
+    DecisionRule,
+    Entropy,
+    ExpectedCost,
+    Members,
+)
+from skclue._task._measures import CONCAVE_MEASURES
+
+from ..helpers import quick_classifier, quick_explainer
+from .loans import X, Y
 
 NINE_TO_ONE = ExpectedCost([[0, 9], [1, 0]])
 LOPSIDED = ExpectedCost([[0, 2, 7], [1, 0.5, 1], [4, 1, 0]])
@@ -46,6 +58,27 @@ def test_the_losses_are_the_slope_and_the_maximum_is_reached(measure):
 def test_the_greatest_expected_cost_of_two_classes(miss):
     found = ExpectedCost([[0, miss], [1, 0]]).maximum(2)
     assert found == pytest.approx(miss / (miss + 1))
+
+
+class Gini(ConcaveMeasure):
+    name = "impurity"
+
+    def losses(self, log_proba):
+        proba = log_proba.exp()
+        return 1 - 2 * proba + proba.square().sum(-1, keepdim=True)
+
+    def maximum(self, n_classes):
+        return 1 - 1 / n_classes
+
+
+@pytest.mark.parametrize("model", [quick_classifier(), LogisticRegression()])
+def test_a_new_measure_is_one_small_class(model, monkeypatch):
+    monkeypatch.setitem(CONCAVE_MEASURES, Gini.name, Gini)
+    monkeypatch.setattr("skclue._models._decisions.Entropy", Gini)
+    e = quick_explainer(model, error_costs=None).fit(X, Y).explain(X, top=5)
+    assert_allclose(e.uncertainty_after.total, 1 - np.sum(e.proba_after**2, axis=1))
+    assert (e.status == "explained").all()
+    assert "impurity falls" in str(e)
 
 
 def test_a_certain_class_has_no_uncertainty():
