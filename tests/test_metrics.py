@@ -58,12 +58,12 @@ def explanation(old, new, kind="aleatoric", predictions=None, probas=None):
     sides = {}
     for i, name in enumerate(["before", "after"]):
         side = getattr(real._details, name)
-        prediction = np.array(predictions[i]) if predictions else np.zeros(len(old))
+        output = np.array((probas or predictions or np.zeros((2, len(old))))[i])
         made_up = replace(
             side.predictions,
             uncertainty=Uncertainty(*np.full((3, len(old)), [[9], [5 - i], [2 - i]])),
-            prediction=prediction,
-            output=np.array(probas[i]) if probas else prediction,
+            prediction=real._details.task.predict(output),
+            output=output,
         )
         sides[name] = replace(side, predictions=made_up)
     return replace(

@@ -31,13 +31,13 @@ def features_of(rows, signal):
     ids=["noise", "bend", "threshold", "spike", "spike at the end"],
 )
 def test_jumps_are_found_where_they_are(signal, expected):
-    jumps = find_jumps(WHOLE, signal[:, None] + NOISE, [12.5, 25], bar=14)
+    jumps = find_jumps(WHOLE, signal[:, None] + NOISE, [12.5, 25], min_gain=14)
     assert sorted((a, b) for _, a, b in jumps) == [(k, k + 1) for k in expected]
 
 
 def test_the_evidence_is_the_fall_in_squared_error():
     y = NOISE[:, 0] + (WHOLE > 11)
-    (evidence, start, _), *_ = find_jumps(WHOLE, y[:, None], [], bar=14)
+    (evidence, start, _), *_ = find_jumps(WHOLE, y[:, None], [], min_gain=14)
     design = np.column_stack([np.ones(2000), WHOLE, start < WHOLE])
     before, after = (np.linalg.lstsq(design[:, :k], y)[1][0] for k in (2, 3))
     assert evidence == pytest.approx(before - after)
