@@ -44,6 +44,15 @@ def to_format_3(cls: type, state: State) -> State:
         state["error_costs"] = None
         if "estimator_" in state:
             state["_task_state"] = None
+    if "n_refits" in state:
+        state["cv"] = 5
+    if "_residuals_state" in state:
+        state = _renamed(state, _residuals_state="_errors_state")
+        state["_limits"] = -np.inf, np.inf
+    external = state.get("_external_state") or state.get("_model", {})
+    if "wrapper" in external and state["_training_facts"]["target"]["is_amount"]:
+        # The cards used to stop its intervals at zero.
+        vars(external["wrapper"])["_limits"] = 0.0, np.inf
     if "_samples" in state:
         state = _renamed(state, _strays="_extrapolation")
         state["_features_state"] = _renamed(state["_features_state"], voids="holes")

@@ -7,7 +7,7 @@ from ._draw_groups import plot_group, plot_shares
 from ._group_card import Change, Extent, GroupFacts, group_card, remedy, sentence
 from ._html import render_cards, template_environment
 from ._row_card import row_card
-from ._row_facts import INTERVAL_LEVEL, Gap, RowFacts, RowState
+from ._row_facts import Gap, Interval, RowFacts, RowState
 from ._style import AFTER, BEFORE, GREY, new_axes, set_title, tick_label
 from ._text import render_text
 
@@ -15,13 +15,13 @@ __all__ = [
     "AFTER",
     "BEFORE",
     "GREY",
-    "INTERVAL_LEVEL",
     "Bars",
     "Card",
     "Change",
     "Extent",
     "Gap",
     "GroupFacts",
+    "Interval",
     "RowFacts",
     "RowState",
     "group_card",

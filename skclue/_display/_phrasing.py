@@ -19,7 +19,7 @@ from .._wording import (
     one_line,
 )
 from ._cards import Line
-from ._row_facts import INTERVAL_LEVEL, RowState
+from ._row_facts import RowState
 
 # How many times dearer the next best decision may be expected to be.
 _CLOSENESS = {1.25: "a very close call", 2.0: "a close call"}
@@ -76,7 +76,10 @@ class NumberPhrasing(Phrasing):
 
     def forecast(self, state: RowState) -> str:
         name = self.target_name or "the outcome"
-        return f"{name} is {INTERVAL_LEVEL:.0%} likely to be {_interval(state)}"
+        assert state.interval is not None
+        return (
+            f"{name} is {100 * state.interval.level:g}% likely to be {_interval(state)}"
+        )
 
     def new_forecast(self, before: RowState, after: RowState) -> str:
         return f", and would be {_interval(after)}"
@@ -228,7 +231,7 @@ class DecisionPhrasing(ClassPhrasing):
 
 def _interval(state: RowState) -> str:
     assert state.interval is not None
-    return format_range(*state.interval)
+    return format_range(state.interval.low, state.interval.high)
 
 
 def _percentiles(before: RowState, after: RowState, k: int) -> tuple[float, float]:

@@ -2,14 +2,24 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from .._table import Schema
 from .._task import Task
 from .._typing import Array
 
-#: The probability of the intervals that are shown.
-INTERVAL_LEVEL = 0.9
+
+class Interval(NamedTuple):
+    """A range for a regressor's target, and the probability that it lies within."""
+
+    low: float
+    high: float
+    level: float
+
+    @classmethod
+    def of_rows(cls, ends: Array, level: float) -> list[Self]:
+        """Return one for each row of a (rows, 2) array."""
+        return [cls(low, high, level) for low, high in ends]
 
 
 class Gap(NamedTuple):
@@ -33,8 +43,7 @@ class RowState(NamedTuple):
     #: The mean alone, or the probabilities.
     output: Array
     output_percentiles: Array
-    #: A regressor's, at `INTERVAL_LEVEL`.
-    interval: Array | None
+    interval: Interval | None
     #: By kind.
     uncertainty: dict[str, float]
     uncertainty_percentiles: dict[str, float]

@@ -8,6 +8,7 @@ from ._choice import (
     wrap_model,
 )
 from ._classifier import UncertaintyClassifier
+from ._copies import RoutesFitParams, TrainingSet
 from ._distillation import distil
 from ._errors import errors_by_uncertainty
 from ._estimator_type import task_of
@@ -17,6 +18,7 @@ from ._interface import Model, Originals, Outputs, UncertaintyFunction, check_ki
 from ._network import NetworkModel
 from ._probing import check_unread, probe
 from ._regressor import UncertaintyRegressor
+from ._sources import nearest_level
 from ._steps import Step, flatten, fresh_copy, is_frozen, transform, unfreeze
 from ._variants import Variants, differ
 
@@ -26,7 +28,9 @@ __all__ = [
     "NetworkModel",
     "Originals",
     "Outputs",
+    "RoutesFitParams",
     "Step",
+    "TrainingSet",
     "UncertaintyClassifier",
     "UncertaintyFunction",
     "UncertaintyRegressor",
@@ -43,6 +47,7 @@ __all__ = [
     "fresh_copy",
     "is_frozen",
     "model_from_state",
+    "nearest_level",
     "needs_target",
     "noting_model",
     "probe",

@@ -9,11 +9,12 @@ from sklearn.base import ClassifierMixin
 from .._table import Target
 from .._task import Classification, SavesErrorCosts, Task, has_explicit_costs
 from .._typing import Array, Seed, TableLike
+from ._copies import Resampling
 from ._decisions import classification_task
 from ._estimator_type import task_of
-from ._sources import Parts
-from ._steps import flatten
-from ._wrapper import Wrapper, ask
+from ._sources import Parts, is_one_against_all
+from ._steps import ask, flatten
+from ._wrapper import Wrapper
 
 # How far from 1 probabilities may add up, as they do in half precision.
 _SLACK = 0.01
@@ -39,8 +40,11 @@ class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
         class, and the uncertainty is its expected cost. ``"auto"`` takes the costs that
         a ``FixedThresholdClassifier`` or ``TunedThresholdClassifierCV`` implies. For
         any other model, and with None, the uncertainty is the entropy.
+    cv : int, cross-validation splitter or iterable, default=5
+        The folds on which the copies train a calibrator or a stack whose parts came
+        fitted. A number gives shuffled folds, which keep any ``groups`` whole.
     n_refits : int, default=0
-        The number of copies to fit to bootstrap resamples of the rows. Their
+        The number of copies to fit to bootstrap resamples of the rows or groups. Their
         disagreement is then the epistemic part. About 10 will do.
     n_jobs : int, default=None
         The number of joblib workers among which `fit` shares its copies of the model.
@@ -78,12 +82,17 @@ class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
         estimator: Any,
         *,
         error_costs: Any = "auto",
+        cv: Any = 5,
         n_refits: int = 0,
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
         super().__init__(
-            estimator, n_refits=n_refits, n_jobs=n_jobs, random_state=random_state
+            estimator,
+            cv=cv,
+            n_refits=n_refits,
+            n_jobs=n_jobs,
+            random_state=random_state,
         )
         self.error_costs = error_costs
 
@@ -121,7 +130,7 @@ class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
             Probabilities, in the order of `classes_`.
         """
         self._check_columns(X)
-        return ask(self.estimator_, "predict_proba", X)
+        return _probabilities(self.estimator_, X)
 
     @property
     def _task(self) -> Classification:
@@ -148,16 +157,16 @@ class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
     def _check_target(self, target: Target) -> None:
         target.check_text(is_classification=True)
 
-    def _learn(self, X: TableLike, y: Any, rng: np.random.Generator) -> None:
+    def _learn(self, resampling: Resampling) -> None:
         *_, last = flatten(self.estimator_)
         if (classes := getattr(last.estimator, "classes_", None)) is None:
-            classes = np.arange(self.predict_proba(X).shape[-1])
+            classes = np.arange(self.predict_proba(resampling.data.X).shape[-1])
         self.classes_ = np.asarray(classes)
         task = classification_task(self.estimator_, self.classes_, self.error_costs)
         self._task_state = task.to_state()
 
     def _output(self, model: Any, X: TableLike) -> Array:
-        proba = ask(model, "predict_proba", X)
+        proba = _probabilities(model, X)
         classes = getattr(model, "classes_", self.classes_)
         # NaN passes, and gets a message of its own.
         if proba.shape[1:] != (len(classes),) or np.any(
@@ -178,5 +187,9 @@ class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
         assert isinstance(task, Classification)
         return task.total(output) if parts.total is None else parts.total
 
-    def _strata(self, y: Any) -> Any:
-        return y
+
+def _probabilities(model: Any, X: TableLike) -> Array:
+    proba = ask(model, "predict_proba", X)
+    *_, last = flatten(model)
+    is_apart = is_one_against_all(last.estimator)
+    return proba / proba.sum(axis=1, keepdims=True) if is_apart else proba

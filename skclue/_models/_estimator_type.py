@@ -14,14 +14,16 @@ def task_of(estimator: Any) -> str:
     declared = None
     if hasattr(model, "__sklearn_tags__") and not isinstance(model, type):
         declared = get_tags(model).estimator_type
-    is_predictor = hasattr(model, "predict") and not isinstance(model, type)
+    # A stack shows the methods of its default last step only once it is fitted.
+    offers = type(model) if getattr(model, "final_estimator", 0) is None else model
+    is_predictor = hasattr(offers, "predict") and not isinstance(model, type)
     if not is_predictor or declared not in {None, "classifier", "regressor"}:
         raise TypeError(
             "estimator must be a classifier with predict_proba, a regressor, or a "
             f"Pipeline that ends in one; got {estimator!r}."
         )
     # skorch's regressors have a predict_proba too.
-    if declared != "regressor" and hasattr(model, "predict_proba"):
+    if declared != "regressor" and hasattr(offers, "predict_proba"):
         return "classification"
     if declared == "classifier":
         raise TypeError(

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from scipy import stats
 from torch import Tensor
 
 from .._table import Table, as_table, quietly
@@ -17,6 +16,7 @@ from .._task import Predictions, Regression, Task
 from .._typing import Array, State, TableLike
 from .._uncertainty import KINDS
 from ._interface import Loss, Originals, Outputs, WithSlopes
+from ._sources import interval_levels, member_weights
 from ._steps import Step, detach, flatten, transform, unfreeze
 from ._surrogate import Surrogate, SurrogateFunction
 from ._wrapper import Wrapper
@@ -76,11 +76,18 @@ class ExternalModel:
                 parts.append(self.wrapper._predictions(rows, per_member, labels=labels))
         return Predictions.concatenate(parts)
 
+    @property
+    def interval_levels(self) -> Sequence[float] | None:
+        return interval_levels(self.wrapper)
+
+    @cached_property
+    def member_weights(self) -> Array | None:
+        return member_weights(self.wrapper)
+
     def intervals(self, X: TableLike, level: float) -> Array:
-        # Only a mean and a standard deviation are known, so the errors count as normal.
-        found = self.predict(X)
-        scores = np.outer(found.uncertainty.total, stats.norm.interval(level))
-        return found.output[:, None] + scores
+        regressor: Any = self.wrapper
+        with noting_model(regressor):
+            return regressor.predict_interval(as_table(X).native, level)
 
     def inputs(self, X: TableLike) -> TableLike:
         with quietly():
@@ -123,6 +130,7 @@ class ExternalFunction:
         found = self.model.predict(
             table, kind if per_member else None, labels=self.decides
         )
+        weights = self.model.member_weights
         return Outputs(
             rows.new_tensor(getattr(found.uncertainty, kind) / task.unit),
             rows.new_tensor(task.to_raw(found.output)),
@@ -130,6 +138,7 @@ class ExternalFunction:
             rows.new_tensor(task.to_decisions(found.prediction))
             if self.decides
             else None,
+            None if weights is None else rows.new_tensor(weights / weights.sum()),
         )
 
     def with_slopes(self, rows: Tensor, row_ids: Tensor, loss: Loss) -> WithSlopes:

@@ -1,6 +1,5 @@
-"""Tell what a model still needs in order to predict, and fit copies of it."""
+"""Tell what a model still needs in order to predict."""
 
-import copy
 import warnings
 from typing import Any
 
@@ -9,8 +8,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._typing import TableLike
-from ._steps import fresh_copy, inside, outer_steps, unfreeze
+from ._steps import inside, outer_steps, unfreeze
 
 
 def needs_target(estimator: Any) -> bool:
@@ -43,13 +41,6 @@ def check_frozen(estimator: Any) -> None:
     """Raise if a frozen model was never fitted, where scikit-learn can tell."""
     if _can_be_checked(model := _learner(estimator)):
         check_is_fitted(model)
-
-
-def fit_copy(estimator: Any, X: TableLike, y: Any) -> Any:
-    """Fit a clone, on copies of the data."""
-    model = fresh_copy(estimator)
-    model.fit(copy.deepcopy(X), copy.deepcopy(y))
-    return model
 
 
 def _learner(estimator: Any) -> Any:

@@ -28,6 +28,8 @@ class Outputs(NamedTuple):
     per_member: Tensor | None = None
     #: A classifier's own, where they could differ from those of the task's rule.
     decisions: Tensor | None = None
+    #: The members' shares, where they do not count alike.
+    member_weights: Tensor | None = None
 
 
 #: Takes the outputs and the row ids of some candidates, and returns a number for each.
@@ -88,6 +90,14 @@ class Model(Protocol):
     @property
     def kinds(self) -> Sequence[str]:
         """The kinds of uncertainty that it knows."""
+
+    @property
+    def interval_levels(self) -> Sequence[float] | None:
+        """The only levels at which it has `intervals`, or None if any will do."""
+
+    @property
+    def member_weights(self) -> Array | None:
+        """The weights of its members, or None if all count alike."""
 
     def predict(self, X: TableLike, per_member: str | None = None) -> Predictions:
         """Ask about raw rows or a `Table`, and each member about a kind, if given."""

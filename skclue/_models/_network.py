@@ -34,6 +34,7 @@ class NetworkModel:
     task_state: State | None = None
 
     kinds = KINDS
+    interval_levels = member_weights = None
 
     @classmethod
     def of(cls, estimator: Any, task_state: State | None = None) -> Self:
@@ -77,7 +78,9 @@ class NetworkModel:
         regressor: Any = self.network
         with quietly():
             rows = transform(self.steps, as_table(X).native)
-            return regressor.predict_interval(rows, level)
+            ends = regressor.predict_interval(rows, level)
+        is_amount = FittedNetwork(regressor).target_facts["is_amount"]
+        return ends.clip(min=0) if is_amount else ends
 
     def inputs(self, X: TableLike) -> Array:
         schema = fitted_schema(self.network)

@@ -2,51 +2,61 @@
 
 import copy
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.model_selection import KFold
-from sklearn.utils import _safe_indexing, indexable
-from sklearn.utils.parallel import Parallel, delayed
 
+from .._parameters import check_real
 from .._table import Target, quietly, read_target
 from .._task import Regression, Task
 from .._typing import Array, TableLike
+from ._conformal import (
+    UNLIMITED,
+    ErrorModel,
+    error_model_from_state,
+    held_out_predictions,
+    natural_limits,
+)
+from ._copies import Resampling
 from ._estimator_type import task_of
-from ._fitting import fit_copy, needs_target
 from ._sources import (
     Parts,
-    ResidualModel,
+    interval_levels,
+    nearest_level,
+    normal_interval,
     out_of_bag,
     predicts_variance_too,
+    read_interval,
     read_parts,
 )
-from ._steps import flatten
-from ._wrapper import Wrapper, ask
-
-_N_FOLDS = 5
+from ._steps import ask, flatten
+from ._wrapper import Wrapper
 
 
 class UncertaintyRegressor(RegressorMixin, Wrapper):
-    """Give any regressor a `predict_uncertainty`. Its predictions stay its own.
+    """Give any regressor an uncertainty and intervals. Its predictions stay its own.
 
-    A model that predicts a distribution is taken at its word: a Gaussian process,
-    ``BayesianRidge``, NGBoost, CatBoost with ``RMSEWithUncertainty``, or one with a
-    ``predict_uncertainty`` of its own. For any other, the total is learnt from its
-    errors on rows that it was not trained on, and the parts are NaN unless it has
-    members or `n_refits` is set. A forest has such errors, out of bag, if `fit` gets
-    its training rows; otherwise the spread of the targets in its leaves stands in.
+    A model that predicts a distribution or an interval is taken at its word: a Gaussian
+    process, ``BayesianRidge``, NGBoost, MAPIE's regressors, or one with its own
+    ``predict_interval``, ``predict_quantiles`` or ``predict_uncertainty``. For any
+    other, both are learnt from its errors on rows that it was not trained on. The parts
+    are NaN unless it has members or `n_refits` is set.
 
     Parameters
     ----------
     estimator : regressor
         The model, or a pipeline, search or ``TransformedTargetRegressor`` around it.
-        It is cloned and fitted, unless wrapped in ``FrozenEstimator``. If its errors
-        are needed, a clone is also cross-validated, in five folds. A frozen model's
-        are those on the rows given to `fit`, which it must not have been trained on.
+        It is cloned and fitted, unless it is wrapped in ``FrozenEstimator`` or cannot
+        be trained again. A frozen model's errors are those on the rows given to `fit`,
+        which should be new to it. If they seem to be its training rows, copies of it
+        are cross-validated instead.
+    cv : int, cross-validation splitter or iterable, default=5
+        The folds in which errors are measured. A number gives shuffled folds, which
+        keep any ``groups`` whole. For rows in order of time, pass ``TimeSeriesSplit``.
     n_refits : int, default=0
-        The number of copies to fit to bootstrap resamples of the rows. Their
+        The number of copies to fit to bootstrap resamples of the rows or groups. Their
         disagreement is then the epistemic part. About 10 will do.
     n_jobs : int, default=None
         The number of joblib workers among which `fit` shares its copies of the model.
@@ -76,6 +86,8 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
     >>> quiet, noisy = model.predict_uncertainty([[0.1], [0.9]]).total
     >>> bool(noisy > 3 * quiet)
     True
+    >>> model.predict_interval([[0.1], [0.9]]).round().tolist()
+    [[0.0, 1.0], [1.0, 4.0]]
     """
 
     _task = Regression()
@@ -96,6 +108,44 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         self._check_columns(X)
         return self._output(self.estimator_, X)
 
+    def predict_interval(self, X: TableLike, confidence_level: float = 0.9) -> Array:
+        """Predict an interval for each row's target.
+
+        It is the model's own, if it has one. Otherwise it is conformal: as wide and as
+        lopsided as the errors of similar rows, within the target's natural limits, and
+        calibrated to hold ``confidence_level`` of new rows like those given to `fit`.
+        If `fit` had no errors to learn from, it is that of a normal distribution.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+            The rows.
+        confidence_level : float, default=0.9
+            The share of targets that the intervals are to hold. MAPIE's regressors
+            know only the levels that they were made with.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and upper ends.
+        """
+        self._check_columns(X)
+        level = check_real("confidence_level", confidence_level, below=1)
+        if (own := read_interval(self.estimator_, copy.deepcopy(X), level)) is not None:
+            return own
+        errors = self._errors_state and error_model_from_state(self._errors_state)
+        if not isinstance(errors, ErrorModel):
+            found = self._predictions(X)
+            normal = normal_interval(found.output, found.uncertainty.total, level)
+            return normal.clip(*self._limits)
+        predicted = self.predict(X).astype(float)
+        self._check_finite("prediction", predicted)
+        return errors.intervals(X, predicted, level, self._limits)
+
+    @property
+    def _interval_levels(self) -> Sequence[float] | None:
+        return interval_levels(self.estimator_)
+
     def _check_settings(self) -> None:
         if task_of(self.estimator) != "regression":
             raise TypeError(f"{self._name} is a classifier. Use UncertaintyClassifier.")
@@ -103,56 +153,53 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
     def _check_target(self, target: Target) -> None:
         target.numbers()
 
-    def _learn(self, X: TableLike, y: Any, rng: np.random.Generator) -> None:
-        X, y = indexable(X, y)
-        seed, some = int(rng.integers(2**31)), _safe_indexing(X, [0, 0])
-        self.predict(some)
+    def _learn(self, resampling: Resampling) -> None:
+        model, data = self.estimator_, resampling.data
+        self.predict(some := data.take(np.zeros(2, int)).X)
         with quietly():
-            targets = None if y is None else read_target(y, X, self._name).numbers()
-        errors = out_of_bag(self.estimator_, copy.deepcopy(X), targets)
-        if (
-            errors is None
-            and read_parts(self.estimator_, some, self._task).total is None
-        ):
-            errors = self._held_out_errors(X, y, targets, seed)
-        self._residuals_state = (
-            errors and ResidualModel.fit(X, *errors, seed).to_state()
-        )
+            y = None if data.y is None else read_target(data.y, data.X, "").numbers()
+        self._limits, self._errors_state = UNLIMITED, None
+        level = nearest_level(self._interval_levels)
+        if read_interval(model, copy.deepcopy(some), level) is not None:
+            return
+        known = None
+        if resampling.has_independent_rows or y is None:
+            known = out_of_bag(model, copy.deepcopy(data.X), y)
+        if known is None and y is None:
+            self._check_without_errors(read_parts(model, some, self._task))
+            return
+        if known is None:
+            assert y is not None
+            known = held_out_predictions(self, resampling, y), y
+        predicted, y = known
+        rows = np.flatnonzero(~np.isnan(predicted + y))
+        self._limits = natural_limits(y[~np.isnan(y)])
+        self._errors_state = ErrorModel.fit(
+            data.take(rows).X,
+            predicted[rows],
+            y[rows],
+            resampling.blocks(rows),
+            self._limits,
+            resampling.rng,
+        ).to_state()
 
-    def _held_out_errors(
-        self, X: TableLike, y: Any, targets: Array | None, seed: int
-    ) -> tuple[Array, Array]:
-        """Return predictions by models that never saw the rows, and the targets."""
-        if targets is None:
+    def _check_without_errors(self, parts: Parts) -> None:
+        """Raise or warn unless the model's own word will do."""
+        advice = (
+            "so that must be learnt from its errors. Call fit(X, y) with held-out "
+            "rows, which it was not trained on"
+        )
+        if parts.total is None:
             raise ValueError(
-                f"{self._name} does not say how unsure it is, so that must be learnt "
-                "from its errors. Call fit(X, y) with held-out rows, which it was not "
-                "trained on: its training rows would understate them. To inspect "
-                "it, pass UncertaintyRegressor(FrozenEstimator(model)).fit(X, y)."
+                f"{self._name} does not say how unsure it is, {advice}. To inspect it, "
+                "pass UncertaintyRegressor(FrozenEstimator(model)).fit(X, y)."
             )
-        predicted = self._held_out_predictions(X, y, seed)
-        self._check_finite("prediction", predicted)
-        if np.ptp(targets) and np.allclose(predicted, targets, rtol=1e-9, atol=0):
+        if parts.is_understated:
             warnings.warn(
-                f"{self._name} predicts these rows exactly, so it will seem sure of "
-                "every row. If it was trained on them, pass held-out rows instead.",
+                f"This {self._name} understates how unsure it is, {advice}.",
                 UserWarning,
                 stacklevel=4,
             )
-        return predicted, targets
-
-    def _held_out_predictions(self, X: TableLike, y: Any, seed: int) -> Array:
-        if not needs_target(self.estimator):
-            return self.predict(X)
-        folds = list(KFold(_N_FOLDS, shuffle=True, random_state=seed).split(X))
-        models = Parallel(self.n_jobs)(
-            delayed(fit_copy)(self._template, *(_safe_indexing(a, at) for a in (X, y)))
-            for at, _ in folds
-        )
-        predicted = np.empty(len(y))
-        for model, (_, at) in zip(models, folds, strict=True):
-            predicted[at] = self._output(model, _safe_indexing(X, at))
-        return predicted
 
     def _output(self, model: Any, X: TableLike) -> Array:
         predicted = ask(model, "predict", X)
@@ -167,9 +214,10 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         )
 
     def _total(self, X: TableLike, output: Array, parts: Parts, task: Task) -> Array:
-        if self._residuals_state is None:
+        is_stated = parts.total is not None and not parts.is_rough
+        if is_stated or self._errors_state is None:
             assert parts.total is not None
             return parts.total
-        usual = ResidualModel.from_state(self._residuals_state).predict(X, output)
+        usual = error_model_from_state(self._errors_state).std(X, output)
         # Far from the data, members can differ by more than any error seen so far.
         return usual if parts.epistemic is None else np.maximum(usual, parts.epistemic)

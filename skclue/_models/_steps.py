@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
+from skorch import NeuralNet
 
-from .._typing import TableLike
+from .._typing import Array, TableLike
+from ._native import Adapter, adapt
 
 THRESHOLD_CLASSIFIERS = FixedThresholdClassifier, TunedThresholdClassifierCV
 
@@ -26,8 +29,13 @@ def is_frozen(estimator: Any) -> bool:
     """Tell whether a model is used as it is: by request, or for want of a clone."""
     if isinstance(estimator, FixedThresholdClassifier):  # It learns nothing itself.
         return is_frozen(estimator.estimator)
-    can_be_refitted = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
-    return isinstance(estimator, FrozenEstimator) or not can_be_refitted
+    return isinstance(estimator, FrozenEstimator) or not can_be_refitted(estimator)
+
+
+def can_be_refitted(item: Any) -> bool:
+    """Tell whether something is an estimator that can be cloned and fitted."""
+    is_estimator = hasattr(item, "fit") and hasattr(item, "get_params")
+    return is_estimator and not isinstance(item, type)
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ def outer_steps(estimator: Any, name: str = "", frozen: bool = False) -> Iterato
     elif hasattr(estimator, "best_estimator_"):
         yield from outer_steps(estimator.best_estimator_, name, frozen)
     elif not hasattr(estimator, "fit_resample"):  # A sampler acts only in training.
-        yield Step(name, estimator, frozen)
+        yield Step(name, adapt(estimator), frozen)
 
 
 def flatten(estimator: Any, name: str = "", frozen: bool = False) -> Iterator[Step]:
@@ -88,10 +96,24 @@ def last_step(estimator: Any, X: TableLike) -> tuple[Any, TableLike]:
     return last.estimator, transform(steps, X)
 
 
+def ask(model: Any, method: str, X: TableLike) -> Array:
+    """Call a model on a copy of the rows, since a transformer may work in place."""
+    adapter = adapt(unfreeze(model))
+    model = adapter if isinstance(adapter, Adapter) else model
+    return np.asarray(getattr(model, method)(copy.deepcopy(X)))
+
+
 def detach(estimator: Any) -> Any:
     """Return a cheap copy that a later fit of the estimator leaves alone."""
     if isinstance(estimator, FrozenEstimator):
         return FrozenEstimator(detach(estimator.estimator))
+    if isinstance(adapt(estimator), Adapter):
+        return estimator
+    if isinstance(estimator, NeuralNet):
+        # copy would pickle the module, whose class may have no importable name.
+        net = object.__new__(type(estimator))
+        vars(net).update(vars(estimator), module_=copy.deepcopy(estimator.module_))
+        return net
     # A fit binds new attributes, except that a pipeline fits its steps in place.
     twin = copy.copy(estimator)
     if isinstance(twin, Pipeline):
@@ -103,6 +125,8 @@ def detach(estimator: Any) -> Any:
 
 def fresh_copy(item: Any) -> Any:
     """`clone`, also what it refuses for copying its parameters, as CatBoost does."""
+    if can_be_refitted(item) and prefit_parameters(item):
+        return copy.deepcopy(item)  # A clone would lose the fitted parts.
     try:
         return clone(item, safe=False)
     except RuntimeError:
@@ -110,3 +134,9 @@ def fresh_copy(item: Any) -> Any:
             return type(item)(map(fresh_copy, item))
         params = item.get_params(deep=False)
         return type(item)(**{name: fresh_copy(params[name]) for name in params})
+
+
+def prefit_parameters(estimator: Any) -> list[str]:
+    """Name the ``cv`` of each stack or calibrator within, whose parts come fitted."""
+    params = estimator.get_params().items()
+    return [name for name, cv in params if isinstance(cv, str) and cv == "prefit"]

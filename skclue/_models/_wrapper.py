@@ -2,13 +2,13 @@
 
 import copy
 import re
+import warnings
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.utils import Tags, get_tags, indexable, resample
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import all_or_nothing
@@ -19,23 +19,38 @@ from .._task import Predictions, Task
 from .._training import numpy_generator
 from .._typing import Array, Seed, TableLike
 from .._uncertainty import Uncertainty
-from ._fitting import check_frozen, fit_copy, needs_target, warn_of_retraining
+from ._copies import (
+    CannotRefitError,
+    Resampling,
+    RoutesFitParams,
+    TrainingSet,
+    template_of,
+)
+from ._fitting import check_frozen, needs_target, warn_of_retraining
+from ._native import adapt
 from ._sources import Parts, read_parts
-from ._steps import THRESHOLD_CLASSIFIERS, flatten, inside, is_frozen, unfreeze
+from ._steps import flatten, fresh_copy, is_frozen, unfreeze
+
+# A model is unlike its copies if it is so many times as far from their mean as they
+# are, and if that is such a share of how much its output varies among the rows.
+_FAR_FROM_COPIES, _NOTICEABLE = 2, 0.25
+_MAX_ROWS_COMPARED = 1000
 
 
-class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
+class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
     """Gives a model a `predict_uncertainty`, and leaves its predictions alone."""
 
     def __init__(
         self,
         estimator: Any,
         *,
+        cv: Any = 5,
         n_refits: int = 0,
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
+        self.cv = cv
         self.n_refits = n_refits
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -61,7 +76,7 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         """Raise if the model would misread its target."""
 
     @abstractmethod
-    def _learn(self, X: TableLike, y: Any, rng: np.random.Generator) -> None:
+    def _learn(self, resampling: Resampling) -> None:
         """Learn what else is needed, once `estimator_` is fitted."""
 
     @abstractmethod
@@ -76,11 +91,9 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         """Return what `predict` does, given the model's output."""
         return output
 
-    def _strata(self, y: Any) -> Any:
-        """Return what every resample must keep in proportion."""
-        return None
-
-    def fit(self, X: TableLike, y: Any = None) -> Self:
+    def fit(
+        self, X: TableLike, y: Any = None, *, groups: Any = None, **fit_params: Any
+    ) -> Self:
         """Fit a copy of the model, unless it is frozen, and what its uncertainty needs.
 
         Parameters
@@ -90,6 +103,13 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         y : array-like of shape (n_samples,), default=None
             The target. A frozen model needs none, unless it is to be refitted or is a
             regressor whose uncertainty must be learnt from its errors.
+        groups : array-like of shape (n_samples,), default=None
+            The patient, shop or other group of each row. Folds and resamples keep
+            groups whole, so that the uncertainty is that of new groups.
+        **fit_params : dict
+            What the model's own ``fit`` takes, such as ``sample_weight`` or
+            ``eval_set``. Every copy gets them too, with its own rows of those that
+            have an item for each.
 
         Returns
         -------
@@ -102,17 +122,21 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
             raise ValueError("n_refits must be 0, or else 2 or more, which can differ.")
         if y is not None or needs_target(self):
             self._check_target(read_target(y, X, type(self).__name__))
-        rng = numpy_generator(self.random_state)
+        data, rng = (
+            TrainingSet(X, y, groups, fit_params),
+            numpy_generator(self.random_state),
+        )
+        resampling = Resampling(data, self.cv, is_classifier(self), self.n_jobs, rng)
         warn_of_retraining(self.estimator)
         with all_or_nothing(self):
             if is_frozen(self.estimator):
                 check_frozen(self.estimator)
                 self.estimator_ = self.estimator
             else:
-                self.estimator_ = fit_copy(self.estimator, X, y)
+                self.estimator_ = data.fit(fresh_copy(self.estimator))
             self._check_columns(X)
-            self._learn(X, y, rng)
-            self.refits_ = self._refit(X, y, rng)
+            self._learn(resampling)
+            self.refits_ = self._refit(resampling) if self.n_refits else []
         return self
 
     def predict_uncertainty(self, X: TableLike) -> Uncertainty:
@@ -134,12 +158,12 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
     @property
     def n_features_in_(self) -> int:
         """The number of columns that the model takes."""
-        return self.estimator_.n_features_in_
+        return adapt(unfreeze(self.estimator_)).n_features_in_
 
     @property
     def feature_names_in_(self) -> Array:
         """Their names, if the model knows them."""
-        return self.estimator_.feature_names_in_
+        return adapt(unfreeze(self.estimator_)).feature_names_in_
 
     def _predictions(
         self, X: TableLike, per_member: str | None = None, *, labels: bool = False
@@ -187,34 +211,35 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         aleatoric = rest(epistemic) if aleatoric is None else aleatoric
         return Uncertainty(total, aleatoric, epistemic), parts.members
 
-    def _refit(self, X: TableLike, y: Any, rng: np.random.Generator) -> list[Any]:
-        if not self.n_refits:
-            return []
-        template = self._template
-        *_, last = flatten(template)
-        if last.is_frozen or not needs_target(last.estimator):
-            raise ValueError(
-                f"n_refits={self.n_refits}, but this {self._name} cannot be trained "
-                "again: it lacks fit or get_params, or its last step is frozen."
+    def _refit(self, resampling: Resampling) -> list[Any]:
+        data = resampling.data
+        try:
+            template = template_of(self.estimator_, data.names)
+            copies = resampling.bootstrap(template, self.n_refits)
+        except CannotRefitError as error:
+            raise ValueError(f"n_refits={self.n_refits}, but {error}") from None
+        if not needs_target(self.estimator):
+            rows = np.arange(len(resampling.groups))
+            self._compare(
+                copies, data.take(rows[:: 1 + len(rows) // _MAX_ROWS_COMPARED]).X
             )
-        X, y = indexable(X, y)
-        samples = (
-            resample(X, y, stratify=self._strata(y), random_state=seed)
-            for seed in rng.integers(2**31, size=self.n_refits)
-        )
-        jobs = (delayed(fit_copy)(template, *sample) for sample in samples)
-        return Parallel(self.n_jobs)(jobs)
+        return copies
 
-    @property
-    def _template(self) -> Any:
-        """What to fit copies of. Settings and thresholds need not be chosen again."""
-        model = unfreeze(self.estimator_)
-        model = getattr(model, "best_estimator_", model)
-        return (
-            unfreeze(inside(model))
-            if isinstance(model, THRESHOLD_CLASSIFIERS)
-            else model
-        )
+    def _compare(self, copies: list[Any], X: TableLike) -> None:
+        """Warn if a frozen model's copies agree with each other, but not with it."""
+        own = self._output(self.estimator_, X)
+        theirs = np.array([self._output(model, X) for model in copies])
+        distance = np.sqrt(np.mean((own - theirs.mean(axis=0)) ** 2))
+        spread = np.sqrt(theirs.var(axis=0, ddof=1).mean())
+        variation = np.sqrt(own.var(axis=0).mean())
+        if distance > max(_FAR_FROM_COPIES * spread, _NOTICEABLE * variation):
+            warnings.warn(
+                f"Copies of this {self._name} predict otherwise than it does, so their "
+                "disagreement may not be its epistemic uncertainty. Pass fit its "
+                "training rows, and all else that it was given, such as sample_weight.",
+                UserWarning,
+                stacklevel=4,
+            )
 
     @property
     def _name(self) -> str:
@@ -241,8 +266,3 @@ class Wrapper(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
                 f"{self._name}'s {what} is NaN or infinite for {np.sum(~is_finite):,} "
                 f"of {len(values):,} rows, first at position {is_finite.argmin()}."
             )
-
-
-def ask(model: Any, method: str, X: TableLike) -> Array:
-    """Call a model on a copy of the rows, since a transformer may work in place."""
-    return np.asarray(getattr(model, method)(copy.deepcopy(X)))

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._display import INTERVAL_LEVEL
 from .._task import Classification, ExpectedCost
 from .._typing import Array
 from ..explain import Details
 from ._held_out import HeldOut
 
-_LEVELS = (0.3, 0.5, 0.7, 0.8, INTERVAL_LEVEL, 0.95)
+_LEVELS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 _MAX_ROWS_COVERED = 2000
 _ROWS_PER_BIN, _MAX_BINS = 40, 10
 # A claim is off if it misses by this much, and by so many standard errors.
@@ -80,14 +79,14 @@ def _of_classifier(
 def _of_regressor(details: Details, rows: HeldOut, truth: Array) -> dict[str, Any]:
     some = np.arange(len(truth))[:: -(-len(truth) // _MAX_ROWS_COVERED)]
     table, coverage = rows.table.take(some), {}
-    for level in _LEVELS:
-        low, high = details.intervals(table, level).T
+    for level in sorted(details.model.interval_levels or _LEVELS):
+        low, high = details.model.intervals(table, level).T
         coverage[level] = np.mean((low <= truth[some]) & (truth[some] <= high))
     return {
         "score": np.mean(np.abs(rows.predictions.prediction - truth)),
         "baseline": np.mean(np.abs(np.median(truth) - truth)),
         "points": list(coverage.items()),
-    } | _verdict(INTERVAL_LEVEL, coverage[INTERVAL_LEVEL], len(some))
+    } | _verdict(details.interval_level, coverage[details.interval_level], len(some))
 
 
 def _verdict(claimed: float, observed: float, n_rows: int) -> dict[str, Any]:

@@ -91,10 +91,10 @@ class Objective:
 
     def evaluate_per_member(
         self, rows: Tensor, row_ids: Tensor
-    ) -> tuple[Evaluation, Tensor | None]:
-        """`evaluate`, and return any members' contributions to the uncertainty."""
+    ) -> tuple[Evaluation, Outputs]:
+        """`evaluate`, and return the outputs with any members' contributions."""
         outputs = self.function(rows, row_ids, per_member=True)
-        return self.goal.evaluate(outputs, row_ids), outputs.per_member
+        return self.goal.evaluate(outputs, row_ids), outputs
 
     def with_slopes(
         self, rows: Tensor, row_ids: Tensor

@@ -26,7 +26,7 @@ from ._reading import as_table, wrap
 from ._schema import Schema
 from ._targets import TASKS, UNSEEN_TARGET, Target, infer_task, read_target
 from ._ties import Draft, Tie, Ties, commonest
-from ._warnings import quietly
+from ._warnings import quietly, warn
 
 __all__ = [
     "TASKS",
@@ -56,6 +56,7 @@ __all__ = [
     "reference_values",
     "select_columns",
     "typical_values",
+    "warn",
     "without_unusable",
     "wrap",
 ]

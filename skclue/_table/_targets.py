@@ -151,6 +151,11 @@ def _read_vector(y: Any) -> tuple[Array, bool, str | None]:
         return table.cells(0), table.has_category_dtype(0), name
     # Beside text in a list, NumPy would turn NaN into the label "nan".
     array = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if array.ndim == 2 and array.shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array, but has {array.shape[1]} columns. Fit a model "
+            "for each target. For classes, pass one column of labels."
+        )
     values = column_or_1d(array, warn=True) if array.ndim != 1 else array
     return values, isinstance(getattr(y, "dtype", None), pd.CategoricalDtype), None
 

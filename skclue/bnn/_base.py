@@ -92,7 +92,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
     def _encode_target(self, target: Target) -> Array:
         """Return the target as the likelihood takes it."""
 
-    def fit(self, X: TableLike, y: Any) -> Self:
+    def fit(self, X: TableLike, y: Any, **fit_params: Any) -> Self:
         """Draw networks from the posterior.
 
         Parameters
@@ -101,12 +101,20 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
             The training rows, unscaled. Categories and missing cells are welcome.
         y : array-like of shape (n_samples,)
             The target.
+        **fit_params : dict
+            None are supported, so any but None gives an error.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
+        if given := [name for name, value in fit_params.items() if value is not None]:
+            raise TypeError(
+                f"{type(self).__name__}.fit takes no {', '.join(given)}: its posterior "
+                "counts every row once. Repeat the rows that stand for several, give "
+                "an explainer error_costs, or explain a model that takes weights."
+            )
         with self._fitting():
             device, callbacks = (
                 resolve_device(self.device),

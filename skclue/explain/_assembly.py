@@ -15,6 +15,7 @@ from .._models import (
     Model,
     NetworkModel,
     Step,
+    TrainingSet,
     check_frozen,
     ends_in_network,
     flatten,
@@ -34,7 +35,7 @@ from .._table import (
     without_unusable,
 )
 from .._training import numpy_generator
-from .._typing import Array, ColumnSpec, ImageShape, State, TableLike
+from .._typing import Array, ColumnSpec, ImageShape, State
 from ..bnn import FittedNetwork
 from ..generative import Imputer
 
@@ -139,17 +140,17 @@ def _is_auto(value: object) -> bool:
 
 
 def fit_model(
-    estimator: Any, explainer: Any, table: Table, y: Any
+    estimator: Any, explainer: Any, table: Table, data: TrainingSet
 ) -> tuple[Any, Model]:
     """Fit what is to be explained; return it as the user knows it, and as a model."""
     if ends_in_network(estimator):
-        estimator = fit_once(estimator, table.native, y, explainer.memory)
+        estimator = fit_once(estimator, data, explainer.memory)
         return estimator, NetworkModel.with_costs(estimator, explainer.error_costs)
     wrapper = wrap_model(estimator, explainer.error_costs, explainer.random_state)
     # A cache would hand back a copy of a frozen model.
     memory = None if is_frozen(estimator) else explainer.memory
     with noting_model(wrapper):
-        wrapper = fit_once(wrapper, table.native, y, memory)
+        wrapper = fit_once(wrapper, data, memory)
     estimator = wrapper.estimator_
     if ends_in_network(estimator):  # As a search does, once it is fitted.
         return estimator, NetworkModel.of(estimator, task_state_of(wrapper))
@@ -166,14 +167,10 @@ def target_facts(target: Target | None, estimator: Any, model: Model) -> State:
     return facts | {"n_rows": facts["n_rows"] if needs_target(estimator) else None}
 
 
-def fit_once(estimator: Any, X: TableLike, y: Any, memory: Any) -> Any:
+def fit_once(estimator: Any, data: TrainingSet, memory: Any) -> Any:
     """Fit an estimator, unless it is frozen or ``memory`` has the result."""
     if is_frozen(estimator):
         check_frozen(estimator)
         return estimator
     with quietly():
-        return check_memory(memory).cache(_fit)(estimator, X, y)
-
-
-def _fit(estimator: Any, X: TableLike, y: Any) -> Any:
-    return estimator.fit(X, y)
+        return check_memory(memory).cache(TrainingSet.fit)(data, estimator)

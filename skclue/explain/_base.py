@@ -15,6 +15,8 @@ from .._models import (
     ExternalModel,
     Model,
     NetworkModel,
+    RoutesFitParams,
+    TrainingSet,
     check_kind,
     check_unread,
     distil,
@@ -53,7 +55,9 @@ from ._snapshot import Snapshot, training_references
 _MAX_ROWS_RANKED = 5000
 
 
-class Explainer(TransformerMixin, SavesErrorCosts, TableEstimator, ABC):
+class Explainer(
+    RoutesFitParams, TransformerMixin, SavesErrorCosts, TableEstimator, ABC
+):
     """Base of the explainers. A subclass says how to search."""
 
     estimator: Any
@@ -86,7 +90,9 @@ class Explainer(TransformerMixin, SavesErrorCosts, TableEstimator, ABC):
     def _make_search(self, schema: Schema, device: torch.device) -> Search:
         """Prepare the search on a device."""
 
-    def fit(self, X: TableLike, y: Any = None) -> Self:
+    def fit(
+        self, X: TableLike, y: Any = None, *, groups: Any = None, **fit_params: Any
+    ) -> Self:
         """Fit the models that are not frozen, and learn the training percentiles.
 
         Parameters
@@ -97,6 +103,11 @@ class Explainer(TransformerMixin, SavesErrorCosts, TableEstimator, ABC):
             The target. A frozen estimator needs none, unless it is a regressor whose
             uncertainty must be learnt from its errors. Then pass rows that it was not
             trained on. The name of a Series appears on the cards.
+        groups : array-like of shape (n_samples,), default=None
+            The patient, shop or other group of each row, as for
+            `UncertaintyRegressor.fit`. skclue's networks take rows to be independent.
+        **fit_params : dict
+            What the estimator's own ``fit`` takes, such as ``sample_weight``.
 
         Returns
         -------
@@ -118,7 +129,8 @@ class Explainer(TransformerMixin, SavesErrorCosts, TableEstimator, ABC):
             estimator = self._choose_estimator(target)
             self._check_costs(estimator)
             estimator = assembly.inherit(estimator, self, table, declared, shape)
-            self.estimator_, model = assembly.fit_model(estimator, self, table, y)
+            data = TrainingSet(table.native, y, groups, fit_params)
+            self.estimator_, model = assembly.fit_model(estimator, self, table, data)
             self._check_kind(model)
             with quietly():
                 unfixed = {j: e for j, e in refusals.items() if not is_fixed[j]}

@@ -5,7 +5,7 @@ from typing import Self
 
 import pandas as pd
 
-from .._models import Model, model_from_state
+from .._models import Model, model_from_state, nearest_level
 from .._table import Schema, Ties, wrap
 from .._task import Task
 from .._typing import Array, State, TableLike
@@ -60,10 +60,10 @@ class Details:
         """The percentile points by which a change must move to matter."""
         return 0.0 if self.is_sparse else _MIN_SHIFT
 
-    def intervals(self, X: TableLike, level: float) -> Array:
-        """Return `Model.intervals`, but none below zero if no target was."""
-        ends = self.model.intervals(X, level)
-        return ends.clip(min=0) if self.training_facts["target"]["is_amount"] else ends
+    @property
+    def interval_level(self) -> float:
+        """The probability of the intervals that are shown."""
+        return nearest_level(self.model.interval_levels)
 
     def take(self, rows: Array) -> Self:
         """Keep some rows."""

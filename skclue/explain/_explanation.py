@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from .._display import (
-    INTERVAL_LEVEL,
     Card,
+    Interval,
     RowFacts,
     plot_changes,
     plot_pictures,
@@ -306,8 +306,12 @@ def _facts_of(e: Explanation, target_name: str | None) -> Iterator[RowFacts]:
     shares = np.full(e.changed.shape, np.nan) if is_image else e._shares
     intervals: list[Any] = [[None] * len(e)] * 2
     if isinstance(details.task, Regression) and len(e):
+        level = details.interval_level
         new = details.schema.write(wrap(details.table), details.after.values, e.changed)
-        intervals = [details.intervals(X, INTERVAL_LEVEL) for X in (details.table, new)]
+        intervals = [
+            Interval.of_rows(details.model.intervals(X, level), level)
+            for X in (details.table, new)
+        ]
     sides = np.empty((len(e), 0))
     if isinstance(details.task, Classification) and e.sides:
         sides = details.task.sides(details.before.predictions)

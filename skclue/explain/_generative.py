@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from .._base import fitted_schema
-from .._models import unfreeze
+from .._models import TrainingSet, unfreeze
 from .._search import Generator
 from .._table import Schema, Table, listing
 from ..generative import Imputer, fitted_autoencoder
@@ -39,7 +39,8 @@ class GenerativeExplainer(Explainer):
         generator = assembly.inherit(
             generator, self, table, schema.categorical, schema.image_shape
         )
-        self.generator_ = assembly.fit_once(generator, table.native, None, self.memory)
+        data = TrainingSet(table.native, None)
+        self.generator_ = assembly.fit_once(generator, data, self.memory)
 
         theirs = fitted_schema(unfreeze(self.generator_))
         if (clashes := np.flatnonzero(schema.categorical != theirs.categorical)).size:

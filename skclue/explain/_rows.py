@@ -186,9 +186,9 @@ class ExplainedRows:
 
     def _support(self, after: Predictions) -> Array:
         confirms = after.per_member < self.before.predictions.per_member
-        return (
-            confirms.mean(axis=1) if confirms.size else np.full(len(confirms), np.nan)
-        )
+        if not confirms.size:
+            return np.full(len(confirms), np.nan)
+        return np.average(confirms, axis=1, weights=self.model.member_weights)
 
     def _level_share(self, after: Predictions) -> Array:
         """Return how much of each drop a lower prediction would usually bring."""

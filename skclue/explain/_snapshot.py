@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from .._display import RowState
+from .._display import Interval, RowState
 from .._table import percentiles, reference_values
 from .._task import Predictions
 from .._typing import Array, State
@@ -56,7 +56,7 @@ class Snapshot:
             {k: np.where(rows, own[k].T, theirs[k].T).T for k in own}
         )
 
-    def row(self, i: int, interval: Array | None) -> RowState:
+    def row(self, i: int, interval: Interval | None) -> RowState:
         """Return one row, to be shown."""
         found, ranks = self.predictions, self.percentiles
         return RowState(

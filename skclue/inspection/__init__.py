@@ -3,6 +3,7 @@
 from ._attribute import attribute
 from ._attribution import Attribution
 from ._compare import compare
+from ._inspected import Inspected as Inspected
 from ._labelling import select_for_labelling
 from ._measuring import value_of_measuring
 from ._review import review_curve

@@ -1,23 +1,23 @@
-"""Draw what there is to know about a fitted network as a whole."""
+"""Draw what there is to know about a fitted model as a whole."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from sklearn.base import is_classifier
 from sklearn.calibration import calibration_curve
 from sklearn.utils.validation import check_is_fitted
 
 from .._display import AFTER, GREY, new_axes, set_title, tick_label
-from .._models import NetworkModel, transform
+from .._models import NetworkModel
 from .._table import read_target
 from .._training import STEPS_PER_EPOCH
 from .._typing import TableLike
 from .._wording import one_line
+from ..inspection import Inspected
 
 _MAX_BARS = 25
-_LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+_LEVELS = 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95
 
 
 def plot_sensitivity(sensitivity: pd.Series, *, ax: Axes | None = None) -> Axes:
@@ -65,8 +65,8 @@ def plot_calibration(
 
     Parameters
     ----------
-    estimator : Bayesian MLP or Pipeline that ends in one
-        The fitted model.
+    estimator : estimator
+        A fitted model, wrapper or explainer, as for `skclue.inspection`.
     X : array or DataFrame of shape (n_samples, n_features)
         Rows that it was not trained on.
     y : array-like of shape (n_samples,)
@@ -79,13 +79,11 @@ def plot_calibration(
     matplotlib.axes.Axes
         What was drawn on.
     """
-    model = NetworkModel.of(estimator)
-    network: Any = model.network
-    rows = transform(model.steps, X)
+    model, table = (inspected := Inspected.of(estimator, X)).model, inspected.table(X)
     target = read_target(y, X, "plot_calibration")
-    if is_classifier(network):
-        proba = network.predict_proba(rows)
-        is_right = network.classes_[proba.argmax(axis=1)] == target.values
+    if model.task.classes is not None:
+        proba = model.predict(table).output
+        is_right = model.task.classes[proba.argmax(axis=1)] == target.values
         n_bins = int(np.clip(len(proba) // 25, 2, 10))
         observed, claimed = calibration_curve(
             is_right,
@@ -96,13 +94,9 @@ def plot_calibration(
         )
         labels = "Probability of the predicted class", "Predictions that are right"
     else:
-        intervals = np.array(
-            [network.predict_interval(rows, level).T for level in _LEVELS]
-        )
-        covered = (intervals[:, 0] <= target.numbers()) & (
-            target.numbers() <= intervals[:, 1]
-        )
-        observed, claimed = covered.mean(axis=1), _LEVELS
+        claimed, truth = np.sort(model.interval_levels or _LEVELS), target.numbers()
+        low, high = np.array([model.intervals(table, level) for level in claimed]).T
+        observed = np.mean((truth >= low.T) & (truth <= high.T), axis=1)
         labels = "Confidence level of the interval", "Targets within it"
     ax = new_axes(ax, 4.8, 4.6)
     least = min(observed.min(), claimed.min())

@@ -54,11 +54,11 @@ def test_a_regressors_card_gives_its_intervals(sparse):
     assert_allclose(np.array(ends.groups(), float), np.ravel([*expected]), atol=0.06)
 
 
-def test_another_models_interval_is_normal_and_stops_at_zero():
+def test_a_standard_deviation_gives_a_normal_interval_unless_errors_are_known():
     model, rows = Regressor(mean=lambda X: 1 + 0 * X.a).fit(normals(9)), normals(100)
-    for y, expected in [(rows.a, "-0.6 to 2.6"), (rows.a.abs(), "0.0 to 2.6")]:
+    for y, expected in [(None, "-0.6 to 2.6"), (rows.index % 2 + 5, r"5\S* to 6")]:
         explainer = quick_explainer(FrozenEstimator(model)).fit(rows, y)
-        assert f"a is 90% likely to be {expected}" in str(explainer.explain(rows[:1]))
+        assert re.search(f"likely to be {expected}", str(explainer.explain(rows[:1])))
 
 
 @pytest.mark.parametrize(

@@ -237,7 +237,9 @@ def test_refits_of_a_frozen_classifier_may_lack_a_class():
     y = np.digitize(Y, [-0.5, 0.5])
     frozen = FrozenEstimator(LogisticRegression().fit(X, y))
     wrapper = UncertaintyClassifier(frozen, n_refits=8, random_state=0)
-    found = wrapper.fit(X[y > 0], y[y > 0]).predict_uncertainty([[0, 0], [0, 9]])
+    with pytest.warns(UserWarning, match="Pass fit its training rows"):
+        wrapper.fit(X[y > 0], y[y > 0])
+    found = wrapper.predict_uncertainty([[0, 0], [0, 9]])
     assert 0 < 5 * found.epistemic[0] < found.epistemic[1]
     assert_array_equal(wrapper.predict_proba(NEW), frozen.predict_proba(NEW))
 

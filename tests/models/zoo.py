@@ -23,8 +23,9 @@ from xgboost import XGBClassifier, XGBRegressor
 from ..helpers import customers, quick_regressor
 
 NUMBERS, LABELS = ["income", "debt", "age"], ["plan", "owner"]
-CATBOOST = {"iterations": 60, "verbose": False, "allow_writing_files": False}
-CATBOOST |= {"cat_features": ["plan"], "thread_count": 1, "depth": 3}
+CATBOOST_QUIETLY = {"iterations": 60, "verbose": False, "allow_writing_files": False}
+CATBOOST_QUIETLY |= {"thread_count": 1, "depth": 3}
+CATBOOST = CATBOOST_QUIETLY | {"cat_features": ["plan"]}
 LIGHTGBM = {"n_estimators": 40, "num_leaves": 6, "n_jobs": 1, "verbose": -1}
 XGBOOST = {"n_estimators": 20, "max_depth": 2, "n_jobs": 1, "enable_categorical": True}
 

@@ -117,6 +117,8 @@ def behaviour(item):
         names = ["predict_samples", "predict_proba", "encode", "score_samples"]
         names += ["transform"] * hasattr(item, "explain")
         parts = [getattr(item, name)(rows()) for name in names if hasattr(item, name)]
+    if "forest" in (getattr(item, "_errors_state", None) or {}):
+        parts.append(item.predict_interval(rows()))
     if getattr(item, "likelihood_", "gaussian") != "gaussian":
         unfamiliar = rows().assign(age=-999, debt=50)
         parts += [item.predict_quantiles(X, [0.1, 0.9]) for X in (rows(), unfamiliar)]

@@ -90,6 +90,8 @@ def assert_holds(loaded, stored):
             assert_holds(*pair)
     elif isinstance(stored, BaseEstimator):
         assert_holds(vars(loaded), vars(stored))
+    elif type(stored).__name__ == "Tree":
+        assert_holds(loaded.__getstate__(), stored.__getstate__())
     elif isinstance(stored, pd.DataFrame):
         pd.testing.assert_frame_equal(loaded, stored)
     elif getattr(stored, "dtype", None) == np.dtype(object):  # NaN may be among them.

@@ -5,16 +5,29 @@ A source takes a fitted estimator, the rows that it gets, and the task. It retur
 scikit-learn are known by what they offer, so none of those is imported.
 """
 
-from ._boosting import predicts_variance_too
+from ._boosting import is_one_against_all, predicts_variance_too
 from ._choice import read_parts
-from ._ensembles import out_of_bag
+from ._ensembles import leaf_means, member_weights, out_of_bag
+from ._intervals import (
+    USUAL_LEVEL,
+    interval_levels,
+    nearest_level,
+    normal_interval,
+    read_interval,
+)
 from ._parts import Parts
-from ._residuals import ResidualModel
 
 __all__ = [
+    "USUAL_LEVEL",
     "Parts",
-    "ResidualModel",
+    "interval_levels",
+    "is_one_against_all",
+    "leaf_means",
+    "member_weights",
+    "nearest_level",
+    "normal_interval",
     "out_of_bag",
     "predicts_variance_too",
+    "read_interval",
     "read_parts",
 ]

@@ -16,7 +16,8 @@ def read_ngboost(model: Any, X: TableLike, task: Task) -> Parts | None:
     """Read a regressor's predicted distribution."""
     if not hasattr(model, "pred_dist") or hasattr(model, "predict_proba"):
         return None
-    return Parts(np.asarray(model.pred_dist(X).std(), dtype=float))
+    std = np.asarray(model.pred_dist(X).std(), dtype=float)
+    return Parts(std) if np.isfinite(std).any() else None  # Some tails are too heavy.
 
 
 def read_catboost(model: Any, X: TableLike, task: Task) -> Parts | None:
@@ -43,10 +44,24 @@ def predicts_variance_too(model: Any) -> bool:
     return settings.get("loss_function") == "RMSEWithUncertainty"
 
 
+def is_one_against_all(model: Any) -> bool:
+    """Tell whether a booster gives each class a probability apart from the others."""
+    if hasattr(model, "get_all_params"):
+        return model.get_all_params()["loss_function"] == "MultiClassOneVsAll"
+    objective = getattr(model, "objective_", None)
+    return objective in {"multiclassova", "multiclass_ova", "ova", "ovr"}
+
+
 def _virtual_members(model: Any, X: TableLike) -> Array:
     raw = model.virtual_ensembles_predict(X, "VirtEnsembles", 0, _N_VIRTUAL_MEMBERS)
     raw = raw.swapaxes(0, 1)
     if not hasattr(model, "predict_proba"):
-        return raw[..., 0]
+        # These losses predict the exponential of the trees' sum.
+        is_log = model.get_all_params()["loss_function"].startswith(
+            ("Poisson", "Tweedie")
+        )
+        return np.exp(raw[..., 0]) if is_log else raw[..., 0]
+    if is_one_against_all(model):
+        raw = special.log_expit(raw)
     is_binary = raw.shape[-1] == 1
     return special.softmax(np.dstack([0 * raw, raw]) if is_binary else raw, axis=-1)

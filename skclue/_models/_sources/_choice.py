@@ -10,6 +10,7 @@ from .._steps import last_step
 from ._boosting import read_catboost, read_ngboost
 from ._ensembles import read_ensemble
 from ._gaussian import read_gaussian
+from ._intervals import read_width
 from ._own import read_own, read_skclue
 from ._parts import Parts
 from ._target import in_target_units
@@ -21,6 +22,7 @@ _SOURCES = (
     read_gaussian,
     read_ngboost,
     read_catboost,
+    read_width,
 )
 
 

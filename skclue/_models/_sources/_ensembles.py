@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 
 from ..._task import Task
 from ..._typing import Array, TableLike
-from .._steps import last_step
+from .._steps import flatten, last_step
 from ._parts import Parts
 from ._trees import (
     is_tree,
@@ -39,22 +39,41 @@ def read_ensemble(model: Any, X: TableLike, task: Task) -> Parts | None:
     ):
         return None
     members = [last_step(*pair) for pair in _members(model, X)]
-    weights = _weights(model)
+    weights = member_weights(model)
     if hasattr(model, "classes_"):
-        if not all(hasattr(member, "predict_proba") for member, _ in members):
+        if _has_one_tree(model) or not all(
+            hasattr(m, "predict_proba") for m, _ in members
+        ):
             return None
         proba = np.array([_probabilities(*p, len(model.classes_)) for p in members])
         return Parts(epistemic=task.disagreement(proba, weights), members=proba)
 
     predicted = np.array([_means(*pair) for pair in members])
     parts = Parts(epistemic=task.disagreement(predicted, weights), members=predicted)
+    parts = Parts() if _has_one_tree(model) else parts
     if not all(splits_by_variance(member) for member, _ in members):
         return parts
     # The variance of the training targets that share a leaf with the row
     # (Meinshausen, 2006).
     means, variances = _leaves(members)
     within = np.sqrt(np.average(variances, axis=0, weights=weights))
-    return parts._replace(total=np.hypot(task.disagreement(means, weights), within))
+    return parts._replace(
+        total=np.hypot(task.disagreement(means, weights), within),
+        is_rough=True,
+        is_understated=not getattr(model, "bootstrap", False),
+    )
+
+
+def member_weights(estimator: Any) -> Array | None:
+    """Return the weights of a vote's members, or None if all count alike."""
+    *_, last = flatten(estimator)
+    model = last.estimator
+    if hasattr(model, "refits_"):  # One of skclue's wrappers.
+        return None if model.refits_ else member_weights(model.estimator_)
+    if not isinstance(model, _VOTES) or model.weights is None:
+        return None
+    pairs = zip(model.estimators, model.weights, strict=True)
+    return np.array([weight for (_, member), weight in pairs if member != "drop"])
 
 
 def out_of_bag(model: Any, X: TableLike, y: Array | None) -> tuple[Array, Array] | None:
@@ -84,6 +103,14 @@ def out_of_bag(model: Any, X: TableLike, y: Array | None) -> tuple[Array, Array]
     return np.ma.filled(predicted, np.nan), np.ma.filled(y, np.nan)
 
 
+def leaf_means(model: Any, X: TableLike) -> Array | None:
+    """Return (trees, rows): the predictions of a forest's trees. None for any other."""
+    model, X = last_step(model, X)
+    if not isinstance(model, (*_FORESTS, *_BAGS)) or not is_tree(model.estimators_[0]):
+        return None
+    return _leaves(list(_members(model, X)))[0]
+
+
 def _members(model: Any, X: TableLike) -> Iterator[tuple[Any, TableLike]]:
     """Yield each member with the rows as it was trained to take them."""
     if not isinstance(model, _VOTES):
@@ -99,11 +126,12 @@ def _leaves(trees: list[tuple[Any, TableLike]]) -> Array:
     return np.array([leaf_moments(*pair) for pair in trees]).swapaxes(0, 1)
 
 
-def _weights(model: Any) -> Array | None:
-    if not isinstance(model, _VOTES) or model.weights is None:
-        return None
-    pairs = zip(model.estimators, model.weights, strict=True)
-    return np.array([weight for (_, member), weight in pairs if member != "drop"])
+def _has_one_tree(model: Any) -> bool:
+    """Tell whether a forest's trees differ only in how they break ties."""
+    if not isinstance(model, _FORESTS) or model.bootstrap:
+        return False
+    tree = model.estimators_[0]
+    return tree.splitter == "best" and tree.max_features_ == tree.n_features_in_
 
 
 def _probabilities(member: Any, X: TableLike, n_classes: int) -> Array:

@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import ARDRegression, BayesianRidge
 
@@ -18,18 +19,26 @@ def read_gaussian(model: Any, X: TableLike, task: Task) -> Parts | None:
     """Read the standard deviation, and split it where the noise is known."""
     if "return_std" not in inspect.signature(model.predict).parameters:
         return None
-    variance = np.ravel(model.predict(X, return_std=True)[1]).astype(float) ** 2
-    noise: Array | float
-    if isinstance(model, GaussianProcessRegressor):
-        # return_std includes a WhiteKernel's noise, but not that of alpha.
-        unit = _target_scale(model) ** 2
-        variance += unit * np.mean(model.alpha)
-        noise = unit * (_white_noise(model.kernel_, X) + np.mean(model.alpha))
-    elif isinstance(model, BayesianRidge | ARDRegression):
-        noise = 1 / model.alpha_
-    else:
-        return Parts(np.sqrt(variance))
+    if isinstance(model, BayesianRidge | ARDRegression):
+        epistemic = _variance_of_mean(model, X)
+        return Parts(np.sqrt(epistemic + 1 / model.alpha_), np.sqrt(epistemic))
+    std = np.ravel(model.predict(X, return_std=True)[1]).astype(float)
+    if not isinstance(model, GaussianProcessRegressor):
+        # Some, such as DummyRegressor, take the argument and always answer 0.
+        return Parts(std, is_rough=not std.any(), is_understated=not std.any())
+    # return_std includes a WhiteKernel's noise, but not that of alpha.
+    unit = _target_scale(model) ** 2
+    variance = std**2 + unit * np.mean(model.alpha)
+    noise = unit * (_white_noise(model.kernel_, X) + np.mean(model.alpha))
     return Parts(np.sqrt(variance), np.sqrt((variance - noise).clip(min=0)))
+
+
+def _variance_of_mean(model: BayesianRidge | ARDRegression, X: TableLike) -> Array:
+    """Centre the rows, which ``return_std`` does only from scikit-learn 1.9."""
+    rows = np.asarray(X.toarray() if sparse.issparse(X) else X, float) - model.X_offset_
+    if isinstance(model, ARDRegression):
+        rows = rows[:, model.lambda_ < model.threshold_lambda]
+    return np.sum(rows @ model.sigma_ * rows, axis=1).clip(min=0)
 
 
 def _white_noise(kernel: Any, X: TableLike) -> Array:

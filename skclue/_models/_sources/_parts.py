@@ -14,3 +14,7 @@ class Parts(NamedTuple):
     aleatoric: Array | None = None
     #: The outputs of an ensemble's members, on the first axis.
     members: Array | None = None
+    #: Whether the total is only a stand-in, for want of the model's errors.
+    is_rough: bool = False
+    #: Whether even that stand-in is known to be too low.
+    is_understated: bool = False

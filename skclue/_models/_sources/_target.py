@@ -31,7 +31,12 @@ def in_target_units(model: Any, X: TableLike, inner: Parts) -> Parts:
     between = _average((means - _average(means)) ** 2)
     within = _average(_average((targets - means[:, None]) ** 2))
     total, spread = (np.sqrt(v.filled(np.nan)) for v in (between + within, between))
-    return Parts(total, None if inner.epistemic is None else spread)
+    return inner._replace(
+        total=total,
+        epistemic=None if inner.epistemic is None else spread,
+        aleatoric=None,
+        members=None,
+    )
 
 
 def _average(values: Array) -> Any:

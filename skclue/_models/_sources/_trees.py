@@ -42,9 +42,15 @@ def pruned_values(tree: Any, X: TableLike) -> Array:
     Below it a tree follows single labels. Trees differ there because the labels are
     noisy, which more data would not mend, so that must not pass for ignorance.
     """
-    sizes = tree.tree_.n_node_samples
+    nodes = tree.tree_
+    sizes = nodes.n_node_samples
     least = min(np.clip(math.sqrt(sizes[0]), _FEWEST_ROWS, _MOST_ROWS), sizes[0])
-    # Each row's nodes come in order from the root, and so with ever fewer rows.
-    paths = tree.decision_path(X)
-    n_large = np.add.reduceat(sizes[paths.indices] >= least, paths.indptr[:-1])
-    return tree.tree_.value[paths.indices[paths.indptr[:-1] + n_large - 1], 0]
+    # decision_path would be shorter, but misroutes NaN before scikit-learn 1.8.
+    parents, splits = np.zeros(len(sizes), int), np.flatnonzero(nodes.children_left > 0)
+    parents[nodes.children_left[splits]] = parents[nodes.children_right[splits]] = (
+        splits
+    )
+    reached = tree.apply(X)
+    while (is_small := sizes[reached] < least).any():
+        reached[is_small] = parents[reached[is_small]]
+    return nodes.value[reached, 0]

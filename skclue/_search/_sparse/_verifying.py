@@ -33,13 +33,14 @@ def _rescore(
     """Score candidates against the rows, at a price for members that disagree."""
     rows = torch.cat([verifier.batch.rows[None], scored.rows])
     row_ids = verifier.batch.positions.repeat(len(rows))
-    both, members = verifier.objective.evaluate_per_member(rows.flatten(0, 1), row_ids)
+    both, outputs = verifier.objective.evaluate_per_member(rows.flatten(0, 1), row_ids)
     both = both.reshaped(rows.shape[:2])
     verifier = replace(verifier, start=both.uncertainty[0])
     evaluation = both.take(slice(1, None))
-    if members is not None:
-        members = members.unflatten(0, rows.shape[:2])
-        unconfirmed = (members[1:] >= members[0]).double().mean(-1)
+    if outputs.per_member is not None:
+        members = outputs.per_member.unflatten(0, rows.shape[:2])
+        doubts, weights = (members[1:] >= members[0]).double(), outputs.member_weights
+        unconfirmed = doubts.mean(-1) if weights is None else doubts @ weights.double()
         price = scored.price + verifier.settings.unconfirmed_price * unconfirmed
         scored = scored._replace(price=price)
     return verifier, verifier.rescored(scored, evaluation), evaluation

@@ -1,0 +1,23 @@
+"""Any table that a user's model takes, as numbers for trees."""
+
+import numpy as np
+from scipy import sparse
+
+from ..._table import Schema, Table, as_table, quietly, without_unusable
+from ..._typing import Array, TableLike
+
+
+def infer_schema(X: TableLike) -> Schema:
+    """Describe the columns, setting aside identifiers, dates and free text."""
+    with quietly():
+        return Schema.infer(without_unusable(_table(X))[0])
+
+
+def encode(schema: Schema, X: TableLike, *first: Array) -> Array:
+    """Return any ``first`` columns, and then the encoded rows."""
+    with quietly():
+        return np.column_stack([*first, schema.encode(schema.read(_table(X)))])
+
+
+def _table(X: TableLike) -> Table:
+    return as_table(X.toarray() if sparse.issparse(X) else X)
