@@ -1,4 +1,4 @@
-"""Check that the ties and the causes which are reported are real, and hold up."""
+"""Check that the causes which are reported are real, and hold up."""
 
 import numpy as np
 import pandas as pd
@@ -6,58 +6,12 @@ from data import split
 from joblib import Memory
 from options import parse_options
 from real_tables import most_uncertain
-from stresses import seconds
 from worlds import fit_explainer
 
 from skclue import CLUEExplainer, VAEACImputer
-from skclue._table import Schema, Ties, as_table, quietly
 
 MAX_ROWS = 300
 REFITTED = ["credit", "telco", "insurance"]
-
-
-def find_ties(X):
-    """Return the rules that an explainer would find, without fitting any model."""
-    with quietly():
-        schema = Schema.infer(table := as_table(X))
-    values = schema.read(table)
-    ties = Ties.of_steps(schema, values, "auto").with_ties_of(values, of_gaps=True)
-    return ties.to_frame()
-
-
-def random_table(n_rows, n_columns, correlation, seed):
-    """Return numbers, amounts, counts, flags and labels with one common factor."""
-    rng = np.random.default_rng(seed)
-    common, own = rng.normal(size=(n_rows, 1)), rng.normal(size=(n_rows, n_columns))
-    scores = correlation**0.5 * common + (1 - correlation) ** 0.5 * own
-    kinds = [
-        lambda z: 10 * z + rng.uniform(0, 50),
-        lambda z: np.exp(z + rng.uniform(0, 3)).round(2),
-        lambda z: rng.poisson(np.exp(1 + z / 2)),
-        lambda z: z > 0,
-        lambda z: np.array(list("abc"))[np.digitize(z, [-0.6, 0.6])],
-    ]
-    return pd.DataFrame({f"c{j}": kinds[j % 5](z) for j, z in enumerate(scores.T)})
-
-
-def by_chance(options, cache):
-    """Count the ties in 20 tables of each size and correlation."""
-    return {
-        (f"{n_rows} rows", f"correlation {correlation}"): sum(
-            len(find_ties(random_table(n_rows, 20, correlation, seed)))
-            for seed in range(100, 120)
-        )
-        for n_rows in (200, 5000)
-        for correlation in (0, 0.5, 0.8)
-    }
-
-
-def by_width(options, cache):
-    """Time the search for ties in 5,000 rows."""
-    return {
-        f"seconds, {n} columns": seconds(find_ties, random_table(5000, n, 0.5, 0))
-        for n in (20, 100, 500)
-    }
 
 
 def leaders(explanation):
@@ -150,8 +104,6 @@ def imputed_zeros(options, cache):
 
 
 CHECKS = {
-    "chance": by_chance,
-    "width": by_width,
     "relative": noise_apart_from_level,
     "far": far_cells,
     "refit": after_a_refit,

@@ -18,7 +18,7 @@ def encode(rows, X):
     return pd.get_dummies(rows.assign(**scaled), dtype=float).fillna(0).to_numpy()
 
 
-def copy_greedily(uncertainty, X, rows, confident_share):
+def copy_greedily(uncertainty, X, rows, confident_share, lambda_0=LAMBDA_0):
     """Return counterfactuals of ``rows``, given a function of a table to lower.
 
     The donors are the most certain ``confident_share`` of the training rows ``X``.
@@ -28,7 +28,7 @@ def copy_greedily(uncertainty, X, rows, confident_share):
     origin = encode(rows, X)
     nearest = pairwise_distances_argmin(origin, encode(confident, X), metric="l1")
     donors = confident.iloc[nearest].set_axis(rows.index)
-    start, price = uncertainty(rows), LAMBDA_0 / min(X.shape[1], MAX_COLUMNS)
+    start, price = uncertainty(rows), lambda_0 / min(X.shape[1], MAX_COLUMNS)
 
     def with_cells(copied):
         return rows.mask(copied & rows.notna() & donors.notna(), donors)

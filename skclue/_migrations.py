@@ -4,10 +4,12 @@ They write arrays out rather than call the code that fits them, which will chang
 """
 
 import copy
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from ._typing import State
+from ._typing import Array, State
 
 
 def to_format_2(cls: type, state: State) -> State:
@@ -61,6 +63,14 @@ def to_format_3(cls: type, state: State) -> State:
         total, aleatoric, epistemic, *output = references.pop("figures")
         kinds = {"total": [total], "aleatoric": [aleatoric], "epistemic": [epistemic]}
         state["_references"] = references | kinds | {"output": output}
+    if "_spikes" in state:
+        state["_keeps_gaps"] = False
+    for name in ("_ties", "_ties_state"):
+        if state.get(name) is not None:
+            ties = [
+                new for old in state[name]["ties"] for new in _tie_to_format_3(*old)
+            ]
+            state[name] = state[name] | {"ties": ties}
     if "_exemplars" in state:
         state["_exemplars"] = _renamed(state["_exemplars"], locations="raw")
     if (external := state.get("_external_state")) is not None:
@@ -79,6 +89,54 @@ def to_format_3(cls: type, state: State) -> State:
 
 def _renamed(state: State, **new_names: str) -> State:
     return {new_names.get(name, name): value for name, value in state.items()}
+
+
+def _tie_to_format_3(kind: str, tie: State) -> Iterator[list[Any]]:
+    """List each tie's columns, and state dummies and exclusions as dependences."""
+    if kind == "ordering":
+        yield [kind, {"columns": [tie["lesser"], tie["greater"]]}]
+    elif kind == "formula":
+        tie = dict(tie)
+        columns = [tie.pop("column"), *tie.pop("inputs")]
+        yield [kind, tie | {"columns": columns}]
+    elif kind == "dummies":
+        n = len(tie["columns"])
+        examples, scale = np.eye(n + (not tie["is_complete"]), n), [[0, 1], [0, 1e3]]
+        yield _dependence(kind, tie["columns"], [scale] * n, examples)
+    else:
+        yield from _exclusions_to_format_3(**tie)
+
+
+def _exclusions_to_format_3(
+    fields: State, clashes: Array, affinity: Array
+) -> Iterator[list[Any]]:
+    owners, cells = fields["owners"], fields["values"]
+    is_known, is_nonzero = ~np.isnan(cells), fields["tests"] == 1
+
+    def scale(j: int) -> list[Any]:
+        if is_nonzero[owners == j].any():
+            return [[-1e-300, 0, 1e-300], [1e3, 0, 1e3]]
+        levels = cells[is_known & (owners == j)]
+        return [levels, 1e3 * np.arange(len(levels))]
+
+    # A state that is equivalent to an earlier one needs only its tie to that one.
+    is_allowed = ~clashes & is_known
+    implies = is_allowed & (is_allowed.astype(float) @ (owners[:, None] == owners) == 1)
+    source = owners[(implies & implies.T | np.eye(len(owners), dtype=bool)).argmax(1)]
+    is_needed = (source == owners)[:, None] | (source[:, None] == owners)
+    pairs = owners[np.argwhere(np.triu(clashes & is_needed & is_needed.T))]
+    for a, b in np.unique(pairs, axis=0).tolist():
+        met = np.argwhere(~clashes & (owners == a)[:, None] & (owners == b))
+        met = met[np.argsort(-(affinity + affinity.T)[*met.T], kind="stable")]
+        yield _dependence("exclusion", [a, b], [scale(a), scale(b)], cells[met])
+
+
+def _dependence(
+    kind: str, columns: list[int], scales: list[Any], examples: Array
+) -> list[Any]:
+    scales = [np.array(scale, float) for scale in scales]
+    tie = {"kind": kind, "columns": columns, "scales": scales, "examples": examples}
+    return ["dependence", tie]
 
 
 def _snapshot_to_format_3(state: State) -> State:

@@ -6,6 +6,8 @@ from typing import Self
 
 from .._typing import Array
 
+_MAX_FOLLOWER_LINES = 2
+
 
 @dataclass(frozen=True)
 class Line:
@@ -63,19 +65,27 @@ class Card:
     hint: str = ""
     #: A card for each class to be reached. They are shown in place of its own lines.
     sides: tuple["Card", ...] = ()
+    #: The followers that have no lines of their own.
+    followers: str = ""
 
     @property
     def title(self) -> str:
         return f"{self.subject}, {self.verdict}"
 
     def cut_to(self, most: int) -> Self:
-        """Keep at most so many changes, and count the rest."""
+        """Keep at most so many changes and count the rest; fold up many followers."""
         if self.sides:
             return replace(self, sides=tuple(side.cut_to(most) for side in self.sides))
-        if (n_cut := len(self.changes) - most) <= 0:
-            return self
-        note = f"... and {n_cut:,} more. {self.note}".strip()
-        return replace(self, changes=self.changes[:most], note=note)
+        lines, summary = self.changes, ""
+        if len(followers := [c for c in lines if c.follows]) > _MAX_FOLLOWER_LINES:
+            lines = [line for line in lines if not line.follows]
+            moves = [f"{c.label} {c.old} -> {c.new}" for c in followers[:most]]
+            moves += [f"and {len(followers) - most:,} more"] * (len(followers) > most)
+            summary = "; ".join(moves)
+        note = self.note
+        if len(lines) > most:
+            note = f"... and {len(lines) - most:,} more. {note}".strip()
+        return replace(self, changes=lines[:most], followers=summary, note=note)
 
 
 def describe_effect(old: float, new: float) -> str:

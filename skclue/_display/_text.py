@@ -16,9 +16,9 @@ def render_text(cards: list[Card], n_omitted: int, heading: str = "") -> str:
 def _card(card: Card) -> str:
     sides = (indent(_card(side), "  ") for side in card.sides)
     note = f"{card.note} {card.hint}".strip()
-    return "\n".join(
-        filter(None, [card.title, card.cause, *_table(card), note, *sides])
-    )
+    followers = card.followers and f"and these follow: {card.followers}"
+    lines = [card.title, card.cause, *_table(card), followers, note, *sides]
+    return "\n".join(filter(None, lines))
 
 
 def _table(card: Card) -> list[str]:

@@ -63,7 +63,9 @@ class TieKeeper:
         allowed[:, self.ties.redundant_levels] = False
         return replace(bounds, allowed=allowed)
 
-    def complete(self, leads: Array, row_ids: Array) -> Completed:
+    def complete(
+        self, leads: Array, row_ids: Array, *, gives_up: bool = False
+    ) -> Completed:
         """Complete the values of candidates for the rows at ``row_ids``."""
         old, grid = self.values[row_ids], self.ties.grid
         bounds = self.bounds.take(row_ids)
@@ -78,9 +80,11 @@ class TieKeeper:
                 bounds.low,
                 bounds.high,
                 bounds.allowed,
+                self.ties.schema,
                 grid,
                 row_ids,
-            )
+            ),
+            gives_up=gives_up,
         )
         return Completed(new, (new != old) & ~np.isnan(old) & ~is_led, violations)
 
@@ -88,7 +92,7 @@ class TieKeeper:
         self, layout: Layout, rows: Tensor, positions: Tensor, leads: Tensor
     ) -> tuple[Tensor, Tensor]:
         """`complete` stacked, encoded leads; also mark those that are possible."""
-        done, row_ids = self._complete(layout, rows, positions, leads)
+        done, row_ids = self._complete(layout, rows, positions, leads, gives_up=True)
         is_possible = ~done.violations.any(axis=1)
         if self.valid is not None:
             is_possible &= self.valid(done.values, row_ids)
@@ -108,12 +112,18 @@ class TieKeeper:
 
     def with_followers(self, gains: Tensor) -> Tensor:
         """Add to each column's gain the gains of the columns that would follow it."""
-        if not self.ties.has_followers:
+        if not self.ties.ties:
             return gains
         return gains @ gains.new_tensor(self.ties.influence)
 
     def _complete(
-        self, layout: Layout, rows: Tensor, positions: Tensor, leads: Tensor
+        self,
+        layout: Layout,
+        rows: Tensor,
+        positions: Tensor,
+        leads: Tensor,
+        *,
+        gives_up: bool = False,
     ) -> tuple[Completed, Array]:
         is_moved = layout.sum_by_column((leads - rows).nan_to_num().abs()) > 0
         moved = layout.values(leads).where(is_moved, torch.nan)
@@ -122,4 +132,4 @@ class TieKeeper:
         table = both.flatten(0, -2).cpu().numpy()
         values, row_ids = table[:, :-1], table[:, -1].astype(int)
         values = np.where(np.isnan(values), self.values[row_ids], values)
-        return self.complete(values, row_ids), row_ids
+        return self.complete(values, row_ids, gives_up=gives_up), row_ids

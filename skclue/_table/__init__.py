@@ -17,6 +17,7 @@ categorical cell has an entry per level. A *gap* is a missing cell.
 
 from ._columns import CategoricalColumn, Column, NumericColumn, centre_and_scale
 from ._container import Edit, Table
+from ._grid_search import commonest, find_grid
 from ._inference import declared_categorical, without_unusable
 from ._layout import Layout
 from ._names import check_same_names, listing, select_columns
@@ -25,7 +26,7 @@ from ._percentiles import percentiles, reference_values, typical_values
 from ._reading import as_table, wrap
 from ._schema import Schema
 from ._targets import TASKS, UNSEEN_TARGET, Target, infer_task, read_target
-from ._ties import Draft, Tie, Ties, commonest
+from ._ties import Draft, Tie, Ties, find_ties
 from ._warnings import quietly, warn
 
 __all__ = [
@@ -47,6 +48,8 @@ __all__ = [
     "check_same_names",
     "commonest",
     "declared_categorical",
+    "find_grid",
+    "find_ties",
     "infer_task",
     "listing",
     "percentiles",

@@ -22,7 +22,7 @@ from .._search import (
     SparseSearch,
     UsualUncertainty,
 )
-from .._table import Schema, Table, Ties, quietly
+from .._table import Schema, Table, Ties, find_grid, find_ties, quietly
 from .._task import Regression
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ..generative import VAEImputer
@@ -327,10 +327,15 @@ class CLUEExplainer(GenerativeExplainer):
         self._exemplars = collect_exemplars(table, schema, model, imputer)
         _, whole, _ = assembly.column_settings(self, self._parts(), table)
         values = schema.read(table)
-        ties = Ties.of_grid(schema, values, whole)
+        grid, ties = (
+            find_grid(schema, values, only_whole=not isinstance(whole, str)),
+            [],
+        )
         if self.ties is not None:
-            ties = ties.with_ties_of(values, of_gaps=True)
-        self._ties_state = ties.to_state()
+            # A generator that is not frozen has just searched the same rows.
+            is_frozen = imputer is not self.generator_
+            ties = find_ties(schema, values) if is_frozen else imputer._ties.ties
+        self._ties_state = Ties(schema, grid, ties).to_state()
 
     @property
     def _ties(self) -> Ties:

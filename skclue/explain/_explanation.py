@@ -233,6 +233,7 @@ class Explanation(Versioned):
             A small table per row.
         """
         cards = cards_of(self[:max_rows], min_shift)
+        cards = [card.cut_to(self.changed.shape[1]) for card in cards]
         return render_text(cards, n_omitted=len(self) - len(cards))
 
     def plot(

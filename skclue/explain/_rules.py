@@ -73,8 +73,7 @@ class Rules:
         return self.ties.with_derived(
             {
                 j: Derived(
-                    j,
-                    self.inputs[j],
+                    [j, *self.inputs[j]],
                     partial(_derive, schema, j, function),
                     write,
                     _derive(schema, j, function, table.edit({})),
@@ -112,44 +111,33 @@ class Rules:
 class Derived(Tie):
     """A column that is worked out anew wherever its function gives something new."""
 
-    column: int
-    inputs: list[int]
+    #: That column, and those that the function was seen to read.
+    columns: list[int]
     derive: Callable[[TableLike], Array]
     write: Callable[[Array, Array], TableLike]
     #: What the function gives for the rows being explained.
     before: Array
 
-    def concerns(self, draft: Draft) -> Array:
-        return np.any(draft.changed(), axis=1)
+    reads_all = True
 
-    def repair(self, draft: Draft) -> None:
-        j, due = self.column, self._due(draft)
+    def repair(self, draft: Draft) -> Array:
+        j, cells = self.columns[0], draft.new[:, self.columns[0]]
+        after = self.derive(self.write(draft.new, draft.row_ids))
+        before = self.before[draft.row_ids]
+        is_same = (after == before) | (np.isnan(after) & np.isnan(before))
+        due = np.where(is_same, draft.old[:, j], after)
         # Its steps and range are the function's business, but the user's bounds hold.
-        fits = (
-            draft.movable[:, j] & (draft.low[:, j] <= due) & (due <= draft.high[:, j])
-        )
-        np.copyto(draft.new[:, j], due, where=fits)
-
-    def violations(self, draft: Draft) -> Array:
-        cells = draft.new[:, self.column]
-        return draft.cells(
-            (cells != self._due(draft)) & ~np.isnan(cells), [self.column]
-        )
+        fits = (draft.low[:, j] <= due) & (due <= draft.high[:, j])
+        np.copyto(cells, due, where=fits & draft.movable[:, j])
+        return (cells != due) & ~np.isnan(cells)
 
     def mark_followers(self, values: Array, followers: Array) -> None:
-        followers[:, self.column] = True
+        followers[:, self.columns[0]] = True
 
     def causes(self) -> Iterator[tuple[int, int, float]]:
-        for j in self.inputs:
-            yield self.column, j, len(self.inputs) ** -0.5
-
-    def _due(self, draft: Draft) -> Array:
-        after, before = (
-            self.derive(self.write(draft.new, draft.row_ids)),
-            self.before[draft.row_ids],
-        )
-        is_same = (after == before) | (np.isnan(after) & np.isnan(before))
-        return np.where(is_same, draft.old[:, self.column], after)
+        column, *inputs = self.columns
+        for j in inputs:
+            yield column, j, len(inputs) ** -0.5
 
 
 def _derive(schema: Schema, j: int, function: Function, table: TableLike) -> Array:

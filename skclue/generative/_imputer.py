@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_array
 
 from .._base import fitted_schema
 from .._parameters import check_count, check_flag, check_option
-from .._table import Table, Ties, as_table, quietly
+from .._table import Table, Ties, as_table, find_grid, find_ties, quietly
 from .._training import numpy_generator, threads_for
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ._autoencoder import Autoencoder
@@ -66,8 +66,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         ----------
         X : array or DataFrame of shape (n_samples, n_features)
             The training rows, unscaled. Categories and missing cells are welcome.
-        y : None
-            Ignored.
+        y : array-like, default=None
+            Its values are ignored. If it is given, as in a Pipeline, `transform` fills
+            every gap, since the next step may take none.
 
         Returns
         -------
@@ -84,9 +85,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             )
             with quietly():
                 values = schema.read(as_table(X))
-            ties = Ties.of_grid(schema, values, self.integer_features)
+            only_whole = not isinstance(self.integer_features, str)
+            grid = find_grid(schema, values, only_whole=only_whole)
             with threads_for():
-                self._ties_state = ties.with_ties_of(values, of_gaps=False).to_state()
+                ties = Ties(schema, grid, find_ties(schema, values))
+            self._ties_state, self._keeps_gaps = ties.to_state(), y is None
             self._spikes = self._calibrate_point_masses(values)
         return self
 
@@ -104,9 +107,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             A copy in which all other cells are untouched, unseen categories too.
             New numbers lie within the training range, are rounded as their columns are,
             and keep the ties (rules such as sums) among the columns. A column that was
-            empty in training gets zeros if it is numeric, and otherwise stays empty.
+            empty in training gets zeros if it is numeric, and otherwise stays empty. A
+            cell that cannot exist, such as the age of a garage that a house lacks,
+            stays missing unless `fit` was given ``y``.
         """
-        return self._fill(X, [self._expected_values])[0]
+        return self._fill(X, [self._expected_values], self._keeps_gaps)[0]
 
     def sample_imputations(
         self, X: TableLike, n_imputations: int = 5, random_state: Seed = None
@@ -136,7 +141,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             drawn = self._decode_unrounded(self._draw_missing(rows, rng))
             return snap_to_point_masses(self._spikes["gaps"], drawn)
 
-        return self._fill(X, [draw] * check_count("n_imputations", n_imputations))
+        fillers = [draw] * check_count("n_imputations", n_imputations)
+        return self._fill(X, fillers, self._keeps_gaps)
 
     def sample(self, n_samples: int, random_state: Seed = None) -> TableLike:
         """Draw new rows.
@@ -157,7 +163,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         schema, rng = self._schema, numpy_generator(random_state)
         drawn = self._decode_unrounded(self._draw_rows(n_samples, rng))
         drawn = snap_to_point_masses(self._spikes["rows"], drawn)
-        return schema.build(self._ties.complete(np.full(drawn.shape, np.nan), drawn))
+        blank = np.full(drawn.shape, np.nan)
+        return schema.build(self._ties.complete(blank, drawn, keeps_gaps=False))
 
     def score_samples(self, X: TableLike) -> Array:
         """Estimate log p(x), by importance sampling with 128 fixed draws.
@@ -250,7 +257,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         }
 
     def _fill(
-        self, X: TableLike, fillers: Iterable[Callable[[Array], Array]]
+        self,
+        X: TableLike,
+        fillers: Iterable[Callable[[Array], Array]],
+        keeps_gaps: bool,
     ) -> list[TableLike]:
         """Return one completed copy of the table for each function in ``fillers``.
 
@@ -265,14 +275,16 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
                 filled = np.where(
                     gaps[incomplete], filler(schema.encode(given)), np.nan
                 )
-                values[incomplete] = self._ties.complete(given, filled)
+                values[incomplete] = self._ties.complete(
+                    given, filled, keeps_gaps=keeps_gaps
+                )
             copies.append(schema.write(table, values, gaps & ~np.isnan(values)))
         return copies
 
 
 def filled_in(imputer: Imputer, table: Table) -> TableLike:
-    """Return `Imputer.transform` in the table's own container, whatever the config."""
-    return imputer._fill(table, [imputer._expected_values])[0]
+    """Fill every gap, and return the table's own container, whatever the config."""
+    return imputer._fill(table, [imputer._expected_values], keeps_gaps=False)[0]
 
 
 def joint_draws(imputer: Imputer, values: Array, n_draws: int) -> Array:
@@ -292,7 +304,9 @@ def joint_draws(imputer: Imputer, values: Array, n_draws: int) -> Array:
     encoded = imputer._apply(draw, schema.encode(values), n_draws)
     drawn = imputer._decode_unrounded(encoded.reshape(n_rows * n_draws, -1))
     drawn = snap_to_point_masses(imputer._spikes["gaps"], drawn)
-    completed = imputer._ties.complete(values.repeat(n_draws, axis=0), drawn)
+    completed = imputer._ties.complete(
+        values.repeat(n_draws, axis=0), drawn, keeps_gaps=True
+    )
     return completed.reshape(n_rows, n_draws, -1)
 
 

@@ -151,6 +151,9 @@ def explained_part(deviations: Array, basis: Array) -> Array:
 
 def _ramps(cells: Array) -> Array:
     """Return a basis of broken lines, with knots spread over each row's draws."""
+    # A draw in which the cell cannot exist counts as its least value.
+    least = np.nan_to_num(np.fmin.reduce(cells, axis=1, keepdims=True))
+    cells = np.where(np.isnan(cells), least, cells)
     # Beside a spike, such as zero, the knots must go among the other values.
     ranked = np.sort(cells, axis=1)
     counts = np.cumsum(np.diff(ranked, axis=1, prepend=ranked[:, :1]) > 0, axis=1)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from skclue._table import Schema, Ties, as_table, quietly
+from skclue._table import Schema, Ties, as_table, find_grid, find_ties, quietly
 
 from .tables import SEGMENTS, orders
 
@@ -24,7 +24,11 @@ def learn(X, whole="auto"):
             table := as_table(pd.DataFrame(X)), integer_features=whole
         )
     values = schema.read(table)
-    return Ties.of_grid(schema, values, whole).with_ties_of(values, of_gaps=True)
+    return Ties(
+        schema,
+        find_grid(schema, values, only_whole=whole != "auto"),
+        find_ties(schema, values),
+    )
 
 
 def found(X):

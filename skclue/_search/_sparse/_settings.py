@@ -67,8 +67,8 @@ class SparseSettings:
     further_price: float = 1.2
     nearer_reward: float = 0.4
     #: Per nat by which the generator's energy rises, or falls.
-    less_likely_price: float = 0.05
-    more_likely_reward: float = 0.02
+    less_likely_price: float = 0.015
+    more_likely_reward: float = 0.01
 
     # Verifying.
     #: How many of a row's best candidates are compared.
@@ -87,6 +87,8 @@ TABLE_SETTINGS = SparseSettings()
 WIDER_SETTINGS = SparseSettings(
     neighbour_pulls=(1.0, 3.0, 8.0, 8.0, 20.0, 20.0, 50.0, 50.0),
     first_steps=(0.3, 1.5),
+    # Where most columns depend on others, only a whole start may be possible.
+    mask_stages=((99, 12, 6), (4, 3, 2, 1)),
     n_starts_kept=10,
     n_rounds=2,
 )
@@ -106,5 +108,4 @@ IMAGE_SETTINGS = SparseSettings(
     # A blank or a thin line is the likeliest image, and would replace every other.
     nearer_reward=0.0,
     less_likely_price=0.03,
-    more_likely_reward=0.01,
 )

@@ -1,18 +1,22 @@
-"""Find pairs of states that never occur together, though independence predicts it."""
+"""Find levels of two columns that never co-occur, though independence predicts it.
+
+Here a cell is in one of a few *states*: its level, its value if the column has few, or
+else whether it is 0. Being missing is a state too. Two states *clash* if they never
+occur together.
+"""
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict
-from itertools import chain
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from ..._typing import Array
+from .._columns import CategoricalColumn
 from .._grid import Grid
 from .._schema import Schema
-from ._exclusions import IS, IS_MISSING, IS_NONZERO, Exclusions, States
+from ._dependence import ANY, ZERO_OR_NOT, Dependence, scale_of_levels
 from ._interface import MAX_VIOLATED
 
 # Time and memory grow with the square of the states. The widest columns are left out.
@@ -28,13 +32,21 @@ _MIN_RATE_OF_OTHERS, _MIN_TO_JUDGE = 0.7, 5
 
 
 def find_exclusions(
-    schema: Schema, values: Array, grid: Grid, explained: Array, *, of_gaps: bool
-) -> Iterator[Exclusions]:
-    """Yield one `Exclusions`, or none. ``explained`` masks column pairs to skip."""
-    states = _list_states(schema, values, grid, of_gaps)
-    if not len(owners := states.owners):
+    schema: Schema, values: Array, grid: Grid, is_tied: Array
+) -> Iterator[Dependence]:
+    """Yield one for each such pair of columns, but for those that ``is_tied`` masks."""
+    states = _list_states(schema, values, grid)
+    if not states:
         return
-    is_in = sparse.csc_array(states.of(values), dtype=np.float32)
+    owners = np.concatenate([[j] * len(own) for j, (own, _) in states.items()])
+    cells = np.concatenate([own for own, _ in states.values()])
+    blocks = []
+    for j, (own, scale) in states.items():
+        rows, keys = (
+            np.where(c == c, np.interp(c, *scale), -1) for c in (values[:, j], own)
+        )
+        blocks.append(sparse.csc_array(rows[:, None] == keys, dtype=np.float32))
+    is_in = sparse.hstack(blocks)
     counts = (is_in.T @ is_in).toarray()
     starts = np.flatnonzero(np.diff(owners, prepend=-1))
     places = starts.searchsorted(np.arange(len(owners)), side="right") - 1
@@ -48,7 +60,8 @@ def find_exclusions(
     min_expected = _MIN_EVIDENCE + 2 * math.log(len(owners))
     is_rare = counts <= MAX_VIOLATED * expected
     # A number's extreme values are not excluded if their neighbours are already rare.
-    is_value = ~schema.categorical[owners] & (states.tests == IS)
+    is_missing = np.isnan(cells)
+    is_value = ~np.isnan(grid.few[owners, 0]) & ~is_missing
     trend = np.where(is_value, _rates_of_neighbours(counts, expected, owners), 1)
     by_trend = expected * np.minimum(trend, trend.T)
     is_absent = (counts <= MAX_VIOLATED * by_trend) & (by_trend >= min_expected)
@@ -61,7 +74,6 @@ def find_exclusions(
 
     # A state that implies another excludes the alternatives, even those too rare to
     # test.
-    is_missing = states.tests == IS_MISSING
     is_modal = counts == by_column(counts, np.maximum)
     exceptions, by_chance = (
         by_column(table * ~is_modal) for table in (counts, by_trend)
@@ -77,14 +89,60 @@ def find_exclusions(
     determines = (exceptions <= MAX_VIOLATED * by_chance) & (by_chance >= min_expected)
     clashes |= determines & is_pair & ~is_modal
 
-    clashes &= ~explained[np.ix_(owners, owners)] & (owners != owners[:, None])
+    clashes &= ~is_tied[np.ix_(owners, owners)]
     clashes |= clashes.T
-    is_tied = by_column(by_column(clashes, np.logical_or).T, np.logical_or)
-    if (is_kept := is_tied.any(axis=1)).any():
-        affinity = is_tied * np.log((counts + 0.5) / (totals + 1))
-        kept = np.ix_(is_kept, is_kept)
-        fields = {name: array[is_kept] for name, array in asdict(states).items()}
-        yield Exclusions(fields, clashes[kept], affinity[kept].astype(float))
+
+    # A state that is equivalent to an earlier one needs only its tie to that one.
+    is_allowed = ~clashes & ~is_missing
+    implies = is_allowed & (by_column(is_allowed.astype(int)) == 1)
+    source = owners[(implies & implies.T | np.eye(len(owners), dtype=bool)).argmax(1)]
+    is_needed = (source == owners)[:, None] | (source[:, None] == owners)
+    pairs = owners[np.argwhere(np.triu(clashes & is_needed & is_needed.T))]
+    for a, b in np.unique(pairs, axis=0).tolist():
+        met = np.argwhere(~clashes & (owners == a)[:, None] & (owners == b))
+        met = met[np.argsort(-counts[*met.T], kind="stable")]
+        yield Dependence("exclusion", [a, b], [states[a][1], states[b][1]], cells[met])
+
+
+def find_dummies(schema: Schema, values: Array) -> Iterator[Dependence]:
+    """Yield groups in which each column is 1 only where all the commoner ones are 0."""
+    is_flag = np.all((values == 0) | (values == 1) | np.isnan(values), axis=0)
+    for j, column in enumerate(schema.columns):
+        if isinstance(column, CategoricalColumn):
+            is_flag[j] = column.levels == [0, 1]
+    is_on = values == 1
+    counts = is_on.sum(axis=0)
+    remaining = [j for j in np.argsort(-counts, kind="stable").tolist() if is_flag[j]]
+    remaining = [j for j in remaining if counts[j] and not schema.constant[j]]
+    min_overlap = _MIN_EVIDENCE + 2 * math.log(len(remaining) or 1)
+    while remaining:
+        group, covered = [remaining[0]], is_on[:, remaining[0]]
+        is_significant = [True]
+        for j in remaining[1:]:
+            expected_overlap = counts[j] * covered.mean()
+            if np.sum(is_on[:, j] & covered) <= 2 * MAX_VIOLATED * expected_overlap + (
+                expected_overlap > min_overlap / 2
+            ):
+                group.append(j)
+                is_significant.append(expected_overlap >= min_overlap)
+                covered = covered | is_on[:, j]
+        is_empty = np.all(values[:, group] == 0, axis=1)
+        # All-zero rows this rare are errors: a dropped level is seldom so rare, and
+        # would then be rarer than the other levels.
+        is_complete = is_empty.mean() <= MAX_VIOLATED / 2
+        if not is_complete:
+            group = [
+                j
+                for j, significant in zip(group, is_significant, strict=True)
+                if significant
+            ]
+        if sum(is_significant) > 1:
+            examples = np.eye(len(group) + (not is_complete), len(group))
+            scales = [scale_of_levels(np.arange(2))] * len(group)
+            yield Dependence("dummies", group, scales, examples)
+        remaining = [
+            j for j in remaining[1:] if j not in group or sum(is_significant) < 2
+        ]
 
 
 def _rates_of_neighbours(counts: Array, expected: Array, owners: Array) -> Array:
@@ -95,25 +153,21 @@ def _rates_of_neighbours(counts: Array, expected: Array, owners: Array) -> Array
     return np.fmin(np.fmax(by_column.ffill(), by_column.bfill()), 1).to_numpy().T
 
 
-def _list_states(schema: Schema, values: Array, grid: Grid, of_gaps: bool) -> States:
-    columns = []
-    for j in np.flatnonzero(~schema.constant):
-        known, start = values[~np.isnan(values[:, j]), j], schema.spans[j].start
-        few, distinct = grid.few[j], np.unique(known)
-        if schema.categorical[j]:
-            states = [(j, IS, level, start + level) for level in distinct]
-        elif len(distinct) <= 2 or not np.isnan(few[0]):
-            states = [(j, IS, value, start) for value in distinct]
-        elif np.mean(known == 0) >= _MIN_SHARE_OF_ZEROS:
-            typical = np.quantile(known[known != 0], 0.5, method="lower")
-            states = [(j, IS, 0, start), (j, IS_NONZERO, typical, start)]
-        else:
-            continue
-        if of_gaps and len(known) < len(values):
-            states.append((j, IS_MISSING, np.nan, start))
-        columns.append(states)
-    columns.sort(key=len)
-    n_kept = np.cumsum([len(c) for c in columns]).searchsorted(_MAX_STATES, "right")
-    table = np.reshape([*chain(*sorted(columns[:n_kept]))], (-1, 4)).T
-    owners, tests, entries = table[[0, 1, 3]].astype(np.int64)
-    return States(owners, tests, table[2].copy(), entries)
+def _list_states(
+    schema: Schema, values: Array, grid: Grid
+) -> dict[int, tuple[Array, Array]]:
+    """Return, by column, a value in each of its states, and its scale."""
+    found = {}
+    for j in np.flatnonzero(~schema.constant).tolist():
+        known = values[~np.isnan(values[:, j]), j]
+        cells = np.unique(known)
+        scale = scale_of_levels(cells)
+        if len(cells) > 2 and not schema.categorical[j] and np.isnan(grid.few[j, 0]):
+            cells, scale = np.quantile(known[known != 0], [0.5], method="lower"), ANY
+            if np.mean(known == 0) >= _MIN_SHARE_OF_ZEROS:
+                cells, scale = np.append(0, cells), ZERO_OR_NOT
+        if len(cells := np.append(cells, [np.nan] * (len(known) < len(values)))) > 1:
+            found[j] = cells, scale
+    order = sorted(found, key=lambda j: len(found[j][0]))
+    n_kept = np.cumsum([len(found[j][0]) for j in order]).searchsorted(_MAX_STATES + 1)
+    return {j: found[j] for j in sorted(order[:n_kept])}

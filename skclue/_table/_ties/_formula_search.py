@@ -8,9 +8,9 @@ import numpy as np
 
 from ..._typing import Array
 from .._grid import Grid
+from .._grid_search import commonest
 from .._schema import Schema
 from ._formulas import Formula
-from ._grid_search import commonest
 from ._interface import MAX_VIOLATED
 from ._regression import Design
 
@@ -46,17 +46,16 @@ def find_formulas(schema: Schema, values: Array, grid: Grid) -> list[Formula]:
     first = filter(None, (best(j, set()) for j in numbers))
     formulas: dict[int, Formula] = {}
     for j in [formula.column for formula in sorted(first, key=precedence)]:
-        graph = {k: formula.inputs for k, formula in formulas.items()}
-        if formula := best(j, dependants(j, graph)):
+        if formula := best(j, dependants(j, [f.columns for f in formulas.values()])):
             formulas[j] = formula
     order = TopologicalSorter({j: f.inputs for j, f in formulas.items()}).static_order()
     return [formulas[j] for j in order if j in formulas]
 
 
-def dependants(column: int, inputs: dict[int, list[int]]) -> set[int]:
-    """Return a column and all that are worked out from it, given each one's inputs."""
+def dependants(column: int, formulas: list[list[int]]) -> set[int]:
+    """Return a column and all that are worked out from it, given formulas' columns."""
     found = {column}
-    while new := {j for j, of in inputs.items() if found.intersection(of)} - found:
+    while new := {j for j, *inputs in formulas if found.intersection(inputs)} - found:
         found |= new
     return found
 
@@ -127,7 +126,7 @@ class _Finder:
         size = np.nanquantile(np.abs(self.values[:, j]), 0.99)
         slack = float(self.grid.spacing[j] / 2 + 1e-6 * size)
         return Formula(
-            j, inputs.tolist(), weights, 0.0, self.is_product, [0, 0], slack, parts
+            [j, *inputs.tolist()], weights, 0.0, self.is_product, [0, 0], slack, parts
         )
 
     def _column_std(self, j: int) -> float:
@@ -178,7 +177,7 @@ class _Finder:
             k = int((n_fixed * ~self.schema.categorical).argmax())
             wider = replace(
                 formula,
-                inputs=[*formula.inputs, k],
+                columns=[*formula.columns, k],
                 weights=[*formula.weights, sign],
                 parts=[*formula.parts, 0.0],
             )

@@ -14,8 +14,8 @@ from ._interface import Draft, Rule, Tie
 class Formula(Tie):
     """A column as a function of its inputs. When they change, that column follows."""
 
-    column: int
-    inputs: list[int]
+    #: That column, and then its inputs.
+    columns: list[int]
     #: A number's factor or exponent, or what each of a category's levels adds.
     weights: list[float | list[float]]
     #: Added to a sum, or multiplying a product.
@@ -29,8 +29,12 @@ class Formula(Tie):
     parts: list[float]
 
     @property
-    def columns(self) -> list[int]:
-        return [self.column, *self.inputs]
+    def column(self) -> int:
+        return self.columns[0]
+
+    @property
+    def inputs(self) -> list[int]:
+        return self.columns[1:]
 
     @property
     def is_exact(self) -> bool:
@@ -57,17 +61,14 @@ class Formula(Tie):
         own = values[:, self.column]
         return ((lower <= own) & (own <= upper)) | self.has_gaps(values)
 
-    def concerns(self, draft: Draft) -> Array:
-        return np.any(draft.changed(self.columns), axis=1)
-
     @np.errstate(all="ignore")
-    def repair(self, draft: Draft) -> None:
+    def repair(self, draft: Draft) -> Array:
         j, grid = self.column, draft.grid[self.column]
         before, after = self.predict(draft.old), self.predict(draft.new)
         lower, upper = self._limits_for(draft, before, after)
         own, has_gaps = draft.old[:, j], self.has_gaps(draft.new)
         # A row keeps its residual, unless that is only rounding.
-        carried = own * after / before if self.is_product else own + after - before
+        carried = after + self._residuals(draft, before, after)
         carried = np.where(np.isfinite(carried), carried, after)
         carried = np.where(self.is_exact & ~has_gaps, after, carried)
         is_filled = draft.changed(self.columns) & np.isnan(draft.old[:, self.columns])
@@ -83,19 +84,12 @@ class Formula(Tie):
         )
         wanted = wanted.clip(grid.at_least(lower), grid.at_most(upper))
         stays = is_within & (wanted == draft.new[:, j]) & ~is_filled[:, 0]
-        draft.move(
-            j, wanted, self.concerns(draft) & ~stays & ((after != before) | ~is_within)
-        )
+        draft.move(j, wanted, ~stays & ((after != before) | ~is_within))
         for k in np.flatnonzero(is_filled[:, 1:].any(axis=0)).tolist():
             self._solve_for(k, draft, is_filled[:, 1 + k])
-
-    def violations(self, draft: Draft) -> Array:
-        new = draft.new[:, self.column]
-        lower, upper = self._limits_for(
-            draft, self.predict(draft.old), self.predict(draft.new)
-        )
-        is_kept = ((lower <= new) & (new <= upper)) | np.isnan(new)
-        return draft.cells(self.concerns(draft) & ~is_kept, self.columns)
+            lower, upper = self._limits_for(draft, before, self.predict(draft.new))
+        own = draft.new[:, j]
+        return ~((lower <= own) & (own <= upper) | np.isnan(own))
 
     def mark_followers(self, values: Array, followers: Array) -> None:
         # In a row that breaks the formula, this very cell may be what is wrong.
@@ -133,13 +127,16 @@ class Formula(Tie):
         self, draft: Draft, before: Array, after: Array
     ) -> tuple[Array, Array]:
         """Return the allowed range, widened by each row's original residual."""
-        error = draft.old[:, self.column] - before
-        if self.is_product:  # Neither the absolute nor the relative error may grow.
-            error *= np.fmin(np.abs(after / before), 1)
-        own = after + np.where(self.holds(draft.old), 0, error)
+        residuals = self._residuals(draft, before, after)
+        own = after + np.where(self.holds(draft.old), 0, residuals)
         lower, upper = self._limits(after)
         room = np.where(self.has_gaps(draft.new), np.inf, 0)
         return np.fmin(lower, own) - room, np.fmax(upper, own) + room
+
+    def _residuals(self, draft: Draft, before: Array, after: Array) -> Array:
+        """Return the rows' own, such that neither they nor their ratios grow."""
+        scale = np.fmin(np.abs(after / before), 1) if self.is_product else 1
+        return scale * (draft.old[:, self.column] - before)
 
     def _solve_for(self, k: int, draft: Draft, where: Array) -> None:
         """Solve for input ``k``, where it was imputed and the column is known."""

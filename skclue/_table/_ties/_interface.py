@@ -38,13 +38,16 @@ class Draft:
     high: Array
     #: (rows, encoded entries): false for the levels that a cell may not take up.
     allowed: Array
+    schema: Schema
     grid: Grid
     #: For each row, the position of the original among those that the user gave.
     row_ids: Array
 
     def take(self, rows: Array) -> Self:
         """Return a copy of some rows."""
-        arrays = {k: v[rows] for k, v in vars(self).items() if k != "grid"}
+        arrays = {
+            k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
         return replace(self, **arrays)
 
     def changed(self, columns: Array | list[int] | int | slice = slice(None)) -> Array:
@@ -52,11 +55,13 @@ class Draft:
         new = self.new[:, columns]
         return (new != self.old[:, columns]) & ~np.isnan(new)
 
-    def cells(self, rows: Array, columns: list[int]) -> Array:
-        """Return the mask of some columns' cells, in the rows of a mask."""
-        mask = np.zeros(self.new.shape, dtype=bool)
-        mask[:, columns] = rows[:, None]
-        return mask
+    def permits(self, rows: Array, j: int, values: Array) -> Array:
+        """Tell whether each row's limits allow its value. Only a gap may stay one."""
+        fits = (self.low[rows, j] <= values) & (values <= self.high[rows, j])
+        if self.schema.categorical[j]:
+            levels = np.nan_to_num(values).astype(int)
+            fits &= self.allowed[rows, self.schema.spans[j].start + levels]
+        return fits | np.isnan(values) & np.isnan(self.old[rows, j])
 
     def move(self, j: int, values: Array, where: Array) -> None:
         """Set column ``j`` to the nearest allowed values, where asked and movable."""
@@ -69,17 +74,14 @@ class Draft:
 class Tie(ABC):
     """A rule among some columns. A row that broke it may still do so, but no worse."""
 
-    @abstractmethod
-    def concerns(self, draft: Draft) -> Array:
-        """Mark at least the rows that `repair` or `violations` might touch."""
+    #: The positions of the columns that it reads or moves.
+    columns: list[int]
+    #: Whether it may read others too, and so is asked after any change.
+    reads_all = False
 
     @abstractmethod
-    def repair(self, draft: Draft) -> None:
-        """Change movable cells in place to restore the rule, within their bounds."""
-
-    @abstractmethod
-    def violations(self, draft: Draft) -> Array:
-        """Mark the cells that break the rule."""
+    def repair(self, draft: Draft) -> Array:
+        """Move cells in place to restore the rule, and mark the rows still broken."""
 
     def rules(self, schema: Schema) -> Iterator[Rule]:
         """Describe the tie for the user, if it was found in the data."""

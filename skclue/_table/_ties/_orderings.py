@@ -20,34 +20,24 @@ _CLOSE, _MIN_SHARE_CLOSE = 0.5, 0.06
 
 @dataclass(frozen=True)
 class Ordering(Tie):
-    """The rule ``lesser <= greater``. A repair moves the unchanged column."""
+    """The rule that a first column is at most a second. The unchanged one follows."""
 
-    lesser: int
-    greater: int
+    columns: list[int]
 
-    def repair(self, draft: Draft) -> None:
-        a, b, grid = self.lesser, self.greater, draft.grid
-        is_broken, excess = self.concerns(draft), self._original_excess(draft)
-        raised = grid[b].at_least(draft.new[:, a] - excess)
-        draft.move(b, raised, is_broken & (draft.changed(a) | ~draft.movable[:, a]))
-        lowered = grid[a].at_most(draft.new[:, b] + excess)
-        draft.move(a, lowered, self.concerns(draft) & draft.changed(b))
-        draft.move(a, lowered, self.concerns(draft) & np.isnan(draft.old[:, a]))
-
-    def violations(self, draft: Draft) -> Array:
-        return draft.cells(self.concerns(draft), [self.lesser, self.greater])
+    def repair(self, draft: Draft) -> Array:
+        (a, b), new, grid = self.columns, draft.new, draft.grid
+        excess = np.fmax(draft.old[:, a] - draft.old[:, b], 0)
+        raised = grid[b].at_least(new[:, a] - excess)
+        leads = draft.changed(a) | ~draft.movable[:, a]
+        draft.move(b, raised, leads & (new[:, a] - new[:, b] > excess))
+        lowered = grid[a].at_most(new[:, b] + excess)
+        follows = draft.changed(b) | np.isnan(draft.old[:, a])
+        draft.move(a, lowered, follows & (new[:, a] - new[:, b] > excess))
+        return new[:, a] - new[:, b] > excess
 
     def rules(self, schema: Schema) -> Iterator[Rule]:
-        a, b = self.lesser, self.greater
-        sentence = f"{schema.names[a]} is at most {schema.names[b]}."
-        yield Rule("ordering", [a, b], sentence)
-
-    def _original_excess(self, draft: Draft) -> Array:
-        return np.fmax(draft.old[:, self.lesser] - draft.old[:, self.greater], 0)
-
-    def concerns(self, draft: Draft) -> Array:
-        excess = draft.new[:, self.lesser] - draft.new[:, self.greater]
-        return excess > self._original_excess(draft)
+        a, b = (schema.names[j] for j in self.columns)
+        yield Rule("ordering", self.columns, f"{a} is at most {b}.")
 
 
 def find_orderings(values: Array, columns: Array) -> Iterator[Ordering]:
@@ -61,7 +51,7 @@ def find_orderings(values: Array, columns: Array) -> Iterator[Ordering]:
         )
         for b in columns[is_likely].tolist():
             if a != b and _is_ordered(values[:, [a, b]]):
-                yield Ordering(a, b)
+                yield Ordering([a, b])
 
 
 def _is_ordered(pairs: Array) -> bool:

@@ -3,35 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from ..._typing import Array, ColumnSpec, State
+from ..._typing import Array, State
 from .._columns import NumericColumn
 from .._grid import Grid
 from .._schema import Schema
-from ._dummies import Dummies, find_dummies
-from ._exclusion_search import find_exclusions
-from ._exclusions import Exclusions
-from ._formula_search import dependants, find_formulas
+from ._dependence import Dependence
+from ._formula_search import dependants
 from ._formulas import Formula
-from ._grid_search import find_grid
-from ._interface import MIN_ROWS, Draft, Tie
-from ._orderings import Ordering, find_orderings
+from ._interface import Draft, Tie
+from ._orderings import Ordering
 
-_KINDS: dict[str, Any] = {
-    "dummies": Dummies,
-    "exclusions": Exclusions,
-    "formula": Formula,
-    "ordering": Ordering,
-}
-# Rules about rare levels need many rows to be detected; formulas do not.
-_MAX_ROWS, _MAX_CELLS, _MAX_ROWS_FOR_FORMULAS = 50_000, 2**22, 2000
-# Every pair of columns is tried, so wider tables are not searched.
-_MAX_COLUMNS = 2000
-_MAX_ROUNDS = 6
+_KINDS = {"dependence": Dependence, "formula": Formula, "ordering": Ordering}
+_MAX_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -44,41 +32,6 @@ class Ties:
     ties: list[Tie]
     #: The columns whose new values may lie beyond the training range.
     unlimited: Sequence[int] = ()
-
-    @classmethod
-    def of_grid(cls, schema: Schema, values: Array, whole: ColumnSpec) -> Self:
-        """Learn the grid, and no ties. ``whole`` is ``integer_features``."""
-        only_whole = not isinstance(whole, str)
-        return cls(schema, find_grid(schema, values, only_whole=only_whole), [])
-
-    def with_ties_of(self, values: Array, *, of_gaps: bool) -> Self:
-        """Find the ties in training rows; with ``of_gaps``, missingness counts too."""
-        schema = self.schema
-        is_too_wide = len(schema.columns) > _MAX_COLUMNS
-        if len(values) < MIN_ROWS or is_too_wide or schema.image_shape is not None:
-            return self
-        max_rows = min(_MAX_ROWS, _MAX_CELLS // values.shape[1])
-        values = values[np.random.default_rng(0).permutation(len(values))[:max_rows]]
-        # Ties do not depend on whether the user wants numbers rounded.
-        grid = find_grid(schema, values, only_whole=False)
-        dummies = list(find_dummies(schema, values))
-        formulas = find_formulas(schema, values[:_MAX_ROWS_FOR_FORMULAS], grid)
-
-        explained = np.zeros((values.shape[1],) * 2, dtype=bool)
-        for group in dummies:
-            explained[np.ix_(group.columns, group.columns)] = True
-        for formula in formulas:
-            if len(formula.inputs) == 1 or not formula.is_exact:
-                j, inputs = formula.column, formula.inputs
-                explained[j, inputs] = explained[inputs, j] = True
-        exclusions = find_exclusions(schema, values, grid, explained, of_gaps=of_gaps)
-        numbers = schema.owners[schema.measurements]
-        orderings = [
-            tie
-            for tie in find_orderings(values, numbers[~grid.is_flag[numbers]])
-            if not any({tie.lesser, tie.greater} <= {*f.columns} for f in formulas)
-        ]
-        return replace(self, ties=[*dummies, *exclusions, *orderings, *formulas])
 
     @classmethod
     def from_state(cls, schema: Schema, state: State | None) -> Self:
@@ -111,21 +64,20 @@ class Ties:
         """Mark the cells that must be missing, such as an absent garage's quality."""
         found = np.zeros(values.shape, dtype=bool)
         for tie in self.ties:
-            if isinstance(tie, Exclusions):
-                found |= tie.structural_gaps(values)
+            if isinstance(tie, Dependence) and np.isnan(tie.examples).any():
+                found[:, tie.columns] |= tie.structural_gaps(values)
         return found
 
     def with_derived(self, derived: dict[int, Tie]) -> Self:
         """Add the ties of user-derived columns, dropping the formulas that conflict."""
-        inputs = {j: [k for _, k, _ in tie.causes()] for j, tie in derived.items()}
-        kept = []
+        graph, kept = [tie.columns for tie in derived.values()], []
         for tie in self.ties:
             if isinstance(tie, Formula):
-                if tie.column in inputs or dependants(tie.column, inputs) & {
+                if tie.column in derived or dependants(tie.column, graph) & {
                     *tie.inputs
                 }:
                     continue
-                inputs[tie.column] = tie.inputs
+                graph.append(tie.columns)
             kept.append(tie)
         # A derived column may leave the training range, and its grid.
         is_derived = np.isin(np.arange(len(self.schema.columns)), list(derived))
@@ -158,11 +110,6 @@ class Ties:
                 influence[follower] += min(part, 1) * before[cause]
         return influence
 
-    @cached_property
-    def has_followers(self) -> bool:
-        """Whether `influence` is anything but the identity."""
-        return any(any(tie.causes()) for tie in self.ties)
-
     def followers(self, values: Array) -> Array:
         """Mark the cells that change only as a result of others."""
         followers = np.zeros(values.shape, dtype=bool)
@@ -173,49 +120,55 @@ class Ties:
     @cached_property
     def redundant_levels(self) -> list[int]:
         """The encoded levels that repeat an earlier level, and should follow it."""
-        is_level = self.schema.categorical[self.schema.owners]
-        found = [
-            tie.redundant_levels for tie in self.ties if isinstance(tie, Exclusions)
-        ]
-        return [entry for entries in found for entry in entries if is_level[entry]]
+        found = []
+        for tie in self.ties:
+            j = tie.columns[-1]
+            if isinstance(tie, Dependence) and self.schema.categorical[j]:
+                found += [self.schema.spans[j].start + k for k in tie.repeated_levels()]
+        return found
 
     def draft(self, old: Array, new: Array, movable: Array, row_ids: Array) -> Draft:
         """Prepare rows whose only limits are those of the training range."""
         low, high = (np.broadcast_to(end, old.shape) for end in self.limits)
         allowed = np.broadcast_to(True, (len(old), len(self.schema.owners)))
-        return Draft(old, new, movable, low, high, allowed, self.grid, row_ids)
-
-    def repair(self, draft: Draft) -> Array:
-        """Move the followers, and return the mask of cells that still break a tie."""
-        violations, rows = (
-            np.zeros(draft.new.shape, dtype=bool),
-            np.arange(len(draft.new)),
+        return Draft(
+            old, new, movable, low, high, allowed, self.schema, self.grid, row_ids
         )
-        part = draft
-        # A follower may break an earlier tie, so the rows that moved go round again.
-        for n_left in reversed(range(_MAX_ROUNDS)):
-            has_moved = np.zeros(len(rows), dtype=bool)
-            broken = np.zeros(part.new.shape, dtype=bool)
-            for tie in self.ties:
-                if not len(at := np.flatnonzero(tie.concerns(part))):
-                    continue
-                concerned = part.take(at)
-                if n_left:
-                    tie.repair(concerned)
-                    has_moved[at] |= np.any(
-                        abs(concerned.new - part.new[at]) > 0, axis=1
-                    )
-                    part.new[at] = concerned.new
-                broken[at] |= tie.violations(concerned)
-            draft.new[rows], violations[rows] = part.new, broken
-            if not has_moved.any() or len(self.ties) == 1:
-                break
-            rows, part = rows[has_moved], part.take(has_moved)
-        return violations
 
-    def complete(self, given: Array, filled: Array) -> Array:
-        """Fill the missing cells of ``given`` from ``filled``, rounded and repaired."""
+    def repair(self, draft: Draft, *, gives_up: bool = False) -> Array:
+        """Move the followers, and return the mask of cells that still break a tie.
+
+        With ``gives_up``, a row is left at the first tie that cannot be mended.
+        """
+        # Both are (rows, ties). A follower may break another tie, which is then due.
+        reads = np.maximum(self._columns, [tie.reads_all for tie in self.ties])
+        is_due = draft.changed() @ reads > 0
+        is_broken = np.zeros_like(is_due)
+        for _ in range(_MAX_ROUNDS):
+            for t, tie in enumerate(self.ties):
+                if len(rows := np.flatnonzero(is_due[:, t])):
+                    is_broken[rows, t] = tie.repair(part := draft.take(rows))
+                    moves = np.fmin(part.new, np.inf) != np.fmin(
+                        draft.new[rows], np.inf
+                    )
+                    is_due[rows] |= moves @ reads > 0
+                    draft.new[rows], is_due[:, t] = part.new, False
+                    is_due[is_broken[:, t] & gives_up] = False
+        return (is_broken | is_due) @ self._columns.T > 0
+
+    @cached_property
+    def _columns(self) -> Array:
+        """(columns, ties): 1 for each tie's columns."""
+        found = np.zeros((len(self.schema.columns), len(self.ties)), np.float32)
+        for t, tie in enumerate(self.ties):
+            found[tie.columns, t] = 1
+        return found
+
+    def complete(self, given: Array, filled: Array, *, keeps_gaps: bool) -> Array:
+        """Fill gaps from ``filled``; with ``keeps_gaps``, not those that must be."""
         is_filled = np.isnan(given) & ~np.isnan(filled)
         new = np.where(is_filled, self.grid.nearest(filled).clip(*self.limits), given)
-        self.repair(self.draft(given, new, is_filled, np.arange(len(given))))
-        return new
+        self.repair(
+            draft := self.draft(given, new.copy(), is_filled, np.arange(len(new)))
+        )
+        return np.where(np.isnan(draft.new) & (not keeps_gaps), new, draft.new)

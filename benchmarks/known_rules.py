@@ -1,15 +1,7 @@
-"""Count the counterfactuals that could not exist, by rules that are stated here."""
+"""The rules of five tables, stated apart from the code that finds ties."""
 
 import numpy as np
 import pandas as pd
-from data import split
-from joblib import Memory
-from options import parse_options
-from worlds import fit_generator, fit_network
-
-from skclue import CLUEExplainer
-
-MAX_ROWS = 500
 
 
 def within(figure, rows, X, share):
@@ -71,53 +63,3 @@ def lsat(rows, X):
 
 
 RULES = {rule.__name__: rule for rule in (telco, diamonds, ames, adult, lsat)}
-
-
-def measure(data, network, generator, is_possible):
-    """Return the figures with ties and, of what is impossible, without them too."""
-    X, explainer = data.X_train, CLUEExplainer(network, generator).fit(data.X_train)
-    total = explainer.predict_uncertainty(data.X_test).total
-    order = np.argsort(-total, kind="stable")[: len(total) // 5]
-    rows = data.X_test.iloc[order[:: -(-len(order) // MAX_ROWS)]]
-
-    def impossible(e):
-        counted = (e.status == "explained") & is_possible(rows, X)
-        return 1 - is_possible(e.counterfactuals, X)[counted].mean()
-
-    e = explainer.explain(rows)
-    explained = e[e.status == "explained"]
-    return {
-        "impossible": impossible(e),
-        "rows explained": len(explained) / len(e),
-        "drop": 1
-        - e.uncertainty_after.total.mean() / e.uncertainty_before.total.mean(),
-        "changes": (explained.changed & ~explained.follows).sum(axis=1).mean(),
-        "followers": explained.follows.sum(axis=1).mean(),
-        "support": explained.support.mean(),
-        "impossible, ties=None": impossible(
-            explainer.set_params(ties=None).explain(rows)
-        ),
-    }
-
-
-def main():
-    """Print means over the splits."""
-    options = parse_options(__doc__, list(RULES))
-    cache, folder = Memory(options.cache, verbose=0).cache, options.data
-    for name in options.sets:
-        lines = [
-            measure(
-                split(folder, name, k),
-                cache(fit_network)(folder, name, k, k),
-                cache(fit_generator)(folder, name, k, k),
-                RULES[name],
-            )
-            for k in options.seeds
-        ]
-        print(
-            f"\n{name}\n{pd.DataFrame(lines).mean().round(3).to_string()}", flush=True
-        )
-
-
-if __name__ == "__main__":
-    main()

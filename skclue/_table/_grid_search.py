@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..._typing import Array
-from .._columns import NumericColumn
-from .._grid import MAX_DISCRETE_VALUES, Grid
-from .._schema import Schema
+from .._typing import Array
+from ._columns import NumericColumn
+from ._grid import MAX_DISCRETE_VALUES, Grid
+from ._schema import Schema
 
 _ROWS_PER_VALUE = 5
 _MAX_DECIMALS = 6
