@@ -8,7 +8,7 @@ _SIGNIFICANT_DIGITS = 3
 
 
 def format_pair(old: float, new: float) -> tuple[str, str]:
-    """Write two numbers alike, with enough digits to tell them apart."""
+    """Write two numbers alike, with enough digits to show their difference."""
     size = max(abs(old), abs(new))
     if old.is_integer() and new.is_integer() and size < 1e15:
         # Years and codes read better without a separator.
@@ -20,8 +20,9 @@ def format_pair(old: float, new: float) -> tuple[str, str]:
             style = f"{',' if size >= 10_000 else ''}.{decimals}f"
         else:
             style = f".{digits}g"
-        look_different = format(old, style) != format(new, style)
-        if look_different or math.isclose(old, new, rel_tol=1e-11):
+        first, second = (float(format(x, style).replace(",", "")) for x in (old, new))
+        is_faithful = math.isclose(second - first, new - old, rel_tol=0.4)
+        if is_faithful or math.isclose(old, new, rel_tol=1e-11):
             break
     return format(old, style), format(new, style)
 

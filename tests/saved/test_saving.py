@@ -22,6 +22,7 @@ import skclue
 from skclue import _saving
 
 from ..helpers import customers, quick_sensitivity
+from ..ties.tables import kept, orders
 from .specimens import FOLDER, behaviour, make_specimens, rows
 
 PUBLIC = {getattr(skclue, name) for name in skclue.__all__}
@@ -156,6 +157,31 @@ def test_what_format_2_saved_keeps_the_entropy_of_a_threshold_model():
     loaded.__setstate__(state)
     found = loaded.predict_uncertainty(rows()).to_frame()
     assert_allclose(np.ravel(found), saved["any classifier"][1], 1e-6)
+
+
+def test_ties_of_format_2_are_kept():
+    # Written by release 493a262, for a table with a tie of each kind that it knew.
+    saved = pickle.loads(
+        gzip.decompress((FOLDER / "format_2_ties.pickle.gz").read_bytes())
+    )
+    explainer, X = pickle.loads(saved["explainer"]), orders(40, seed=1)[0]
+    assert explainer.ties_.to_numpy().tolist() == saved["ties"]
+    X["refund"] = -2.5 * (X["online"] != "no")
+    X["voucher"] = np.where(X["plan"] == "Basic", None, "a")
+    fixed = ["price", "quantity", "returned", "hours", "term"]
+    e = explainer.set_params(immutable=fixed, lambda_0=0.05).explain(X)
+    new = e.counterfactuals
+    assert (
+        e.follows[:, X.columns.get_indexer(["cost", "support", "segment_b"])]
+        .any(axis=0)
+        .all()
+    )
+    assert kept(new).all(axis=None)
+    assert ((new["refund"] == 0) == (new["online"] == "no")).all()
+    assert (new["voucher"].isna() == (new["plan"] == "Basic")).all()
+    if not pd.__version__.startswith("2."):
+        shares = pickle.loads(saved["explanation"]).to_frame()["share"]
+        assert_allclose(shares, saved["shares"])
 
 
 def test_every_public_class_is_a_specimen(specimens):

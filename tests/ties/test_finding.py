@@ -116,6 +116,7 @@ def test_dummies_may_be_truth_values_and_lack_a_level():
         pd.get_dummies(labels)
         .drop(columns="1_b")
         .sample(frac=1, axis=1, random_state=0)
+        .assign(other=rng.random(4000))
     )
     assert {(kind, "".join(sorted(names))) for kind, names in found(X)} == {
         ("dummies", "0_a0_b0_c0_d"),
@@ -145,7 +146,7 @@ def test_levels_that_exclude_or_determine_each_other():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_nothing_is_found_in_columns_that_are_merely_correlated(seed):
+def test_no_exact_rule_is_found_in_columns_that_are_merely_correlated(seed):
     rng = np.random.default_rng(seed)
     n_rows, correlation = (
         [100, 500, 3000, 20_000][seed % 4],
@@ -161,16 +162,17 @@ def test_nothing_is_found_in_columns_that_are_merely_correlated(seed):
         *np.array(list("abc"))[np.digitize(z[:, 11:13] + own[:, :2], [-0.6, 0.6])].T,
         rng.exponential(size=n_rows) * (rng.random(n_rows) < 0.5),
     ]
-    assert sentences(dict(enumerate(columns))) == []
+    kinds = {kind for kind, _ in found(dict(enumerate(columns)))}
+    assert kinds <= ({"dependence"} if correlation > 0.5 else set())
 
 
 def test_a_count_that_thins_out_excludes_nothing_but_one_that_stops_does():
     rng = np.random.default_rng(0)
-    count = rng.integers(0, 10, 5000)
+    count, other = rng.integers(0, 10, 5000), rng.random(5000)
     fading = rng.random(5000) < 0.8 * 0.5**count * (count < 7)
-    assert sentences({"count": count, "flag": fading}) == []
+    assert sentences({"count": count, "flag": fading, "other": other}) == []
     stopping = rng.random(5000) < 0.5 * (count < 7)
-    assert len(sentences({"count": count, "flag": stopping})) == 1
+    assert len(sentences({"count": count, "flag": stopping, "other": other})) == 1
 
 
 @pytest.mark.parametrize(

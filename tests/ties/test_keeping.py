@@ -65,10 +65,21 @@ def test_a_follower_is_shown_as_one_and_has_no_share(explanation):
     assert_array_equal(changes["follows"], explanation.follows[explanation.changed])
     assert (changes.loc[changes["follows"], "share"] == 0).all()
     assert_allclose(changes.groupby("row")["share"].sum(), 1)
-    row = explanation[explanation.follows[:, X.columns.get_loc("total")]][0]
+    is_short = explanation.follows.sum(axis=1) <= 2
+    row = explanation[is_short & explanation.follows[:, X.columns.get_loc("total")]][0]
     (line,) = [line for line in str(row).splitlines() if line.startswith("  total")]
     assert line.endswith("follows")
     assert "<td>follows</td>" in row._repr_html_()
+
+
+def test_many_followers_share_one_line(explanation):
+    row = explanation[explanation.follows.sum(axis=1) > 2][0]
+    lines = str(row).splitlines()
+    (line,) = [line for line in lines if "follow" in line]
+    for name in X.columns[row.follows[0]]:
+        assert f" {name} " in line
+        assert not any(other.startswith(f"  {name} ") for other in lines)
+    assert row._repr_html_().count("follow") == 1
 
 
 def test_a_share_is_that_of_the_change_with_its_followers(explainer):

@@ -18,7 +18,7 @@ from ._dependence import ANY, FAR, Dependence, scale_of_levels
 from ._interface import MIN_ROWS
 
 _MIN_UNEXPLAINED, _MAX_UNEXPLAINED = 1e-3, 0.15
-_MAX_ROWS, _MAX_CANDIDATES, _MAX_INPUTS = 3000, 32, 6
+_MAX_ROWS, _MAX_SCREENED, _MAX_CANDIDATES, _MAX_INPUTS = 3000, 2000, 32, 6
 # A candidate is tried if its differences go with the column's, at this z-score. It is
 # kept if it lowers the unexplained share to this fraction.
 _MIN_Z, _MIN_GAIN = 4, 0.8
@@ -46,7 +46,7 @@ def find_dependences(
     owners, scales = np.append(varying, gappy), scales + [ANY] * len(gappy)
 
     sample, seen = features[:_MAX_ROWS], set()
-    z_scores = _associations(sample, np.roll(sample, 1, axis=0))
+    z_scores = _single_inputs(np.nan_to_num(sample[:_MAX_SCREENED]).astype(np.float32))
     z_scores[is_tied[np.ix_(owners, owners)]] = np.nan
     for target in np.flatnonzero(np.any(z_scores >= _MIN_Z, axis=1)):
         ranked = np.argsort(-z_scores[target])[:_MAX_CANDIDATES]
@@ -80,13 +80,12 @@ class _Fit(NamedTuple):
 
 
 def _select(features: Array, owners: Array) -> list[int]:
-    """Return 0 and the features that nearly fix that one, or else nothing."""
-    known = np.flatnonzero(~np.isnan(features[:, 0]))
-    best = fit = _Fit(1.0, [], known, np.roll(known, 1))
+    """Return 0 and the features that nearly fix it, or nothing. The best come first."""
+    best = fit = min(_fit(features, [k]) for k in range(1, len(owners))[:2])
     # One input that does not help may still do so with the next.
     while len(fit.inputs) < min(_MAX_INPUTS, len(best.inputs) + 2):
         # What else differs between the neighbours that still differ in the target?
-        z_scores = _associations(features[fit.rows], features[fit.neighbours])[0]
+        z_scores = _associations(features[fit.rows], features[fit.neighbours])
         z_scores[np.isin(owners, owners[[0, *fit.inputs]])] = 0
         tried = [k for k in np.argsort(-z_scores)[:2].tolist() if z_scores[k] >= _MIN_Z]
         if not tried or best.unexplained < _MIN_UNEXPLAINED:
@@ -124,13 +123,23 @@ def _nearest(points: Array) -> tuple[Array, Array]:
     return distances[:, 0], nearest[:, 0]
 
 
+def _single_inputs(features: Array) -> Array:
+    """Return (targets, inputs): the z-score of the fall in differences, once sorted."""
+    orders = [slice(None), *features.argsort(axis=0, kind="stable").T]
+    steps = (
+        abs(np.diff(features[order], axis=0)).clip(0, _MAX_GAP) for order in orders
+    )
+    total, *left = (step.mean(axis=0) + 1e-6 for step in steps)
+    return (1 - np.divide(left, total)).T * np.sqrt(len(features))
+
+
 def _associations(a: Array, b: Array) -> Array:
-    """Return the z-scores of the correlations among the differences of paired rows."""
+    """Correlate paired rows' differences with those in feature 0, as z-scores."""
     differences = np.minimum(abs(a - b), _MAX_GAP).astype(np.float32)
     n_known = np.sum(~np.isnan(differences), axis=0).clip(min=1)
     centred = np.nan_to_num(differences - np.nansum(differences, axis=0) / n_known)
     units = centred / (np.linalg.norm(centred, axis=0) + 1e-6)
-    return units.T @ units * np.sqrt(len(units))
+    return units[:, 0] @ units * np.sqrt(len(units))
 
 
 def _examples(features: Array) -> tuple[Array, float]:
