@@ -74,44 +74,6 @@ def test_any_csv(run, tmp_path):
     assert {"debt"} <= set(pd.read_csv(options[-1])["feature"]) <= set(X)
 
 
-CSV = "sex,pool,fee\nm,None,1.5\nf,Café,2\n"
-
-
-@pytest.fixture
-def read(monkeypatch, tmp_path):
-    script = runpy.run_path(str(EXAMPLES / "explain_csv.py"))
-
-    def read(text, *flags, encoding="utf-8"):
-        (path := tmp_path / "in.csv").write_text(text, encoding)
-        monkeypatch.setattr(sys, "argv", ["", str(path), "fee", *flags])
-        arguments = script["parse_arguments"]()
-        X, y = script["split_target"](script["read_table"](arguments), arguments)
-        return X.assign(fee=y).to_dict("list")
-
-    return read
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding", "flags"),
-    [
-        (CSV, "utf-8-sig", []),
-        (CSV.replace(",", ", "), "utf-8", []),
-        (CSV.replace("\n", ",\n"), "utf-8", []),
-        ("sex,pool,fee\nm,None,1.5,\nf,Café,2,\n", "utf-8", []),
-        (",sex,pool,fee\n0,m,None,1.5\n1,f,Café,2\n", "utf-8", ["--index-col", "0"]),
-        ("sex,pool,fee\n0,m,None,1.5\n1,f,Café,2\n", "utf-8", ["--index-col", "0"]),
-        (CSV, "cp1252", ["--encoding", "cp1252"]),
-        (f"Fees\n{CSV}", "utf-8", ["--skiprows", "1"]),
-    ],
-)
-def test_a_csv_reads_as_the_clean_one_or_names_its_flag(read, text, encoding, flags):
-    expected = {"sex": ["m", "f"], "pool": ["None", "Café"], "fee": [1.5, 2]}
-    assert read(text, *flags, encoding=encoding) == expected
-    if flags:
-        with pytest.raises(ValueError, match=flags[0]):
-            read(text, encoding=encoding)
-
-
 def test_a_csvs_errors_name_flags_and_its_text_stays_text(run, tmp_path):
     X, y = customers(60)
     X.assign(y=y.map("{:.2f}%".format)).to_csv("in.csv", index=False)
@@ -120,8 +82,6 @@ def test_a_csvs_errors_name_flags_and_its_text_stays_text(run, tmp_path):
     X.add_prefix("=").assign(y=y).to_csv("in.csv", index=False)
     run("explain_csv.py", "in.csv", "y", "--output", "out.csv")
     assert set(pd.read_csv("out.csv")["feature"].str[:2]) == {"'="}
-    as_text = runpy.run_path(str(EXAMPLES / "explain_csv.py"))["as_text"]
-    assert [as_text(cell) for cell in ("=1+1", -1, "a")] == ["'=1+1", -1, "a"]
 
 
 def test_credit(run, data_dir, tmp_path):

@@ -53,11 +53,13 @@ def page(tmp_path, explainer, rows, y=None, **arguments):
 
 
 def headings(tmp_path):
-    return re.findall("<h2>(.*?)</h2>", (tmp_path / "report.html").read_text("utf-8"))
+    return re.findall(
+        "<h2.*?>(.*?)</h2>", (tmp_path / "report.html").read_text("utf-8")
+    )
 
 
 def test_a_classifiers_report(tmp_path):
-    rows, churn = normals(1000), np.random.default_rng(1).random(1000)
+    rows, churn = normals(1000), np.random.default_rng(2).random(1000)
     churn = pd.Series(
         np.where(churn < special.expit(2 * rows.a), "yes", "no"), name="Churn"
     )
@@ -65,7 +67,8 @@ def test_a_classifiers_report(tmp_path):
     text = page(tmp_path, explainer, rows, churn, title="Leavers")
     assert headings(tmp_path) == [
         "Can the model be trusted?",
-        "How many rows should a person review?",
+        "Where can it not be trusted?",
+        "Which rows should a person review?",
         "What makes it unsure?",
         "What would help?",
         "The most uncertain rows",
@@ -74,6 +77,11 @@ def test_a_classifiers_report(tmp_path):
     assert "Leavers The model predicts Churn (no or yes) from 3 columns." in text
     assert f"right {np.mean((rows.a > 0) == (churn == 'yes')):.0%} of the time" in text
     assert "can be taken at its word" in text
+    assert "No kind of row stands out for unexpected errors" in text
+    limit = inspection.review_threshold(explainer, rows, churn, max_error=0.1)
+    passed = np.mean(explainer.predict_uncertainty(rows).total < limit)
+    assert f"{passed:.0%} of the rows can go through without a person" in text
+    assert "at most 10% of those are wrong" in text
     line = inspection.review_curve(explainer, rows, churn).iloc[200]
     assert f"20%200{line['errors_caught']:.0%}{line['error']:.0%}" in text
     assert text.count("With these changes, it would be") == 20
@@ -86,7 +94,8 @@ def test_a_classifiers_report(tmp_path):
     [
         (lambda X: 6 * X.a, "surer than it should be"),
         (lambda X: 0.7 * X.a, "less sure than it could be"),
-        (lambda X: 1.6 * X.a + 0.7, "probabilities are off"),
+        (lambda X: 1.6 * X.a + 0.4, "probabilities are off"),
+        (lambda X: 2 * X.a + 2, "scores are not probabilities"),
     ],
 )
 def test_a_miscalibrated_classifier_is_called_so(tmp_path, logit, words):
@@ -95,6 +104,33 @@ def test_a_miscalibrated_classifier_is_called_so(tmp_path, logit, words):
     e = explainer_of(Classifier(logit), rows[:300], 100).explain(rows[:5])
     write_report(tmp_path / "r.html", e, X=rows, y=np.where(y, "yes", "no"))
     assert words in text_of(tmp_path / "r.html")
+
+
+def findings(tmp_path):
+    html = (tmp_path / "report.html").read_text("utf-8")
+    return re.findall(r"(?s)<li>\s*<strong>(.*?)</strong>", html.split("<h2")[0])
+
+
+def test_a_confirmed_segment_and_the_named_groups(tmp_path):
+    rows = normals(2000).assign(shop=np.resize(["north", "south", "web"], 2000))
+    logits = np.where(rows["shop"] == "web", 0, 2 * rows.a)
+    y = np.where(np.random.default_rng(1).logistic(logits) > 0, "yes", "no")
+    explainer = explainer_of(Classifier(lambda X: 2 * X.a), rows, 100)
+    text = page(tmp_path, explainer, rows, y, by="shop")
+    assert "Do not rely on it where shop is web." in findings(tmp_path)
+    assert len(findings(tmp_path)) == 3
+    for line in inspection.find_segments(explainer, rows, y, by="shop").itertuples():
+        assert f"{line.n_rows} {line.error:.0%}{line.expected_error:.0%}" in text
+
+
+def test_the_level_of_an_amount_is_set_aside(tmp_path):
+    rows = normals(1000)
+    model = Regressor(
+        lambda X: np.exp(X.a), lambda X: np.exp(X.a + 0.4 * X.b.clip(0)) / 5
+    )
+    text = page(tmp_path, explainer_of(model, rows, 100), rows)
+    assert "it is least sure where b is above" in findings(tmp_path)[0]
+    assert "Cause 1: surer with lower b" in text
 
 
 def test_a_regressors_report(sparse, tmp_path):

@@ -9,7 +9,7 @@ from ._html import render_cards, template_environment
 from ._row_card import row_card
 from ._row_facts import Gap, Interval, RowFacts, RowState
 from ._style import AFTER, BEFORE, GREY, new_axes, set_title, tick_label
-from ._text import render_text
+from ._text import reason, render_text
 
 __all__ = [
     "AFTER",
@@ -31,6 +31,7 @@ __all__ = [
     "plot_group",
     "plot_pictures",
     "plot_shares",
+    "reason",
     "remedy",
     "render_bars_as_html",
     "render_bars_as_text",

@@ -14,8 +14,6 @@ from ._cards import Card, Line, describe_effect
 from ._phrasing import phrasing_for
 from ._pictures import triptych
 
-_MAX_CHANGES_IN_A_SENTENCE = 3
-
 
 class Change(NamedTuple):
     """A typical change of one column, among the rows that make one."""
@@ -61,6 +59,9 @@ class GroupFacts:
     #: One for each change.
     extents: list[Extent]
     typical_label: Hashable
+    #: Changes, in words, and the number of rows that make them all. That is most or 0.
+    headline: list[str]
+    n_headline: int
 
     @property
     def n_rows(self) -> int:
@@ -90,23 +91,16 @@ def sentence(group: GroupFacts) -> str:
     """Say in plain words what would make the model surer about a group."""
     effect = describe_effect(*group.uncertainties)
     noun = phrasing_for(group.task).noun(group.kind).capitalize()
-    return f"{noun} {effect} with {remedy(group)}."
+    count = f" (in {group.n_headline:,} of {group.n_rows:,} rows)"
+    is_partial = 0 < group.n_headline < group.n_rows
+    return f"{noun} {effect} with {remedy(group)}{count * is_partial}."
 
 
 def remedy(group: GroupFacts) -> str:
-    """Name a group's main changes."""
-    phrases = []
-    leads = [change for change in group.changes if not change.follows] or group.changes
-    for change in leads[:_MAX_CHANGES_IN_A_SENTENCE]:
-        name = one_line(group.schema.names[change.column])
-        if np.isnan(change.percentile):
-            old, new = one_line(change.value), one_line(change.new_value)
-            phrases.append(f'{name} "{new}" in place of "{old}"')
-        else:
-            phrases.append(
-                f"{'higher' if change.new_value > change.value else 'lower'} {name}"
-            )
-    return in_a_list(phrases) or f"{group.n_changed:.0f} pixels redrawn"
+    """Name the changes that most of a group's rows make."""
+    if group.schema.image_shape is not None:
+        return f"{group.n_changed:.0f} pixels redrawn"
+    return in_a_list(group.headline) or "changes that differ from row to row"
 
 
 def _outcomes(group: GroupFacts) -> Iterator[Line]:

@@ -62,7 +62,7 @@ def _card(row: RowFacts, words: Phrasing, min_shift: float) -> Card:
         return Card(*head, [], note, triptych(row.schema, before, after))
     changes = sorted(_changes(row), key=lambda line: -line.shift)
     if new < old:
-        changes.sort(key=lambda line: (line.follows, -line.share))
+        changes.sort(key=lambda line: (line.follows, -np.nan_to_num(line.share)))
     shown = [line for line in changes if line.shift >= min_shift - _SLACK]
     note = "" if changes else "Nothing was changed."
     if n_hidden := len(changes) - len(shown):

@@ -2,7 +2,10 @@
 
 from textwrap import indent
 
+from .._wording import in_a_list
 from ._cards import Card, Line
+
+_MAX_NAMED = 4
 
 
 def render_text(cards: list[Card], n_omitted: int, heading: str = "") -> str:
@@ -11,6 +14,37 @@ def render_text(cards: list[Card], n_omitted: int, heading: str = "") -> str:
     if n_omitted:
         blocks.append(f"... and {n_omitted:,} more. Index it, or use to_frame().")
     return "\n\n".join(filter(None, blocks)) or "An explanation of no rows."
+
+
+def reason(card: Card) -> str:
+    """Sum a row's card up in a few sentences."""
+    if card.sides:
+        return " ".join([card.cause, *map(_side, card.sides)]).strip()
+    if not card.changes:
+        missed = "No plausible change was found that makes the model surer."
+        note = missed if card.verdict.startswith("no ") else card.note
+        return f"{card.cause} {note}".strip()
+    return f"{card.cause} The changes: {_moves(card)}.".strip()
+
+
+def _side(card: Card) -> str:
+    subject = f"With {_moves(card)}" if card.changes else card.subject
+    return f"{subject}, {card.verdict}"
+
+
+def _moves(card: Card) -> str:
+    leads = [
+        f"{c.label} from {c.old} to {c.new}" for c in card.changes if not c.follows
+    ]
+    followers = [line.label for line in card.changes if line.follows]
+    verb = "follows" if len(followers) == 1 else "follow"
+    return _some(leads) + f" ({_some(followers)} {verb})" * bool(followers)
+
+
+def _some(phrases: list[str]) -> str:
+    if len(phrases) > _MAX_NAMED + 1:
+        phrases = [*phrases[:_MAX_NAMED], f"{len(phrases) - _MAX_NAMED:,} more"]
+    return in_a_list(phrases)
 
 
 def _card(card: Card) -> str:

@@ -14,7 +14,6 @@ from ..explain import Explanation, details_of, most_uncertain
 from ..summary import (
     CLUESummariser,
     Summary,
-    explanation_of,
     groups_of,
     labels_of,
     make_summary,
@@ -51,17 +50,21 @@ class Causes(NamedTuple):
         return int(np.sum(~self.rows.changed.any(axis=1)))
 
 
-def find_causes(
-    e: Explanation, summary: Summary | None, held: HeldOut | None
-) -> Causes:
-    """Group the uncertain rows, as the summary does if there is one."""
-    e = e if summary is None else explanation_of(summary)
-    rows = e[uncertain := uncertain_rows(e, held)]
+def find_causes(e: Explanation, uncertain: Array, summary: Summary | None) -> Causes:
+    """Group some of the rows, as the summary of them all does if there is one."""
+    rows = e[uncertain]
     if summary is None:
-        labels = CLUESummariser(random_state=0).fit(rows).labels_
+        labels = CLUESummariser(random_state=0).fit(rows).labels_.copy()
+        # Groups that differ only in their followers, or in degree, are one cause.
+        firsts: dict[frozenset[str], int] = {}
+        for group in groups_of(make_summary(rows, labels.copy())):
+            if key := frozenset(group.headline):
+                labels[labels == group.label] = firsts.setdefault(key, group.label)
     else:
         labels = labels_of(summary)[uncertain]
     groups = sorted(groups_of(make_summary(rows, labels)), key=lambda g: -g.n_rows)
+    if details_of(rows).schema.image_shape is None:
+        groups = [group for group in groups if group.headline]
     causes, numbers = [], np.zeros(len(rows), dtype=int)
     for number, group in enumerate(groups[:_N_CAUSES], 1):
         numbers[is_own := labels == group.label] = number

@@ -22,9 +22,11 @@ from ..summary import Summary, explanation_of
 from ._cases import cases
 from ._causes import find_causes, uncertain_rows
 from ._file import replace_file
-from ._held_out import HeldOut
+from ._held_out import HeldOut, positive_class
+from ._level import explain_for_their_size, for_their_size, is_about_level
 from ._remedies import requests, rows_to_label, unfamiliarity
 from ._review import review
+from ._segments import segments
 from ._trust import trust
 
 _FILTERS = {"chance": format_chance, "in_a_list": in_a_list, "number": format_roughly}
@@ -39,13 +41,14 @@ def write_report(
     X: TableLike | None = None,
     y: Any = None,
     title: str | None = None,
+    by: Any = None,
 ) -> None:
     """Write one self-contained HTML page about a model, for a lay reader.
 
-    It says whether the model can be trusted, how many rows to review, what makes it
-    unsure and what would help, and shows the ten most uncertain rows. What the
-    arguments or the model cannot answer is left out. The page has no scripts and makes
-    no network requests. It does show those rows' values.
+    It says whether the model can be trusted and where it cannot, which rows to review,
+    what makes it unsure and what would help, and shows the ten most uncertain rows.
+    What the arguments or the model cannot answer is left out. The page has no scripts
+    and makes no network requests. It does show those rows' values.
 
     Parameters
     ----------
@@ -64,6 +67,9 @@ def write_report(
         Their targets, to judge the model by. The name of a Series names the target.
     title : str, default=None
         The heading.
+    by : column name or list of them, default=None
+        Columns of ``X`` whose groups are to be compared, as in
+        `inspection.find_segments`.
 
     Examples
     --------
@@ -84,11 +90,13 @@ def write_report(
         raise ValueError("The explanation has no rows to report on.")
     if y is not None and X is None:
         raise ValueError("y needs X: pass the rows that these targets belong to.")
+    if by is not None and X is None:
+        raise ValueError("by needs X: pass the rows whose groups are to be compared.")
     _check_same_fit(explanation, summary, explainer)
     held = None if X is None else HeldOut.read(details_of(explanation), X, y)
     environment = template_environment(__package__)
     environment.filters |= _FILTERS
-    contents = _contents(explanation, summary, explainer, held)
+    contents = _contents(explanation, summary, explainer, held, by)
     replace_file(
         path, environment.get_template("report.html").render(contents, title=title)
     )
@@ -125,37 +133,54 @@ def _check_same_fit(e: Explanation, summary: Summary | None, explainer: Any) -> 
         )
 
 
-def _task_words(task: Task, name: str | None) -> dict[str, Any]:
+def _task_words(task: Task, name: str | None, held: HeldOut | None) -> dict[str, Any]:
     """Return the classes, and of two the positive one's position and threshold."""
+    positive = positive_class(task, None) if held is None else held.positive
     words = dict[str, Any](
-        loss=task.loss_name, classes=None, positive=None, threshold=None
+        loss=task.loss_name, classes=None, positive=positive, threshold=None
     )
     if isinstance(task, Classification):
         words["classes"] = [class_value(label, name) for label in task.classes]
-        words["positive"] = task.rule.positive if len(task.classes) == 2 else None
         if task.rule.threshold is not None:
             words["threshold"] = format_threshold(task.rule.threshold)
     return words
 
 
 def _contents(
-    e: Explanation, summary: Summary | None, explainer: Any, held: HeldOut | None
+    e: Explanation,
+    summary: Summary | None,
+    explainer: Any,
+    held: HeldOut | None,
+    by: Any,
 ) -> dict[str, Any]:
-    details, found = details_of(e), find_causes(e, summary, held)
-    target, uncertain = details.training_facts["target"], e[uncertain_rows(e, held)]
+    details, uncertain = details_of(e), e[uncertain_rows(e, held)]
+    target, ranked, relative = details.training_facts["target"], held, None
     name = (held and held.target_name) or target["name"]
+    if (is_level := is_about_level(uncertain)) and held is not None:
+        ranked = for_their_size(details.task, held)
+        relative = (
+            None if summary is not None else explain_for_their_size(explainer, ranked)
+        )
+    if relative is not None:
+        found = find_causes(uncertain := relative, np.arange(len(relative)), None)
+    else:
+        grouped = e if summary is None else explanation_of(summary)
+        found = find_causes(grouped, uncertain_rows(grouped, held), summary)
     is_grouped = details_of(found.rows).labels.equals(details_of(uncertain).labels)
     return {
         "name": name and one_line(name),
-        **_task_words(details.task, name),
+        **_task_words(details.task, name, held),
         "kind": e.kind,
         "item": "row" if details.schema.image_shape is None else "image",
         "is_sparse": details.is_sparse,
+        "is_level": is_level,
+        "is_relative": relative is not None,
         "n_columns": details.schema.n_varying,
         "n_trained": target["n_rows"],
         "n_rows": len(e) if held is None else held.table.n_rows,
         "trust": held and trust(details, held),
-        "review": held and review(details, held),
+        "segments": ranked and segments(details, ranked, by),
+        "review": held and review(details.task, held),
         "found": found,
         "explained": np.mean(uncertain.status == "explained"),
         "removed": details_of(uncertain).drop.sum()

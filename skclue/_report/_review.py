@@ -1,58 +1,84 @@
-"""How many rows a person should look at."""
+"""Which rows a person should look at."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._models import errors_by_uncertainty
-from .._task import Classification
-from ..explain import Details
+from .._task import Classification, Task
+from .._typing import Array
+from ..inspection import certified_threshold
 from ._held_out import HeldOut
 
-_SHARES, _MOST_ADVISED = (0.05, 0.1, 0.2, 0.3, 0.5), 0.3
-# More rows are worth it while they hold this many times their share of the errors.
-_LEAST_YIELD = 1.5
-_N_POINTS = 101
+CONFIDENCE = 0.95
+_MAX_ERRORS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3
+# The advice is to halve the error, if that lets this share of the rows through.
+_LEAST_PASSED = 0.2
+_SHARES, _N_POINTS = (0.05, 0.1, 0.2, 0.3, 0.5), 101
 
 
-def review(details: Details, rows: HeldOut) -> dict[str, Any] | None:
-    """Return the curve, a few choices along it, and the one that is advised, if any."""
+class Promise(NamedTuple):
+    """A threshold of total uncertainty, what it guarantees, and what it does here."""
+
+    max_error: float
+    threshold: float
+    passed: float
+    #: The error rate of the rows that pass, and the others' share of the loss.
+    error: float
+    caught: float
+    #: With two classes, the range of the positive one's score in the other rows.
+    band: tuple[float, float] | None
+
+
+def review(task: Task, rows: HeldOut) -> dict[str, Any] | None:
+    """Return the curve of errors caught, some promises, and the one that is advised."""
     if rows.truth is None:
         return None
-    curve = errors_by_uncertainty(
-        details.task, rows.amounts, rows.decisions, rows.truth
-    )
-    shares = curve["share_reviewed"].to_numpy()
+    curve = errors_by_uncertainty(task, rows.amounts, rows.decisions, rows.truth)
+    shares, caught = curve["share_reviewed"].to_numpy(), curve["errors_caught"]
     places = np.unique(np.abs(shares - np.array(_SHARES)[:, None]).argmin(axis=1))
     choices = curve.iloc[places].query("0 < share_reviewed < 1")
-    if choices.empty or curve["errors_caught"].isna().all():
+    if choices.empty or caught.isna().all():
         return None
 
-    lines = choices.to_dict("records")
-    for line in lines:
-        is_reviewed = rows.amounts >= line["threshold"]
-        line["n_rows"] = int(is_reviewed.sum())
-        line["band"] = _band(details, rows, is_reviewed)
-    surplus = choices["errors_caught"] - _LEAST_YIELD * choices["share_reviewed"]
-    surplus = surplus.where(choices["share_reviewed"].round(1) <= _MOST_ADVISED, 0)
-    grid = np.linspace(0, 1, _N_POINTS)
+    total, tolerance = rows.predictions.uncertainty.total, 0.0
+    if not isinstance(task, Classification):
+        # It rests on no target, which would spoil the guarantee.
+        tolerance = float(f"{np.sqrt(np.mean(total**2)):.2g}")
+    is_wrong = ~(abs(rows.decisions - rows.truth) <= tolerance)
+    promises = [
+        _promise(task, rows, is_wrong, limit, threshold)
+        for limit in _MAX_ERRORS
+        if limit < is_wrong.mean()
+        and total.min()
+        < (threshold := certified_threshold(total, is_wrong, limit, CONFIDENCE))
+        < np.inf
+    ]
+    useful = [promise for promise in promises if promise.passed >= _LEAST_PASSED]
+    grid, half = np.linspace(0, 1, _N_POINTS), is_wrong.mean() / 2
     return {
-        "points": [
-            *zip(grid, np.interp(grid, shares, curve["errors_caught"]), strict=True)
-        ],
-        "error": curve["error"].iloc[0],
-        "choices": lines,
-        "advised": lines[surplus.argmax()] if surplus.max() > 0 else None,
+        "points": [*zip(grid, np.interp(grid, shares, caught), strict=True)],
+        "choices": choices.to_dict("records"),
+        "tolerance": tolerance,
+        "confidence": CONFIDENCE,
+        "error": is_wrong.mean(),
+        "promises": promises,
+        "advised": min(
+            useful, key=lambda p: abs(np.log(p.max_error / half)), default=None
+        ),
     }
 
 
-def _band(
-    details: Details, rows: HeldOut, is_reviewed: Any
-) -> tuple[float, float] | None:
-    """Return the range of the positive class's probability in the reviewed rows."""
-    task = details.task
-    if not isinstance(task, Classification) or len(task.classes) != 2:
-        return None
-    chances = rows.predictions.output[is_reviewed, task.rule.positive]
-    # The other kinds do not follow from the probability.
-    return (chances.min(), chances.max()) if details.kind == "total" else None
+def _promise(
+    task: Task, rows: HeldOut, is_wrong: Array, max_error: float, threshold: float
+) -> Promise:
+    assert rows.truth is not None
+    passes, band = rows.predictions.uncertainty.total < threshold, None
+    if isinstance(task, Classification) and len(task.classes) == 2:
+        scores = rows.predictions.output[~passes, rows.positive]
+        band = scores.min(), scores.max()
+    losses = task.losses(rows.truth, rows.decisions)
+    caught = losses[~passes].sum() / losses.sum()
+    return Promise(
+        max_error, threshold, passes.mean(), is_wrong[passes].mean(), caught, band
+    )

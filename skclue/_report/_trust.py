@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special, stats
 
 from .._task import Classification, ExpectedCost
 from .._typing import Array
@@ -15,6 +16,8 @@ _MAX_ROWS_COVERED = 2000
 _ROWS_PER_BIN, _MAX_BINS = 40, 10
 # A claim is off if it misses by this much, and by so many standard errors.
 _TOLERANCE, _STANDARD_ERRORS = 0.03, 2
+# Or if its odds are off by this factor, with this p-value.
+_ODDS_RATIO, _CHANCE = 1.5, 0.0025
 
 
 def trust(details: Details, rows: HeldOut) -> dict[str, Any] | None:
@@ -23,57 +26,87 @@ def trust(details: Details, rows: HeldOut) -> dict[str, Any] | None:
         return None
     if not isinstance(task := details.task, Classification):
         return _of_regressor(details, rows, rows.truth)
-    arguments = rows.decisions, rows.truth
-    found = _of_classifier(rows.predictions.output, task.rule.positive, *arguments)
-    return found | {"decisions": _of_decisions(task, *arguments)}
+    proba, truth = rows.predictions.output, rows.truth
+    return _calibration(proba, rows.positive, truth) | {
+        "score": np.mean(rows.decisions == truth),
+        "baseline": pd.Series(truth).value_counts().iloc[0] / len(truth),
+        "costs": _costs(task, rows.decisions, truth),
+        "cases": None if rows.positive is None else _cases(rows, rows.positive),
+    }
 
 
-def _of_decisions(
+def _costs(
     task: Classification, decisions: Array, truth: Array
 ) -> dict[str, float] | None:
-    """Return the mean cost, that of the best fixed decision, and who is flagged."""
+    """Return the mean cost, and that of the best decision for all the rows."""
     if not isinstance(task.measure, ExpectedCost):
         return None
     fixed = [
         task.losses(truth, np.full_like(decisions, k)) for k in range(len(task.classes))
     ]
-    is_positive, is_flagged = (
-        truth == task.rule.positive,
-        decisions == task.rule.positive,
-    )
+    cost = task.losses(truth, decisions).mean()
+    return {"mean": cost, "baseline": np.mean(fixed, axis=1).min()}
+
+
+def _cases(rows: HeldOut, positive: int) -> dict[str, Any]:
+    """Count who is flagged, and give the real range of the scores."""
+    is_positive, is_flagged = rows.truth == positive, rows.decisions == positive
+    scores = rows.predictions.output[:, positive]
     return {
-        "cost": task.losses(truth, decisions).mean(),
-        "baseline": np.mean(fixed, axis=1).min(),
         "n_positive": is_positive.sum(),
         "n_caught": np.sum(is_flagged & is_positive),
         "n_false_alarms": np.sum(is_flagged & ~is_positive),
+        "scores": (scores.min(), scores.max()),
     }
 
 
-def _of_classifier(
-    proba: Array, positive: int, prediction: Array, truth: Array
-) -> dict[str, Any]:
+def _calibration(proba: Array, positive: int | None, truth: Array) -> dict[str, Any]:
     confidence, is_right = proba.max(axis=1), proba.argmax(axis=1) == truth
+    claims, events = confidence, is_right
+    if positive is not None:
+        claims, events = proba[:, positive], truth == positive
     n_bins = int(np.clip(len(truth) // _ROWS_PER_BIN, 1, _MAX_BINS))
-    is_binary = proba.shape[1] == 2
-    claims, events = (
-        (proba[:, positive], truth == positive) if is_binary else (confidence, is_right)
-    )
     bins = pd.qcut(pd.Series(claims).rank(), n_bins, labels=False, duplicates="drop")
-    points = (
-        pd.DataFrame([claims, events], dtype=float).T.groupby(bins.fillna(0)).mean()
-    )
+    frame = pd.DataFrame({"claim": claims, "event": events}, dtype=float)
+    groups = frame.groupby(bins.fillna(0))
+    points, sizes = groups.mean(), groups.size()
     result = _verdict(confidence.mean(), is_right.mean(), len(truth))
-    # Misses in both directions cancel in the mean, as when the classes were reweighted.
-    chance = np.sqrt(points[0] * (1 - points[0]) * n_bins / len(truth)).mean()
-    miss = (points[0] - points[1]).abs().mean()
-    if result["verdict"] in {"fair", "unknown"} and miss > _TOLERANCE + chance:
+    # Misses in both directions cancel in the mean, and those of a rare class are small.
+    is_off = _is_off(points["claim"], points["event"], sizes)
+    chance = np.sqrt(points["claim"] * (1 - points["claim"]) / sizes).mean()
+    miss = (points["claim"] - points["event"]).abs().mean()
+    if result["verdict"] in {"fair", "unknown"} and (
+        miss > _TOLERANCE + chance or is_off.any()
+    ):
         result["verdict"] = "uneven"
-    return result | {
-        "score": np.mean(prediction == truth),
-        "baseline": pd.Series(truth).value_counts().iloc[0] / len(truth),
+    worst = (points["claim"] - points["event"]).abs().idxmax()
+    result |= {
         "points": points.to_numpy().tolist(),
+        "worst": points.loc[worst].tolist(),
     }
+
+    means = proba.mean(axis=0)
+    rates = np.mean(truth[:, None] == np.arange(len(means)), axis=0)
+    if len(shifted := np.flatnonzero(_is_off(means, rates, len(truth)))):
+        k = (
+            positive
+            if positive in shifted
+            else shifted[abs(means - rates)[shifted].argmax()]
+        )
+        result |= {"verdict": "shifted", "shift": (k, means[k], rates[k])}
+    return result
+
+
+def _is_off(claimed: Array, observed: Array, n_rows: Array | int) -> Array:
+    """Mark the rates whose odds are far from those claimed, and not by chance."""
+    counts = np.round(observed * n_rows)
+    below, above = (
+        stats.binom.cdf(counts, n_rows, claimed),
+        stats.binom.sf(counts - 1, n_rows, claimed),
+    )
+    with np.errstate(invalid="ignore"):
+        ratios = abs(special.logit(claimed) - special.logit(observed))
+    return (np.minimum(below, above) < _CHANCE) & (ratios > np.log(_ODDS_RATIO))
 
 
 def _of_regressor(details: Details, rows: HeldOut, truth: Array) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from .._display import (
     render_text,
     row_card,
 )
+from .._parameters import check_option
 from .._saving import Versioned
 from .._table import pick_rows, wrap
 from .._task import Classification, Regression
@@ -26,6 +27,7 @@ from .._typing import Array, State, TableLike
 from .._uncertainty import Uncertainty
 from ._details import Details
 from ._gaps import gaps_of
+from ._queue import queue
 from ._shares import compute_shares
 from ._snapshot import Snapshot
 
@@ -169,14 +171,16 @@ class Explanation(Versioned):
             _details=self._details.take(rows),
         )
 
-    def to_frame(self, *, shares: bool = True) -> pd.DataFrame:
-        """List every changed cell.
+    def to_frame(self, *, shares: bool = True, per: str = "cell") -> pd.DataFrame:
+        """List every changed cell, or every row.
 
         Parameters
         ----------
         shares : bool, default=True
             Whether to work out ``share``. That asks the model about up to 256 variants
             of each row, which takes a while for many rows with many changes.
+        per : {"cell", "row"}, default="cell"
+            What each line is. The rows are a queue for a reviewer.
 
         Returns
         -------
@@ -188,7 +192,16 @@ class Explanation(Versioned):
             values, exact for up to 8 changes. A row's add up to 1, or are NaN if its
             uncertainty did not fall. Last is whether the cell only ``follows``, in
             which case its share is 0: it counts with the change that it follows.
+
+            Or a line per row, under its own label: the ``prediction``; a
+            ``probability`` and the class that it is the ``probability_of``, or else
+            ``interval_low`` and ``interval_high``; ``uncertainty_before``,
+            ``uncertainty_after``, the ``status``, and the ``reason`` in words. Each
+            column has one type, so the frame can be written to Parquet.
         """
+        check_option("per", per, ["cell", "row"])
+        if per == "row":
+            return queue(self._details, self.status, cards_of(self, shares=shares))
         rows, columns = np.nonzero(self.changed)
 
         def cells(snapshot: Snapshot) -> Array:
@@ -291,20 +304,28 @@ def cards_of(
     explanation: Explanation,
     min_shift: float | None = None,
     target_name: str | None = None,
+    *,
+    shares: bool = True,
 ) -> list[Card]:
     """Describe each row; ``min_shift`` is as in `Explanation.to_string`."""
     min_shift = explanation._details.min_shift if min_shift is None else min_shift
     name = target_name or explanation._details.training_facts["target"]["name"]
-    facts = (_facts_of(e, name) for e in [explanation, *(explanation.sides or [])])
+    facts = (
+        _facts_of(e, name, shares) for e in [explanation, *(explanation.sides or [])]
+    )
     rows = zip(*facts, strict=True)
     return [row_card(row, sides, min_shift) for row, *sides in rows]
 
 
-def _facts_of(e: Explanation, target_name: str | None) -> Iterator[RowFacts]:
+def _facts_of(
+    e: Explanation, target_name: str | None, has_shares: bool
+) -> Iterator[RowFacts]:
     details = e._details
     # Pixels get no shares, which would take long.
     is_image = details.schema.image_shape is not None
-    shares = np.full(e.changed.shape, np.nan) if is_image else e._shares
+    shares = (
+        e._shares if has_shares and not is_image else np.full(e.changed.shape, np.nan)
+    )
     intervals: list[Any] = [[None] * len(e)] * 2
     if isinstance(details.task, Regression) and len(e):
         level = details.interval_level

@@ -7,12 +7,18 @@ from ._inspected import Inspected as Inspected
 from ._labelling import select_for_labelling
 from ._measuring import value_of_measuring
 from ._review import review_curve
+from ._segments import Evidence as Evidence
+from ._segments import find_segments
+from ._threshold import certified_threshold as certified_threshold
+from ._threshold import review_threshold
 
 __all__ = [
     "Attribution",
     "attribute",
     "compare",
+    "find_segments",
     "review_curve",
+    "review_threshold",
     "select_for_labelling",
     "value_of_measuring",
 ]

@@ -9,6 +9,7 @@ from ._inspection import (
     plot_attribution,
     plot_comparison,
     plot_review_curve,
+    plot_segments,
     plot_selection,
     plot_value_of_measuring,
 )
@@ -23,6 +24,7 @@ __all__ = [
     "plot_diagnostics",
     "plot_path",
     "plot_review_curve",
+    "plot_segments",
     "plot_selection",
     "plot_sensitivity",
     "plot_trade_off",

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
 from sklearn.decomposition import PCA
 
 from .._display import AFTER, BEFORE, GREY, Bars, new_axes, plot_bars, tick_label
@@ -15,7 +16,7 @@ from .._wording import one_line
 from ..explain import CLUEExplainer
 from ..inspection import Attribution
 
-_MOST_POINTS = 3000
+_MOST_POINTS, _MOST_SEGMENTS = 3000, 20
 
 
 def plot_attribution(
@@ -192,6 +193,45 @@ def plot_review_curve(curve: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter("{x:.0%}")
     ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    return ax
+
+
+def plot_segments(segments: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw each segment's errors beside those expected, or else its uncertainty.
+
+    Parameters
+    ----------
+    segments : pandas.DataFrame
+        A result of `skclue.inspection.find_segments`. Its first 20 lines are drawn.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw; by default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+    """
+    _check_frame("segments", segments, "find_segments", "rule", "uncertainty")
+    shown = segments[:_MOST_SEGMENTS]
+    ax, places = new_axes(ax, 8, 1.4 + 0.55 * max(len(shown), 1)), range(len(shown))
+    if shown.empty:
+        ax.text(0.5, 0.5, "No segment was confirmed.", ha="center", color=GREY)
+        ax.set_axis_off()
+        return ax
+    if "error" in shown:
+        ax.barh(places, shown["error"], 0.6, color=BEFORE, label="observed")
+        ax.plot(shown["expected_error"], places, "kD", label="expected by the model")
+        ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+    else:
+        ax.barh(places, shown["uncertainty"], 0.6, color=AFTER)
+    labels = [
+        f"{tick_label(one_line(rule))}\n{n_rows:,} rows"
+        for rule, n_rows in zip(shown["rule"], shown["n_rows"], strict=True)
+    ]
+    ax.set_yticks(places, labels, parse_math=False)
+    ax.set_xlabel("Error rate" if "error" in shown else "Mean uncertainty")
+    ax.set_ylim(len(shown) - 0.5, -0.5)
     return ax
 
 

@@ -11,6 +11,7 @@ from .._display import Change, Extent, GroupFacts
 from .._table import CategoricalColumn
 from .._typing import Array
 from ..explain import Explanation, details_of
+from ._headline import headline
 
 # A change is significant if this share of the group's rows make it.
 _MIN_SHARE_OF_ROWS = 1 / 3
@@ -69,6 +70,7 @@ class Group:
             self.changes,
             [self.extent(change.column) for change in self.changes],
             details_of(everything).labels[self.typical],
+            *headline(rows, self.changes),
         )
 
     def _uncertainties(self) -> tuple[float, float]:

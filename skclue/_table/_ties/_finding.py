@@ -40,7 +40,8 @@ def find_ties(schema: Schema, values: Array) -> list[Tie]:
         if len(f.inputs) == 1 or not f.is_exact:
             is_tied[f.column, f.inputs] = is_tied[f.inputs, f.column] = True
     exclusions = list(find_exclusions(schema, values, grid, is_tied))
-    for f in formulas:
+    # A rough product may miss much of what binds its columns.
+    for f in (f for f in formulas if f.is_exact or not f.is_product):
         results = [*dependants(f.column, [g.columns for g in formulas])]
         is_tied[np.ix_(f.inputs, results)] = is_tied[np.ix_(results, f.inputs)] = True
     sizes = {frozenset(tie.columns): len(tie.examples) for tie in exclusions}

@@ -1,0 +1,126 @@
+"""A model's record on some rows, from which segments are found and described."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..._models import Model, nearest_level
+from ..._table import Table, select_columns
+from ..._task import Classification, Predictions
+from ..._typing import Array
+from ._conditions import conditions_on, groups_of
+from ._scan import Segment, p_value, scan
+
+#: Without targets, the event is to be among this share of the most uncertain rows.
+_UNCERTAIN_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Rows with their uncertainty and, if the targets are known, the model's errors."""
+
+    frame: pd.DataFrame
+    #: The mask of columns that the model reads as categories, whatever their dtype.
+    is_label: Array
+    uncertainty: Array
+    #: Whether the model errs, and the chance that it gave to that.
+    errors: Array | None = None
+    expected: Array | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        table: Table,
+        is_label: Array,
+        found: Predictions,
+        truth: Array | None,
+    ) -> Self:
+        """Take a wrong class for an error, or a target outside its interval."""
+        frame = table.native
+        if not isinstance(frame, pd.DataFrame):
+            frame = pd.DataFrame(
+                {n: table.cells(j) for j, n in enumerate(table.labels)}
+            )
+        plain = cls(frame.infer_objects(), is_label, found.uncertainty.total)
+        if truth is None:
+            return plain
+        if isinstance(model.task, Classification):
+            decisions = model.task.to_decisions(found.prediction)
+            chances = found.output[np.arange(len(truth)), decisions].astype(float)
+            return replace(
+                plain, errors=decisions != truth, expected=1 - chances.clip(0, 1)
+            )
+        level = nearest_level(model.interval_levels)
+        low, high = model.intervals(table, level).T
+        expected = np.full(len(truth), 1 - level)
+        return replace(plain, errors=(truth < low) | (high < truth), expected=expected)
+
+    def search(self, alpha: float, rng: np.random.Generator) -> pd.DataFrame:
+        """Describe the confirmed segments."""
+        conditions = [
+            condition
+            for (_, cells), is_label in zip(
+                self.frame.items(), self.is_label, strict=True
+            )
+            for condition in conditions_on(cells, is_label)
+        ]
+        if self.errors is not None and self.expected is not None:
+            found = scan(self.frame, conditions, self.errors, self.expected, alpha, rng)
+            return self._describe(found)
+        cut = np.quantile(self.uncertainty, 1 - _UNCERTAIN_SHARE)
+        is_top = self.uncertainty == self.uncertainty.max()
+        events = (self.uncertainty > cut) | is_top
+        expected = np.full(len(events), events.mean())
+        lines = self._describe(
+            scan(self.frame, conditions, events, expected, alpha, rng)
+        )
+        return lines.sort_values("uncertainty", ascending=False, ignore_index=True)
+
+    def groups(self, by: Any) -> pd.DataFrame:
+        """Describe each group of each of the columns that ``by`` names."""
+        names = [by] if isinstance(by, str | int) else by
+        chosen = select_columns(
+            names, self.frame.columns.tolist(), "by", names_first=True
+        )
+        groups = [
+            conditions
+            for j in np.flatnonzero(chosen)
+            for conditions in groups_of(self.frame.iloc[:, j], self.is_label[j])
+        ]
+        found = []
+        for conditions in groups:
+            mask, p = np.all([c.mask(self.frame) for c in conditions], axis=0), np.nan
+            if self.errors is not None and self.expected is not None:
+                p = min(
+                    p_value(self.errors[mask], self.expected[mask]) * len(groups), 1
+                )
+            found += [Segment(conditions, mask, p)] * bool(mask.any())
+        lines = self._describe(found)
+        badness = "uncertainty" if self.errors is None else "error - expected_error"
+        return lines.iloc[np.argsort(-lines.eval(badness), kind="stable")].reset_index(
+            drop=True
+        )
+
+    def _describe(self, segments: list[Segment]) -> pd.DataFrame:
+        """Return the frame of `find_segments`, and each rule in ``words``."""
+        figures = {"uncertainty": self.uncertainty}
+        if self.errors is not None and self.expected is not None:
+            figures |= {"error": self.errors, "expected_error": self.expected}
+        lines = [
+            [
+                " and ".join(condition.query() for condition in conditions),
+                " and ".join(condition.words() for condition in conditions),
+                mask.sum(),
+                mask.mean(),
+                *(figure[mask].mean() for figure in figures.values()),
+                p,
+            ]
+            for conditions, mask, p in segments
+        ]
+        types = {"rule": str, "words": str, "n_rows": int}
+        types |= dict.fromkeys(["share", *figures, "p_value"], float)
+        frame = pd.DataFrame(lines, columns=list(types)).astype(types)
+        return frame.drop(columns=["p_value"] * (self.errors is None))
