@@ -51,7 +51,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _run(options: Namespace) -> None:
     _prepare_outputs(options)
     X, y = read_data(options)
-    settings = {"verbose": sys.stderr.isatty(), "random_state": 0}
     labels = [name for name in options.categorical if name in X]
     if options.model is None:
         model, top = None, None
@@ -72,7 +71,9 @@ def _run(options: Namespace) -> None:
             f"--by takes the model's inputs, and not {listing(strangers)}."
         )
 
-    explainer = CLUEExplainer(model, categorical_features=labels, **settings)
+    explainer = CLUEExplainer(
+        model, categorical_features=labels, verbose=sys.stderr.isatty(), random_state=0
+    )
     explanation = explainer.fit(X_fit, y_fit).explain(X, top=top)
     if options.output:
         write_table(options.output, explanation.to_frame(), index=False)

@@ -53,7 +53,7 @@ def _cases(rows: HeldOut, positive: int) -> dict[str, Any]:
     is_positive, is_flagged = rows.truth == positive, rows.decisions == positive
     scores = rows.predictions.output[:, positive]
     return {
-        "n_positive": is_positive.sum(),
+        "n_positive": np.sum(is_positive),
         "n_caught": np.sum(is_flagged & is_positive),
         "n_false_alarms": np.sum(is_flagged & ~is_positive),
         "scores": (scores.min(), scores.max()),

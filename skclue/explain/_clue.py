@@ -22,7 +22,7 @@ from .._search import (
     SparseSearch,
     UsualUncertainty,
 )
-from .._table import Schema, Table, Ties, find_grid, find_ties, quietly
+from .._table import Schema, Table, Tie, Ties, find_grid, find_ties, quietly
 from .._task import Regression
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ..generative import VAEImputer
@@ -327,10 +327,8 @@ class CLUEExplainer(GenerativeExplainer):
         self._exemplars = collect_exemplars(table, schema, model, imputer)
         _, whole, _ = assembly.column_settings(self, self._parts(), table)
         values = schema.read(table)
-        grid, ties = (
-            find_grid(schema, values, only_whole=not isinstance(whole, str)),
-            [],
-        )
+        grid = find_grid(schema, values, only_whole=not isinstance(whole, str))
+        ties: list[Tie] = []
         if self.ties is not None:
             # A generator that is not frozen has just searched the same rows.
             is_frozen = imputer is not self.generator_

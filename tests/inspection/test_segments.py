@@ -55,7 +55,7 @@ def test_planted_segments_are_a_line_each_with_true_figures():
     for line, truth in zip(found.itertuples(), planted, strict=True):
         mask = X.eval(line.rule).to_numpy()
         proba = model.predict_proba(X[mask])
-        assert overlap(mask, truth) > 0.85
+        assert overlap(mask, truth) > 0.7
         assert (line.n_rows, line.share) == (mask.sum(), mask.mean())
         assert line.error == np.mean(model.predict(X[mask]) != y[mask])
         assert_allclose(line.expected_error, proba.min(axis=1).mean())

@@ -62,7 +62,7 @@ class Dependence(Tie):
             costs = self._costs(draft, rows, new[rows], has_moved[rows])
             donors, is_broken[rows] = costs.argmin(axis=1), np.isinf(costs.min(axis=1))
             moves = abs(new[rows] - self._points.T[donors]) > 1
-            moves[is_broken[rows]], cells = False, np.ix_(rows, at)
+            moves[is_broken[rows]], cells = False, (rows[:, None], at)
             draft.new[cells] = np.where(moves, self.examples[donors], draft.new[cells])
         return is_broken
 
@@ -97,7 +97,7 @@ class Dependence(Tie):
     def _costs(self, draft: Draft, rows: Array, new: Array, has_moved: Array) -> Array:
         """Return (rows, examples): the cost of copying the cells that disagree."""
         is_barred = np.zeros((len(rows), len(self.examples)), dtype=bool)
-        for k, is_fixed in enumerate(~draft.movable[np.ix_(rows, self.columns)].T):
+        for k, is_fixed in enumerate(~draft.movable[rows][:, self.columns].T):
             is_barred[is_fixed] |= abs(new[is_fixed, k, None] - self._points[k]) > 1
         own, donors = np.nonzero(~is_barred)
         costs, total = np.full(is_barred.shape, np.inf, np.float32), np.zeros(len(own))
@@ -123,5 +123,4 @@ class Dependence(Tie):
 
     def _locate(self, cells: Array) -> Array:
         points = [np.interp(c, *s) for c, s in zip(cells.T, self.scales, strict=True)]
-        points = np.where(np.isnan(cells), self._missing, np.transpose(points))
-        return points.astype(np.float32)
+        return np.where(np.isnan(cells), self._missing, np.array(points).T).astype("f4")

@@ -106,7 +106,7 @@ def _fit(features: Array, inputs: list[int]) -> _Fit:
     rows = np.flatnonzero(~np.isnan(features[:, [0, *inputs]]).any(axis=1))
     if len(rows) < MIN_ROWS:
         return _Fit(np.inf, inputs, rows, rows)
-    _, nearest = _nearest(features[np.ix_(rows, inputs)])
+    _, nearest = _nearest(features[:, inputs][rows])
     own = features[rows, 0]
     left, total = abs(own - [own[nearest], np.roll(own, 1)]).clip(0, _MAX_GAP) ** 2
     is_enough = total.sum() ** 2 > _MIN_DIFFERENCES * np.sum(total**2)

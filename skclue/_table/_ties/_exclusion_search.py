@@ -7,6 +7,7 @@ occur together.
 
 import math
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ _MIN_EVIDENCE = 9
 # Levels that are merely correlated co-occur ever less before they stop. Beside a true
 # exclusion, the other pairs reach this share of their expected count, where that is
 # large enough to judge.
-_MIN_RATE_OF_OTHERS, _MIN_TO_JUDGE = 0.7, 5
+_MIN_RATE, _MIN_TO_JUDGE = 0.7, 5
 
 
 def find_exclusions(
@@ -42,10 +43,9 @@ def find_exclusions(
     cells = np.concatenate([own for own, _ in states.values()])
     blocks = []
     for j, (own, scale) in states.items():
-        rows, keys = (
-            np.where(c == c, np.interp(c, *scale), -1) for c in (values[:, j], own)
-        )
-        blocks.append(sparse.csc_array(rows[:, None] == keys, dtype=np.float32))
+        both = values[:, [j]], own
+        rows, keys = (np.where(np.isnan(c), -1, np.interp(c, *scale)) for c in both)
+        blocks.append(sparse.csc_array(rows == keys, dtype=np.float32))
     is_in = sparse.hstack(blocks)
     counts = (is_in.T @ is_in).toarray()
     starts = np.flatnonzero(np.diff(owners, prepend=-1))
@@ -65,15 +65,10 @@ def find_exclusions(
     trend = np.where(is_value, _rates_of_neighbours(counts, expected, owners), 1)
     by_trend = expected * np.minimum(trend, trend.T)
     is_absent = (counts <= MAX_VIOLATED * by_trend) & (by_trend >= min_expected)
-    is_depleted = (
-        ~is_absent
-        & (counts < _MIN_RATE_OF_OTHERS * expected)
-        & (expected >= _MIN_TO_JUDGE)
-    )
-    clashes = is_absent & ~by_column(is_depleted, np.logical_or)
+    is_depleted = (counts < _MIN_RATE * expected) & (expected >= _MIN_TO_JUDGE)
+    clashes = is_absent & ~by_column(is_depleted & ~is_absent, np.logical_or)
 
-    # A state that implies another excludes the alternatives, even those too rare to
-    # test.
+    # A state that implies another excludes the rest, even those too rare to test.
     is_modal = counts == by_column(counts, np.maximum)
     exceptions, by_chance = (
         by_column(table * ~is_modal) for table in (counts, by_trend)
@@ -130,12 +125,7 @@ def find_dummies(schema: Schema, values: Array) -> Iterator[Dependence]:
         # All-zero rows this rare are errors: a dropped level is seldom so rare, and
         # would then be rarer than the other levels.
         is_complete = is_empty.mean() <= MAX_VIOLATED / 2
-        if not is_complete:
-            group = [
-                j
-                for j, significant in zip(group, is_significant, strict=True)
-                if significant
-            ]
+        group = group if is_complete else list(compress(group, is_significant))
         if sum(is_significant) > 1:
             examples = np.eye(len(group) + (not is_complete), len(group))
             scales = [scale_of_levels(np.arange(2))] * len(group)

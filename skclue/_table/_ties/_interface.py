@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -45,10 +45,9 @@ class Draft:
 
     def take(self, rows: Array) -> Self:
         """Return a copy of some rows."""
-        arrays = {
-            k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
-        }
-        return replace(self, **arrays)
+        fields = vars(self).values()
+        taken: list[Any] = [f[rows] if isinstance(f, np.ndarray) else f for f in fields]
+        return type(self)(*taken)
 
     def changed(self, columns: Array | list[int] | int | slice = slice(None)) -> Array:
         """Mark the cells that differ from what they were."""

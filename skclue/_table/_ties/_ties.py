@@ -1,15 +1,14 @@
 """All the ties of a table, and its grid."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ..._typing import Array, State
-from .._columns import NumericColumn
 from .._grid import Grid
 from .._schema import Schema
 from ._dependence import Dependence
@@ -19,7 +18,7 @@ from ._interface import Draft, Tie
 from ._orderings import Ordering
 
 _KINDS = {"dependence": Dependence, "formula": Formula, "ordering": Ordering}
-_MAX_ROUNDS = 4
+_MAX_ROUNDS, _NO_LIMITS = 4, (-np.inf, np.inf)
 
 
 @dataclass(frozen=True)
@@ -43,12 +42,9 @@ class Ties:
 
     def to_state(self) -> State:
         """Return arrays and built-in types. The key ``"steps"`` holds the grid."""
-        ties = [
-            [kind, {field.name: getattr(tie, field.name) for field in fields(own)}]
-            for tie in self.ties
-            for kind, own in _KINDS.items()
-            if isinstance(tie, own)
-        ]
+        kinds: dict[type, str] = {own: kind for kind, own in _KINDS.items()}
+        found: list[Any] = [tie for tie in self.ties if type(tie) in kinds]
+        ties = [[kinds[type(tie)], asdict(tie)] for tie in found]
         return {"steps": asdict(self.grid), "ties": ties}
 
     def to_frame(self) -> pd.DataFrame:
@@ -69,36 +65,28 @@ class Ties:
         return found
 
     def with_derived(self, derived: dict[int, Tie]) -> Self:
-        """Add the ties of user-derived columns, dropping the formulas that conflict."""
+        """Add the ties of user-derived columns, and drop those that they overrule."""
         graph, kept = [tie.columns for tie in derived.values()], []
         for tie in self.ties:
+            j, *inputs = tie.columns
             if isinstance(tie, Formula):
-                if tie.column in derived or dependants(tie.column, graph) & {
-                    *tie.inputs
-                }:
+                if j in derived or dependants(j, graph) & {*inputs}:
                     continue
                 graph.append(tie.columns)
-            kept.append(tie)
+            if not (isinstance(tie, Dependence) and derived.keys() & tie.columns):
+                kept.append(tie)
         # A derived column may leave the training range, and its grid.
-        is_derived = np.isin(np.arange(len(self.schema.columns)), list(derived))
-        grid = self.grid.without(is_derived)
-        return replace(
-            self, grid=grid, ties=[*kept, *derived.values()], unlimited=list(derived)
-        )
+        grid = self.grid.without(np.isin(range(len(self.grid.size)), list(derived)))
+        return type(self)(self.schema, grid, [*kept, *derived.values()], list(derived))
 
     @cached_property
     def limits(self) -> Array:
         """The least and the greatest new value of each column."""
-        low, high = np.transpose(
-            [
-                c.limits
-                if isinstance(c, NumericColumn) and j not in self.unlimited
-                else (-np.inf, np.inf)
-                for j, c in enumerate(self.schema.columns)
-            ]
-        )
+        ends = np.array([getattr(c, "limits", _NO_LIMITS) for c in self.schema.columns])
+        ends[list(self.unlimited)] = _NO_LIMITS
+        low, high = ends.T
         on_grid = np.array([self.grid.at_least(low), self.grid.at_most(high)])
-        return np.where(on_grid[0] <= on_grid[1], on_grid, [low, high])
+        return np.where(on_grid[0] <= on_grid[1], on_grid, ends.T)
 
     @cached_property
     def influence(self) -> Array:
@@ -131,9 +119,8 @@ class Ties:
         """Prepare rows whose only limits are those of the training range."""
         low, high = (np.broadcast_to(end, old.shape) for end in self.limits)
         allowed = np.broadcast_to(True, (len(old), len(self.schema.owners)))
-        return Draft(
-            old, new, movable, low, high, allowed, self.schema, self.grid, row_ids
-        )
+        limits = movable, low, high, allowed
+        return Draft(old, new, *limits, self.schema, self.grid, row_ids)
 
     def repair(self, draft: Draft, *, gives_up: bool = False) -> Array:
         """Move the followers, and return the mask of cells that still break a tie.
@@ -148,10 +135,8 @@ class Ties:
             for t, tie in enumerate(self.ties):
                 if len(rows := np.flatnonzero(is_due[:, t])):
                     is_broken[rows, t] = tie.repair(part := draft.take(rows))
-                    moves = np.fmin(part.new, np.inf) != np.fmin(
-                        draft.new[rows], np.inf
-                    )
-                    is_due[rows] |= moves @ reads > 0
+                    old, new = np.fmin([draft.new[rows], part.new], np.inf)
+                    is_due[rows] |= (old != new) @ reads > 0
                     draft.new[rows], is_due[:, t] = part.new, False
                     is_due[is_broken[:, t] & gives_up] = False
         return (is_broken | is_due) @ self._columns.T > 0
@@ -168,7 +153,6 @@ class Ties:
         """Fill gaps from ``filled``; with ``keeps_gaps``, not those that must be."""
         is_filled = np.isnan(given) & ~np.isnan(filled)
         new = np.where(is_filled, self.grid.nearest(filled).clip(*self.limits), given)
-        self.repair(
-            draft := self.draft(given, new.copy(), is_filled, np.arange(len(new)))
-        )
+        draft = self.draft(given, new.copy(), is_filled, np.arange(len(new)))
+        self.repair(draft)
         return np.where(np.isnan(draft.new) & (not keeps_gaps), new, draft.new)
