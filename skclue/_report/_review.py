@@ -55,7 +55,9 @@ def review(task: Task, rows: HeldOut) -> dict[str, Any] | None:
         < np.inf
     ]
     useful = [promise for promise in promises if promise.passed >= _LEAST_PASSED]
-    grid, half = np.linspace(0, 1, _N_POINTS), is_wrong.mean() / 2
+    # A rate that the commonest class alone would achieve is no promise.
+    blind = 1 - np.unique(rows.truth, return_counts=True)[1].max() / len(is_wrong)
+    grid, half = np.linspace(0, 1, _N_POINTS), min(is_wrong.mean(), blind or 1) / 2
     return {
         "points": [*zip(grid, np.interp(grid, shares, caught), strict=True)],
         "choices": choices.to_dict("records"),
