@@ -25,7 +25,7 @@ def _in_a_new_folder(monkeypatch, tmp_path):
 def read(tmp_path):
     def read(text, *flags, encoding="utf-8"):
         (tmp_path / "in.csv").write_text(text, encoding)
-        X, y = read_data(parse_options(["in.csv", "fee", *flags]))
+        X, y, _ = read_data(parse_options(["in.csv", "fee", *flags]))
         return X.assign(fee=y).to_dict("list")
 
     return read
@@ -76,7 +76,8 @@ def test_cells_are_not_guessed_at(read):
         (CSV, ["--encoding", "ansi"], "--encoding"),
         (CSV, ["--queue", "in.csv"], "in use"),
         (CSV, ["--model", "in.csv"], "--model in.csv cannot be loaded"),
-        (CSV, ["--by", "fee", "--report", "r.html"], "--by takes the model's inputs"),
+        (CSV, ["--index-col", "9"], "--index-col 9"),
+        (CSV, ["--queue", "q.xlsx"], "would be written as CSV"),
         ("", [], "No columns"),
     ],
 )
@@ -86,6 +87,37 @@ def test_an_error_is_one_line(tmp_path, text, flags, message):
         main(["in.csv", "fee", *flags])
     assert "\n" not in caught.value.code
     assert (tmp_path / "in.csv").read_text("utf-8") == text
+
+
+def test_row_labels_stay_text(tmp_path):
+    (tmp_path / "in.csv").write_text("id,a,fee\n007,1,2\n7,3,4\n")
+    X, *_ = read_data(parse_options(["in.csv", "fee", "--index-col", "0"]))
+    assert X.index.tolist() == ["007", "7"]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("default:There is no column")
+def test_a_classifier_needs_no_labels(tmp_path, capsys):
+    X, y = customers(200)
+    X = X.select_dtypes("number")
+    joblib.dump(
+        LGBMClassifier(n_estimators=20, verbose=-1).fit(X, y > 5), "model.joblib"
+    )
+    X.to_csv("in.csv", index=False)
+    main(
+        [
+            "in.csv",
+            "y",
+            "--model",
+            "model.joblib",
+            "--queue",
+            "q.csv",
+            "--report",
+            "r.html",
+        ]
+    )
+    assert capsys.readouterr().err.startswith("warning: There is no column 'y'")
+    assert len(pd.read_csv("q.csv")) == 40
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
@@ -106,11 +138,12 @@ def test_a_saved_model_and_parquet(kind, tmp_path, capsys):
     (X, y), (X_new, y_new) = customers(300), customers(200, seed=1)
     if kind is LGBMClassifier:
         y, y_new = (np.where(target > 5, "high", "low") for target in (y, y_new))
+    X, X_new = (table.rename(columns={"debt": "net debt"}) for table in (X, X_new))
     model = kind(n_estimators=20, verbose=-1).fit(X.astype({"plan": "category"}), y)
     joblib.dump(model, "model.joblib")
     rows = X_new.astype({"plan": str}).assign(y=y_new, note="unread")
     rows.iloc[:, ::-1].to_parquet("in.parquet")
-    flags = "--model model.joblib --queue q.parquet --report r.html --by plan"
+    flags = "--model model.joblib --queue q.parquet --report r.html --by plan note"
     main(["in.parquet", "y", *flags.split()])
     out, err = capsys.readouterr()
     assert "explained 40." in out

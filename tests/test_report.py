@@ -133,6 +133,20 @@ def test_the_level_of_an_amount_is_set_aside(tmp_path):
     assert "Cause 1: surer with lower b" in text
 
 
+def test_the_printed_threshold_is_the_one_that_was_tested(tmp_path):
+    rows = normals(3000)
+    model = Classifier(lambda X: np.sign(X.a) * np.where(X.b > 0, 3.6, 0.51))
+    y = np.random.default_rng(1).random(3000) < model.predict_proba(rows)[:, 1]
+    explainer = explainer_of(model, rows[:300], 100)
+    e = explainer.explain(rows[:20])
+    write_report(tmp_path / "r.html", e, X=rows, y=np.where(y, "yes", "no"))
+    text = text_of(tmp_path / "r.html")
+    limit = float(re.search(r"total uncertainty of ([\d.]+) or more", text)[1])
+    assert (rows.b > 0).equals(
+        pd.Series(explainer.predict_uncertainty(rows).total < limit)
+    )
+
+
 def test_a_regressors_report(sparse, tmp_path):
     rows, y = customers(300, seed=1)
     rows.loc[::2, "income"] = np.nan

@@ -11,33 +11,41 @@ import pandas as pd
 
 from .._table import listing
 
-_PARQUET = {".parquet", ".pq"}
+PARQUET = {".parquet", ".pq"}
 _LAYOUT = (
     "For another separator pass --sep (and perhaps --decimal), for lines above the "
     "header --skiprows, and for row labels without a header --index-col 0."
 )
 
 
-def read_data(options: Namespace) -> tuple[pd.DataFrame, pd.Series]:
-    """Return the inputs and the target, or raise an error that names a flag to pass."""
-    if options.path.suffix.lower() not in _PARQUET:
+def read_data(
+    options: Namespace,
+) -> tuple[pd.DataFrame, pd.Series | None, pd.DataFrame]:
+    """Return the inputs, the target and the ``--by`` columns."""
+    if options.path.suffix.lower() not in PARQUET:
         table = _read_csv(options)
     else:
         table = pd.read_parquet(options.path).rename(columns=str)
         if options.index_col is not False:
             table = table.set_index(table.columns[options.index_col])
-    for name in [options.target, *options.drop, *options.categorical, *options.by]:
+    target = [options.target]
+    if options.model and options.target not in table:
+        message = f"There is no column {options.target!r}, so the model is not judged."
+        warnings.warn(message, stacklevel=1)
+        target = []
+    for name in [*target, *options.drop, *options.categorical, *options.by]:
         if name not in table:
             names = listing(table.columns, limit=50)
             raise ValueError(f"There is no column {name!r} among {names}. {_LAYOUT}")
-    X, y = table.drop(columns=[options.target, *options.drop]), table[options.target]
+    X, y = table.drop(columns=[*target, *options.drop]), table.get(options.target)
     for name in X.columns[X.columns.str.fullmatch(r"Unnamed: \d+")]:
         if X.pop(name).notna().any():
             raise ValueError(
                 f"Column {name!r} has no header. If it holds the rows' labels, pass "
                 f"--index-col {name.split()[1]}; or else name it, or pass it to --drop."
             )
-    return X, y.astype("category") if options.target in options.categorical else y
+    y = y.astype("category") if options.target in options.categorical else y
+    return X, y, table[options.by]
 
 
 def _read_csv(options: Namespace) -> pd.DataFrame:
@@ -63,14 +71,17 @@ def _read_csv(options: Namespace) -> pd.DataFrame:
                 n_rows = len(text(skipfooter=options.skipfooter, index_col=index_col))
             # A saved model knows its codes as it was given them, most often as numbers.
             labels = [] if options.model else options.categorical
-            table = read(
-                index_col=index_col,
-                nrows=n_rows,
-                dtype={name: str for name in header if name.strip() in labels},
-                **{"engine": "python"}
-                if len(read.keywords["sep"]) > 1
-                else {"low_memory": False},
-            )
+            texts = [name for name in header if name.strip() in labels]
+            if index_col is not False:
+                if not 0 <= index_col < len(header):
+                    raise ValueError(
+                        f"--index-col {index_col} is no column's position."
+                    )
+                texts.append(index_col)
+            is_plain = len(read.keywords["sep"]) == 1
+            engine = {"low_memory": False} if is_plain else {"engine": "python"}
+            dtypes = dict.fromkeys(texts, str)
+            table = read(index_col=index_col, nrows=n_rows, dtype=dtypes, **engine)
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"The file cannot be read as {options.encoding} ({error}). Pass "
@@ -102,7 +113,7 @@ def load_model(path: Path) -> Any:
 def write_table(path: Path, frame: pd.DataFrame, *, index: bool) -> None:
     """Write Parquet or CSV. The index is a column in either."""
     frame = frame.reset_index(allow_duplicates=True) if index else frame
-    if index and path.suffix.lower() in _PARQUET:
+    if index and path.suffix.lower() in PARQUET:
         frame.to_parquet(path, index=False)
     else:
         # Excel takes a file for UTF-8 only if it starts with the byte order mark.

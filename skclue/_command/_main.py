@@ -11,14 +11,13 @@ import pandas as pd
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
 
-from .._models import task_of
+from .._models import UncertaintyRegressor, ends_in_network, task_of
 from .._report import write_report
-from .._table import listing
 from ..explain import CLUEExplainer, Explanation
-from ._files import load_model, read_data, write_table
+from ._files import PARQUET, load_model, read_data, write_table
 from ._options import parse_options
 
-_UNCERTAIN_SHARE = 0.2
+_UNCERTAIN_SHARE, _EXCEL = 0.2, {".xls", ".xlsx"}
 #: How skclue's messages name its parameters and pandas', and the flags for them here.
 _FLAGS = {
     "pandas.read_csv has decimal=, thousands= and na_values=": (
@@ -50,50 +49,54 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _run(options: Namespace) -> None:
     _prepare_outputs(options)
-    X, y = read_data(options)
-    labels = [name for name in options.categorical if name in X]
+    X, y, by = read_data(options)
+    labels, positions = (
+        [name for name in options.categorical if name in X],
+        range(len(X)),
+    )
     if options.model is None:
         model, top = None, None
-        X_fit, X, y_fit, y = train_test_split(X, y, test_size=0.1, random_state=0)
-        X_new, y_new = X, y
+        fitted, judged = train_test_split(positions, test_size=0.1, random_state=0)
+        explained = judged
     else:
         model, top = load_model(options.model), _UNCERTAIN_SHARE
         X = _as_the_model_takes_it(X, model, labels)
-        X_fit, X_new, y_fit, y_new = X, X, y, y
-        if task_of(model) == "regression":
+        fitted = judged = explained = positions
+        is_ours = isinstance(model, UncertaintyRegressor) or ends_in_network(model)
+        if task_of(model) == "regression" and not is_ours and y is not None:
             # Its intervals are learnt from some rows, so others must judge them.
-            X_fit, X_new, y_fit, y_new = train_test_split(
-                X, y, test_size=0.5, random_state=0
-            )
+            half, judged = train_test_split(positions, test_size=0.5, random_state=0)
+            model = UncertaintyRegressor(FrozenEstimator(model), random_state=0)
+            model.fit(X.iloc[half], y.iloc[half])
         model, labels = FrozenEstimator(model), []
-    if strangers := [name for name in options.by if name not in X]:
-        raise ValueError(
-            f"--by takes the model's inputs, and not {listing(strangers)}."
-        )
 
-    explainer = CLUEExplainer(
-        model, categorical_features=labels, verbose=sys.stderr.isatty(), random_state=0
-    )
-    explanation = explainer.fit(X_fit, y_fit).explain(X, top=top)
-    if options.output:
-        write_table(options.output, explanation.to_frame(), index=False)
+    def targets(rows: Sequence[int]) -> pd.Series | None:
+        return None if y is None else y.iloc[rows]
+
+    explainer = CLUEExplainer(model, categorical_features=labels, random_state=0)
+    explainer.set_params(verbose=sys.stderr.isatty())
+    explainer.fit(X.iloc[fitted], targets(fitted))
+    explanation = explainer.explain(X.iloc[explained], top=top)
     ranked = explanation[
         np.argsort(-explanation.uncertainty_before.total, kind="stable")
     ]
+    if options.output:
+        write_table(options.output, explanation.to_frame(), index=False)
     if options.queue:
         write_table(options.queue, ranked.to_frame(per="row"), index=True)
     if options.report:
-        by = options.by or None
-        write_report(
-            options.report, explanation, explainer=explainer, X=X_new, y=y_new, by=by
-        )
-    fitted = "Fitted" if model is None else "Learnt the table"
-    print(f"\n{fitted} on {len(X_fit):,} rows and explained {len(explanation):,}.")
-    _print_summary(ranked[: max(1, round(_UNCERTAIN_SHARE * len(X)))])
+        groups = by.iloc[judged] if options.by else None
+        rows: dict[str, Any] = {"X": X.iloc[judged], "y": targets(judged), "by": groups}
+        write_report(options.report, explanation, explainer=explainer, **rows)
+    print(f"\nFitted on {len(fitted):,} rows and explained {len(explanation):,}.")
+    _print_summary(ranked[: max(1, round(_UNCERTAIN_SHARE * len(explained)))])
 
 
 def _prepare_outputs(options: Namespace) -> None:
     """Fail before the fit, and never write over an input or another output."""
+    for path, refused in [(options.queue, _EXCEL), (options.output, _EXCEL | PARQUET)]:
+        if path and path.suffix.lower() in refused:
+            raise ValueError(f"{path} would be written as CSV. End it in .csv.")
     taken = [path.resolve() for path in (options.path, options.model) if path]
     for path in filter(None, [options.output, options.queue, options.report]):
         if path.resolve() in taken or path.is_dir():
@@ -108,8 +111,10 @@ def _as_the_model_takes_it(
     """Pick the model's columns, and give text the dtype that boosters need."""
     texts = X.select_dtypes(["object", "string"]).columns
     X = X.astype(dict.fromkeys([*texts, *labels], "category"))
+    # LightGBM writes the spaces in a name as underscores.
+    own = {name.replace(" ", "_"): name for name in X} | {name: name for name in X}
     names = list(getattr(model, "feature_names_in_", X))
-    return X[names] if {*names} <= {*X} else X
+    return X[[own[name] for name in names]] if {*names} <= {*own} else X
 
 
 def _print_summary(unsure: Explanation) -> None:

@@ -67,8 +67,8 @@ def write_report(
         Their targets, to judge the model by. The name of a Series names the target.
     title : str, default=None
         The heading.
-    by : column name or list of them, default=None
-        Columns of ``X`` whose groups are to be compared, as in
+    by : column name, list of them, Series or DataFrame, default=None
+        Columns whose groups are to be compared, as in
         `inspection.find_segments`.
 
     Examples
@@ -146,6 +146,12 @@ def _task_words(task: Task, name: str | None, held: HeldOut | None) -> dict[str,
     return words
 
 
+def _holds_the_top(e: Explanation, held: HeldOut) -> bool:
+    """Tell whether the explained rows are the most uncertain of them all."""
+    least = getattr(e.uncertainty_before, e.kind).min()
+    return bool(np.sum(held.amounts > least * (1 + 1e-6)) <= len(e))
+
+
 def _contents(
     e: Explanation,
     summary: Summary | None,
@@ -173,6 +179,7 @@ def _contents(
         "kind": e.kind,
         "item": "row" if details.schema.image_shape is None else "image",
         "is_sparse": details.is_sparse,
+        "is_top": held is None or _holds_the_top(uncertain, held),
         "is_level": is_level,
         "is_relative": relative is not None,
         "n_columns": details.schema.n_varying,

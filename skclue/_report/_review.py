@@ -1,5 +1,6 @@
 """Which rows a person should look at."""
 
+from decimal import ROUND_FLOOR, Context
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..inspection import certified_threshold
 from ._held_out import HeldOut
 
 CONFIDENCE = 0.95
-_MAX_ERRORS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3
+_MAX_ERRORS = 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3
 # The advice is to halve the error, if that lets this share of the rows through.
 _LEAST_PASSED = 0.2
 _SHARES, _N_POINTS = (0.05, 0.1, 0.2, 0.3, 0.5), 101
@@ -54,13 +55,14 @@ def review(task: Task, rows: HeldOut) -> dict[str, Any] | None:
         < (threshold := certified_threshold(total, is_wrong, limit, CONFIDENCE))
         < np.inf
     ]
-    useful = [promise for promise in promises if promise.passed >= _LEAST_PASSED]
     # A rate that the commonest class alone would achieve is no promise.
     blind = 1 - np.unique(rows.truth, return_counts=True)[1].max() / len(is_wrong)
+    useful = [p for p in promises if p.passed >= _LEAST_PASSED and p.max_error < blind]
     grid, half = np.linspace(0, 1, _N_POINTS), min(is_wrong.mean(), blind or 1) / 2
     return {
         "points": [*zip(grid, np.interp(grid, shares, caught), strict=True)],
         "choices": choices.to_dict("records"),
+        "fifth": choices.iloc[abs(choices["share_reviewed"] - 0.2).argmin()].to_dict(),
         "tolerance": tolerance,
         "confidence": CONFIDENCE,
         "error": is_wrong.mean(),
@@ -75,6 +77,8 @@ def _promise(
     task: Task, rows: HeldOut, is_wrong: Array, max_error: float, threshold: float
 ) -> Promise:
     assert rows.truth is not None
+    # It is shown as it is applied, and rounding up could let a whole leaf of rows in.
+    threshold = float(Context(4, ROUND_FLOOR).create_decimal_from_float(threshold))
     passes, band = rows.predictions.uncertainty.total < threshold, None
     if isinstance(task, Classification) and len(task.classes) == 2:
         scores = rows.predictions.output[~passes, rows.positive]

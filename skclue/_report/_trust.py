@@ -74,6 +74,7 @@ def _calibration(proba: Array, positive: int | None, truth: Array) -> dict[str, 
     # Misses in both directions cancel in the mean, and those of a rare class are small.
     is_off = _is_off(points["claim"], points["event"], sizes)
     chance = np.sqrt(points["claim"] * (1 - points["claim"]) / sizes).mean()
+    chance *= 1 + 1 / np.sqrt(len(points))  # The mean of a few misses varies much.
     miss = (points["claim"] - points["event"]).abs().mean()
     if result["verdict"] in {"fair", "unknown"} and (
         miss > _TOLERANCE + chance or is_off.any()

@@ -39,6 +39,8 @@ def queue(details: Details, status: Array, cards: list[Card]) -> pd.DataFrame:
     }
     own = wrap(details.table).own_index
     index = details.labels if own is None else own
-    if index.names == [None]:
+    if index.nlevels == 1 and index.inferred_type.startswith("mixed"):
+        index = index.astype(str)
+    if index.names == [None] or index.name in columns:
         index = index.rename("row")
     return pd.DataFrame(columns, index).infer_objects()

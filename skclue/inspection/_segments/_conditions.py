@@ -85,18 +85,17 @@ def _is_ordered(cells: pd.Series) -> bool:
 
 def _levels(cells: pd.Series) -> list[Condition]:
     """Return a condition for each value, the commonest first."""
-    counts = cells.value_counts()
-    return [
-        Condition(cells.name, "==", level)
-        if type(level) in (str, int, float, bool)
-        else Condition(cells.name, "==", str(level), as_text=True)
-        for level in counts.index[counts > 0].tolist()
-    ]
+    known = cells.dropna()
+    types = {*map(type, known.drop_duplicates().tolist())}
+    as_text = not types <= {str, int, float, bool}
+    counts = (cells.astype(str)[cells.notna()] if as_text else known).value_counts()
+    levels = counts.index[counts > 0].tolist()
+    return [Condition(cells.name, "==", level, as_text) for level in levels]
 
 
 def _cuts(cells: pd.Series, quantiles: tuple[float, ...]) -> list[Any]:
     """Return quantiles below the maximum, rounded to a hundredth of their spread."""
-    known = cells.dropna().sort_values()
+    known = cells[cells.notna() & ~cells.isin([-np.inf, np.inf])].sort_values()
     cuts = known.iloc[np.multiply(quantiles, len(known) - 1).astype(int)].unique()
     cuts = [cut for cut in cuts.tolist() if cut < known.iloc[-1]]
     if cells.dtype.kind == "M":

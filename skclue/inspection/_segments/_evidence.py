@@ -80,14 +80,24 @@ class Evidence:
         return lines.sort_values("uncertainty", ascending=False, ignore_index=True)
 
     def groups(self, by: Any) -> pd.DataFrame:
-        """Describe each group of each of the columns that ``by`` names."""
+        """Describe each group of some columns, which ``by`` names or else is."""
+        if isinstance(by, pd.Series | pd.DataFrame):
+            frame = pd.DataFrame(by)
+            if len(frame) != len(self.frame):
+                raise ValueError(
+                    f"by has {len(frame):,} rows, but X has {len(self.frame):,}."
+                )
+            if frame.index.is_unique and self.frame.index.isin(frame.index).all():
+                frame = frame.loc[self.frame.index]
+            own = replace(self, frame=frame, is_label=np.zeros(frame.shape[1], bool))
+            return own.groups(frame.columns)
         names = [by] if isinstance(by, str | int) else by
-        chosen = select_columns(
-            names, self.frame.columns.tolist(), "by", names_first=True
-        )
+        columns = self.frame.columns.tolist()
         groups = [
             conditions
-            for j in np.flatnonzero(chosen)
+            for j in np.flatnonzero(
+                select_columns(names, columns, "by", names_first=True)
+            )
             for conditions in groups_of(self.frame.iloc[:, j], self.is_label[j])
         ]
         found = []

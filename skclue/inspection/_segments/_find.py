@@ -39,9 +39,9 @@ def find_segments(
     y : array-like of shape (n_samples,), default=None
         Their targets. An error is then a wrong class, or a target outside its 90%
         interval. Without them, the segments are where the model is most unsure.
-    by : column name or list of them, default=None
+    by : column name, list of them, Series or DataFrame, default=None
         Give a line for each group of these columns, and do not search. A number's
-        groups are its quartiles.
+        groups are its quartiles. Pass the columns themselves if the model lacks them.
     alpha : float, default=0.05
         The greatest chance that a calibrated model has any segment returned.
     random_state : int, RandomState, Generator or None, default=0
