@@ -74,7 +74,7 @@ class Formula(Tie):
         is_filled = draft.changed(self.columns) & np.isnan(draft.old[:, self.columns])
         is_within = (lower <= draft.new[:, j]) & (draft.new[:, j] <= upper)
         wanted = np.select(
-            [draft.changed(j), ~self.holds(draft.old), after != before],
+            [is_filled[:, 0], ~self.holds(draft.old), after != before],
             [
                 np.where(is_within, draft.new[:, j], after),
                 draft.new[:, j],
