@@ -205,3 +205,25 @@ def test_the_powers_of_related_inputs_are_rounded_together():
     X = {"a": np.exp(0.3 * size), "b": np.exp(0.3 * size + 0.1 * shape)}
     X["weight"] = X["a"] ** 1.8 * X["b"] ** 1.3 * np.exp(0.015 * noise)
     assert any(rule.startswith("weight is") for rule in sentences(X))
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_degenerate_columns_break_nothing(seed):
+    rng = np.random.default_rng(seed)
+    base = rng.normal(size=(n_rows := rng.choice([45, 300]), 1))
+    kinds = [
+        1 + 0 * base,
+        base,
+        base.round(),
+        base > 1.5,
+        np.exp(9 * base),
+        base.clip(0),
+    ]
+    cells = np.hstack(kinds)[:, rng.integers(1 + seed % 6, size=8)]
+    cells[rng.random(cells.shape) < rng.choice([0, 0.05, 0.5, 0.97], 8)] = np.nan
+    ties = learn(cells)
+    values = ties.schema.read(as_table(pd.DataFrame(cells)))
+    filled = ties.complete(values, np.ones(cells.shape), keeps_gaps=False)
+    assert not np.isnan(filled).any()
+    assert_array_equal(filled[~np.isnan(values)], values[~np.isnan(values)])
+    assert len(ties.to_frame()) == len(ties.ties)

@@ -18,7 +18,8 @@ from ._dependence import ANY, FAR, Dependence, scale_of_levels
 from ._interface import MIN_ROWS
 
 _MIN_UNEXPLAINED, _MAX_UNEXPLAINED = 1e-3, 0.15
-_MAX_ROWS, _MAX_SCREENED, _MAX_CANDIDATES, _MAX_INPUTS = 3000, 2000, 32, 6
+_MAX_ROWS, _MAX_CANDIDATES, _MAX_INPUTS = 3000, 32, 6
+_MAX_SCREENED, _MAX_SCREENED_CELLS = 2000, 2**19
 # A candidate is tried if its differences go with the column's, at this z-score. It is
 # kept if it lowers the unexplained share to this fraction.
 _MIN_Z, _MIN_GAIN = 4, 0.8
@@ -46,7 +47,8 @@ def find_dependences(
     owners, scales = np.append(varying, gappy), scales + [ANY] * len(gappy)
 
     sample, seen = features[:_MAX_ROWS], set()
-    z_scores = _single_inputs(np.nan_to_num(sample[:_MAX_SCREENED]).astype(np.float32))
+    screened = sample[: min(_MAX_SCREENED, _MAX_SCREENED_CELLS // (len(owners) or 1))]
+    z_scores = _single_inputs(np.nan_to_num(screened).astype(np.float32))
     z_scores[is_tied[np.ix_(owners, owners)]] = np.nan
     for target in np.flatnonzero(np.any(z_scores >= _MIN_Z, axis=1)):
         ranked = np.argsort(-z_scores[target])[:_MAX_CANDIDATES]
