@@ -207,10 +207,17 @@ def test_the_powers_of_related_inputs_are_rounded_together():
     assert any(rule.startswith("weight is") for rule in sentences(X))
 
 
+def test_columns_that_differ_only_in_their_gaps_have_no_ties():
+    assert (
+        found(np.where(np.random.default_rng(0).random((200, 8)) < 0.5, np.nan, 1))
+        == set()
+    )
+
+
 @pytest.mark.parametrize("seed", range(15))
 def test_degenerate_columns_break_nothing(seed):
     rng = np.random.default_rng(seed)
-    base = rng.normal(size=(n_rows := rng.choice([45, 300]), 1))
+    base = rng.normal(size=(rng.choice([45, 300]), 1))
     kinds = [
         1 + 0 * base,
         base,

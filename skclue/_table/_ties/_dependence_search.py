@@ -40,6 +40,8 @@ def find_dependences(
     # Each column is a feature, and whether it is missing is another.
     values = values[: 2 * _MAX_ROWS]
     varying = np.flatnonzero(np.fmin.reduce(values) < np.fmax.reduce(values))
+    if not len(varying):
+        return
     gappy = varying[np.isnan(values[:, varying]).any(axis=0)]
     scales = [_scale(values[:, j], schema.categorical[j]) for j in varying]
     scaled = map(np.interp, values.T[varying], *zip(*scales, strict=True))
@@ -47,7 +49,7 @@ def find_dependences(
     owners, scales = np.append(varying, gappy), scales + [ANY] * len(gappy)
 
     sample, seen = features[:_MAX_ROWS], set()
-    screened = sample[: min(_MAX_SCREENED, _MAX_SCREENED_CELLS // (len(owners) or 1))]
+    screened = sample[: min(_MAX_SCREENED, _MAX_SCREENED_CELLS // len(owners))]
     z_scores = _single_inputs(np.nan_to_num(screened).astype(np.float32))
     z_scores[is_tied[np.ix_(owners, owners)]] = np.nan
     for target in np.flatnonzero(np.any(z_scores >= _MIN_Z, axis=1)):
