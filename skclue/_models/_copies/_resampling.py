@@ -65,7 +65,7 @@ class Resampling:
                 (True, False): model_selection.StratifiedKFold,
                 (True, True): model_selection.StratifiedGroupKFold,
             }[self.is_classification, data.groups is not None]
-            n_folds = min(cv or 5, self.groups.max() + 1)
+            n_folds = min(cv or 5, max(self.groups.max() + 1, 2))
             cv = splitter(n_folds, shuffle=True, random_state=self._seed())
         splits = model_selection.check_cv(cv).split(data.X, data.y, data.groups)
         return [(np.asarray(train), np.asarray(test)) for train, test in splits]
@@ -110,7 +110,7 @@ class Resampling:
 
     def _rarest_classes(self) -> Array:
         _, classes, counts = np.unique(
-            np.ravel(self.data.y), return_inverse=True, return_counts=True
+            np.asarray(self.data.y).ravel(), return_inverse=True, return_counts=True
         )
         return classes[pd.Series(counts[classes]).groupby(self.groups).idxmin()]
 

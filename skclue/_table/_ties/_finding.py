@@ -57,4 +57,6 @@ def find_ties(schema: Schema, values: Array) -> list[Tie]:
         for tie in find_orderings(values, numbers[~grid.is_flag[numbers]])
         if not any({*tie.columns} <= {*f.columns} for f in formulas)
     ]
-    return [*dummies, *exclusions, *dependences, *orderings, *formulas]
+    # Columns that are never known together show how rows were collected, not a rule.
+    kept = [t for t in exclusions + dependences if any(~np.isnan(t.examples.sum(1)))]
+    return [*dummies, *kept, *orderings, *formulas]
