@@ -89,6 +89,13 @@ def one_line(item: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(item))
 
 
+def first_few(phrases: list[str], most: int) -> list[str]:
+    """Keep so many phrases and count the rest, unless that is only one."""
+    if len(phrases) <= most + 1:
+        return phrases
+    return [*phrases[:most], f"{len(phrases) - most:,} more"]
+
+
 def in_a_list(phrases: list[str], conjunction: str = "and") -> str:
     """Join phrases as in "a, b and c"."""
     return f" {conjunction} ".join(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._table import NumericColumn
-from .._wording import format_cell, format_number, in_a_list, one_line
+from .._wording import first_few, format_cell, format_number, in_a_list, one_line
 from ._phrasing import Phrasing
 from ._row_facts import Gap, RowFacts
 
@@ -35,9 +35,7 @@ def _gaps(row: RowFacts) -> Iterator[str]:
             yield f"{_strange(gap)} and counts as missing{ending}."
         if names := [one_line(gap.column) for gap in gaps if pd.isna(gap.cell)]:
             verb = "is" if len(names) == 1 else "are"
-            if len(names) > _MOST_CELLS + 1:
-                names = [*names[:_MOST_CELLS], f"{len(names) - _MOST_CELLS:,} more"]
-            yield f"{in_a_list(names)} {verb} missing{ending}."
+            yield f"{in_a_list(first_few(names, _MOST_CELLS))} {verb} missing{ending}."
 
 
 def _strange(gap: Gap) -> str:

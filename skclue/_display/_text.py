@@ -2,7 +2,7 @@
 
 from textwrap import indent
 
-from .._wording import in_a_list
+from .._wording import first_few, in_a_list
 from ._cards import Card, Line
 
 _MAX_NAMED = 4
@@ -38,13 +38,8 @@ def _moves(card: Card) -> str:
     ]
     followers = [line.label for line in card.changes if line.follows]
     verb = "follows" if len(followers) == 1 else "follow"
-    return _some(leads) + f" ({_some(followers)} {verb})" * bool(followers)
-
-
-def _some(phrases: list[str]) -> str:
-    if len(phrases) > _MAX_NAMED + 1:
-        phrases = [*phrases[:_MAX_NAMED], f"{len(phrases) - _MAX_NAMED:,} more"]
-    return in_a_list(phrases)
+    led, following = (in_a_list(first_few(p, _MAX_NAMED)) for p in (leads, followers))
+    return f"{led} ({following} {verb})" if followers else led
 
 
 def _card(card: Card) -> str:

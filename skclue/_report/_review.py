@@ -80,7 +80,7 @@ def _promise(
     # It is shown as it is applied, and rounding up could let a whole leaf of rows in.
     threshold = float(Context(4, ROUND_FLOOR).create_decimal_from_float(threshold))
     passes, band = rows.predictions.uncertainty.total < threshold, None
-    if isinstance(task, Classification) and len(task.classes) == 2:
+    if rows.positive is not None:
         scores = rows.predictions.output[~passes, rows.positive]
         band = scores.min(), scores.max()
     losses = task.losses(rows.truth, rows.decisions)

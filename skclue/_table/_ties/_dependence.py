@@ -81,11 +81,11 @@ class Dependence(Tie):
 
     def repeated_levels(self) -> list[int]:
         """Return the second column's levels that each match one level of the first."""
+        if self.kind != "exclusion":
+            return []
         pairs = pd.DataFrame(self.examples).dropna()
         is_alone = ~pairs.apply(pd.Series.duplicated, keep=False).any(axis=1)
-        return (
-            pairs[1][is_alone].astype(int).tolist() if self.kind == "exclusion" else []
-        )
+        return pairs[1][is_alone].astype(int).tolist()
 
     def structural_gaps(self, values: Array) -> Array:
         """Mark the missing cells for which the row's known cells allow no value."""

@@ -49,6 +49,11 @@ class Condition(NamedTuple):
         return f"{one_line(self.column)} {_TESTS[self.test][1]}{value}"
 
 
+def meeting_all(conditions: list[Condition], frame: pd.DataFrame) -> Array:
+    """Mark the rows that meet every one of some conditions."""
+    return np.all([condition.mask(frame) for condition in conditions], axis=0)
+
+
 def conditions_on(cells: pd.Series, is_label: bool) -> Iterator[Condition]:
     """Yield those that a search tries."""
     if cells.isna().any():

@@ -10,7 +10,7 @@ from ..._models import Model, nearest_level
 from ..._table import Table, select_columns
 from ..._task import Classification, Predictions
 from ..._typing import Array
-from ._conditions import conditions_on, groups_of
+from ._conditions import conditions_on, groups_of, meeting_all
 from ._scan import Segment, p_value, scan
 
 #: Without targets, the event is to be among this share of the most uncertain rows.
@@ -102,7 +102,7 @@ class Evidence:
         ]
         found = []
         for conditions in groups:
-            mask, p = np.all([c.mask(self.frame) for c in conditions], axis=0), np.nan
+            mask, p = meeting_all(conditions, self.frame), np.nan
             if self.errors is not None and self.expected is not None:
                 p = min(
                     p_value(self.errors[mask], self.expected[mask]) * len(groups), 1

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import stats
 
 from ..._typing import Array
-from ._conditions import Condition
+from ._conditions import Condition, meeting_all
 
 # With more rows than one search takes, all the others confirm it, and one is enough.
 _N_FOLDS, _MAX_ROWS, _MAX_CONDITIONS = 4, 20_000, 800
@@ -59,7 +59,7 @@ def scan(
     for is_new in folds:
         suggestions = _suggest(frame[~is_new], conditions, ratios[:, ~is_new], penalty)
         for weight, chosen in zip(_WEIGHTS, suggestions, strict=False):
-            mask = np.all([condition.mask(frame) for condition in chosen], axis=0)
+            mask = meeting_all(chosen, frame)
             tested = mask & is_new
             p = p_value(events[tested], expected[tested]) * len(folds) / weight
             if p <= alpha:
