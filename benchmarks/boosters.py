@@ -3,10 +3,17 @@
 import catboost
 import lightgbm
 import numpy as np
+from data import is_classification
 from scipy import stats
 from sklearn.model_selection import train_test_split
 
 MAX_TREES, PATIENCE = 2000, 50
+
+
+def booster_for(y):
+    """Return LightGBM at its defaults."""
+    kind = lightgbm.LGBMClassifier if is_classification(y) else lightgbm.LGBMRegressor
+    return kind(n_jobs=1, verbose=-1)
 
 
 def fit_lightgbm(kind, data, seed, **params):

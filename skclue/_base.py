@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -22,9 +21,6 @@ from ._typing import Array, ColumnSpec, ImageShape, Seed, State, TableLike
 T = TypeVar("T")
 # Encoding holds three matrices of doubles at once.
 _BYTES_PER_ENTRY = 24
-#: For each estimator, its attributes and what has been built from just those.
-_KEPT: WeakKeyDictionary[object, tuple[list[Any], dict[Hashable, Any]]]
-_KEPT = WeakKeyDictionary()
 
 
 @contextmanager
@@ -43,9 +39,12 @@ class TableEstimator(Versioned, BaseEstimator):
     """Base of the estimators that take a raw table and run on a device.
 
     Fitted state holds only arrays, built-in types and public estimators. Schemas
-    and networks are rebuilt from it and kept elsewhere, so a fitted estimator is never
-    written to, and does not depend on where it was trained.
+    and networks are rebuilt from it, so it does not depend on where it was trained.
     """
+
+    # A slot is not among the attributes, so it is neither saved nor copied.
+    __slots__ = ("_built",)
+    _built: dict[Hashable, tuple[Any, Any]]
 
     categorical_features: ColumnSpec
     integer_features: ColumnSpec
@@ -53,6 +52,10 @@ class TableEstimator(Versioned, BaseEstimator):
     device: str | torch.device
     verbose: bool
     random_state: Seed
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        self._forget()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -88,20 +91,25 @@ class TableEstimator(Versioned, BaseEstimator):
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         """Enable gradients, and undo everything if the fit fails or is interrupted."""
-        with all_or_nothing(self), gradients_enabled():
-            yield
+        try:
+            with all_or_nothing(self), gradients_enabled():
+                yield
+        finally:
+            self._forget()
 
-    def _kept(self, key: Hashable, build: Callable[[], T]) -> T:
-        """Build something once, and again only after an attribute has been set."""
-        attributes = list(vars(self).values())
-        sources, built = _KEPT.get(self, ([], {}))
-        if list(map(id, sources)) != list(map(id, attributes)):
-            _KEPT[self] = attributes, (built := {})
-        if key not in built:
+    def _forget(self) -> None:
+        object.__setattr__(self, "_built", {})
+
+    def _kept(self, key: Hashable, build: Callable[[], T], source: Any = None) -> T:
+        """Build something once, and again after an attribute or ``source`` changes."""
+        if not hasattr(self, "_built"):
+            self._forget()
+        built = self._built
+        if key not in built or built[key][0] != source:
             # Tensors made in a caller's inference mode could pass no gradient back.
             with gradients_enabled():
-                built[key] = build()
-        return built[key]
+                built[key] = source, build()
+        return built[key][1]
 
     @property
     def _schema(self) -> Schema:

@@ -51,6 +51,8 @@ _LIMIT = _SingleThreadLimit()
 
 def threads_for(n_weights: int = 0) -> AbstractContextManager[None]:
     """Limit work to one thread, unless the largest layer's ``n_weights`` is large."""
+    with _LIMIT.lock:  # Two guards would wait for each other.
+        _guard_forks()
     is_held = getattr(_LIMIT.thread_local, "is_held", False)
     return (
         nullcontext()
@@ -77,9 +79,11 @@ def _before_fork() -> None:
             pause(_OMP_PAUSE_HARD)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=_LIMIT.lock.release,
-        after_in_child=_LIMIT.lock.release,
-    )
+@cache
+def _guard_forks() -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=_before_fork,
+            after_in_parent=_LIMIT.lock.release,
+            after_in_child=_LIMIT.lock.release,
+        )
