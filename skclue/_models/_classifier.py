@@ -1,5 +1,6 @@
 """Any classifier, with its uncertainty."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from .._typing import Array, Seed, TableLike
 from ._copies import Resampling
 from ._decisions import classification_task
 from ._estimator_type import task_of
-from ._sources import Parts, is_one_against_all
-from ._steps import ask, flatten
+from ._sources import Parts, is_one_against_all, predicts_likeliest, read_parts
+from ._steps import ask, flatten, unfreeze
 from ._wrapper import Wrapper
 
 # How far from 1 probabilities may add up, as they do in half precision.
@@ -140,14 +141,16 @@ class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
         """Answer a wrapper around this one, whose measure may be another."""
         self._check_columns(X)
         output = self._output(self.estimator_, X).astype(float)
-        uncertainty, members = self._uncertainty(X, output, task)
+        parts = read_parts(self.estimator_, copy.deepcopy(X), task)
+        uncertainty, members = self._uncertainty(X, output, task, parts)
         if np.isnan(uncertainty.epistemic).all():
             return Parts(uncertainty.total)
         return Parts(**vars(uncertainty), members=members)
 
-    def _labels(self, X: TableLike, output: Array) -> Array:
-        task = self._task
-        return task.predict(output) if task.rule.overrides else self.predict(X)
+    def _labels(self, model: Any, X: TableLike, output: Array) -> Array:
+        if self._task.rule.overrides or predicts_likeliest(unfreeze(model)):
+            return self._task.predict(output)
+        return np.ravel(ask(model, "predict", X))
 
     def _check_settings(self) -> None:
         has_explicit_costs(self.error_costs)

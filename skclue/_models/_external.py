@@ -69,18 +69,22 @@ class ExternalModel:
         self, X: TableLike, per_member: str | None = None, *, labels: bool = True
     ) -> Predictions:
         """As `Model.predict`. Without ``labels``, the task decides for a classifier."""
-        table, parts = as_table(X), []
-        for start in range(0, table.n_rows, _ROWS_PER_CALL):
-            rows = table.take(np.arange(table.n_rows)[start : start + _ROWS_PER_CALL])
-            with noting_model(self.wrapper):
-                parts.append(self.wrapper._predictions(rows, per_member, labels=labels))
-        return Predictions.concatenate(parts)
+        table = as_table(X)
+        cuts = range(_ROWS_PER_CALL, table.n_rows, _ROWS_PER_CALL)
+        chunks = map(table.take, np.split(np.arange(table.n_rows), cuts))
+        with noting_model(self.wrapper):
+            return Predictions.concatenate(
+                [
+                    self.wrapper._predictions(X, per_member, labels=labels)
+                    for X in (chunks if cuts else [table.native])
+                ]
+            )
 
     @property
     def interval_levels(self) -> Sequence[float] | None:
         return interval_levels(self.wrapper)
 
-    @cached_property
+    @property
     def member_weights(self) -> Array | None:
         return member_weights(self.wrapper)
 
@@ -102,8 +106,14 @@ class ExternalModel:
         decides: bool = False,
     ) -> "ExternalFunction":
         assert self.surrogate is not None
-        guide = SurrogateFunction(Surrogate(self.surrogate, self.task, device), kind)
+        if device not in self._surrogates:
+            self._surrogates[device] = Surrogate(self.surrogate, self.task, device)
+        guide = SurrogateFunction(self._surrogates[device], kind)
         return ExternalFunction(self, guide, originals, decides)
+
+    @cached_property
+    def _surrogates(self) -> dict[torch.device, Surrogate]:
+        return {}
 
     def detached(self) -> Self:
         wrapper = copy.copy(self.wrapper)
@@ -121,24 +131,17 @@ class ExternalFunction:
     #: Whether to spend a call on a classifier's own ``predict``.
     decides: bool
 
-    def __call__(
-        self, rows: Tensor, row_ids: Tensor, *, per_member: bool = False
-    ) -> Outputs:
+    def __call__(self, rows: Tensor, row_ids: Tensor) -> Outputs:
         task, kind, positions = self.model.task, self.guide.kind, row_ids.cpu().numpy()
         values = self.originals.decode(rows.cpu().numpy(), positions)
         table = self.originals.write(values, positions, exact=False)
-        found = self.model.predict(
-            table, kind if per_member else None, labels=self.decides
-        )
-        weights = self.model.member_weights
+        found = self.model.predict(table, labels=self.decides)
         return Outputs(
             rows.new_tensor(getattr(found.uncertainty, kind) / task.unit),
             rows.new_tensor(task.to_raw(found.output)),
-            rows.new_tensor(found.per_member) if found.per_member.size else None,
             rows.new_tensor(task.to_decisions(found.prediction))
             if self.decides
             else None,
-            None if weights is None else rows.new_tensor(weights / weights.sum()),
         )
 
     def with_slopes(self, rows: Tensor, row_ids: Tensor, loss: Loss) -> WithSlopes:

@@ -24,12 +24,8 @@ class Outputs(NamedTuple):
     #: Of one kind, in multiples of `Task.unit`.
     uncertainty: Tensor
     raw: Tensor
-    #: As in `Predictions`, if it was asked for and the model has members.
-    per_member: Tensor | None = None
     #: A classifier's own, where they could differ from those of the task's rule.
     decisions: Tensor | None = None
-    #: The members' shares, where they do not count alike.
-    member_weights: Tensor | None = None
 
 
 #: Takes the outputs and the row ids of some candidates, and returns a number for each.
@@ -55,16 +51,16 @@ class Originals:
     def write(self, values: Array, row_ids: Array, *, exact: bool) -> TableLike:
         """Return candidates as a table; ``exact`` is as in `Table.edit`."""
         table = as_table(self.table.take(row_ids))
-        return self.schema.write(table, values, self.free[row_ids], exact=exact)
+        # Exact candidates are compared with each other, so all get the same dtypes.
+        where = self.free[row_ids] & (exact | (values != self.values[row_ids]))
+        return self.schema.write(table, values, where, exact=exact)
 
 
 class UncertaintyFunction(Protocol):
     """One kind of a model's uncertainty, and its prediction, at candidates."""
 
-    def __call__(
-        self, rows: Tensor, row_ids: Tensor, *, per_member: bool = False
-    ) -> Outputs:
-        """Ask the model and, with ``per_member``, each of its members."""
+    def __call__(self, rows: Tensor, row_ids: Tensor) -> Outputs:
+        """Ask the model."""
 
     def with_slopes(self, rows: Tensor, row_ids: Tensor, loss: Loss) -> WithSlopes:
         """Prepare to differentiate a loss, at rows with the same gaps as these."""

@@ -132,14 +132,12 @@ class NetworkFunction:
     task: Task
     kind: str
 
-    def __call__(
-        self, rows: Tensor, row_ids: Tensor, *, per_member: bool = False
-    ) -> Outputs:
-        posterior, asked = self.posterior, self.kind if per_member else None
+    def __call__(self, rows: Tensor, row_ids: Tensor) -> Outputs:
+        posterior = self.posterior
         found = posterior.summarise(
             rows,
             posterior.chunks(rows),
-            lambda predictive, _: posterior.measure(predictive, self.task, asked),
+            lambda predictive, _: posterior.measure(predictive, self.task),
         )
         return self._outputs(found)
 
@@ -165,4 +163,4 @@ class NetworkFunction:
         return replace(self, posterior=self.posterior.held_out(*sizes))
 
     def _outputs(self, found: dict[str, Tensor]) -> Outputs:
-        return Outputs(found[self.kind], found["raw"], found.get("per_member"))
+        return Outputs(found[self.kind], found["raw"])

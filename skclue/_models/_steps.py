@@ -96,6 +96,18 @@ def last_step(estimator: Any, X: TableLike) -> tuple[Any, TableLike]:
     return last.estimator, transform(steps, X)
 
 
+def past_transformers(estimator: Any, X: TableLike) -> tuple[Any, TableLike]:
+    """Run a pipeline's transformers once, so that its model can be asked many things.
+
+    A subclass of Pipeline may predict in its own way, and is left whole.
+    """
+    while type(pipeline := unfreeze(estimator)) is Pipeline:
+        *steps, (_, estimator) = pipeline.steps
+        active = [Step(name, s, True) for name, s in steps if hasattr(s, "transform")]
+        X = transform(active, copy.deepcopy(X))
+    return estimator, X
+
+
 def ask(model: Any, method: str, X: TableLike) -> Array:
     """Call a model on a copy of the rows, since a transformer may work in place."""
     adapter = adapt(unfreeze(model))

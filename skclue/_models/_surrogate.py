@@ -59,9 +59,7 @@ class SurrogateFunction:
     surrogate: Surrogate
     kind: str
 
-    def __call__(
-        self, rows: Tensor, row_ids: Tensor, *, per_member: bool = False
-    ) -> Outputs:
+    def __call__(self, rows: Tensor, row_ids: Tensor) -> Outputs:
         return self.surrogate.predict(rows, self.kind)
 
     def with_slopes(self, rows: Tensor, row_ids: Tensor, loss: Loss) -> WithSlopes:

@@ -29,13 +29,11 @@ class TransformedFunction:
     model: Model
     originals: Originals
 
-    def __call__(
-        self, rows: Tensor, row_ids: Tensor, *, per_member: bool = False
-    ) -> Outputs:
+    def __call__(self, rows: Tensor, row_ids: Tensor) -> Outputs:
         positions = row_ids.cpu().numpy()
         values = self.originals.decode(rows.cpu().numpy(), positions)
         inputs = rows.new_tensor(self._inputs(values, positions))
-        return self.network(inputs, row_ids, per_member=per_member)
+        return self.network(inputs, row_ids)
 
     def with_slopes(self, rows: Tensor, row_ids: Tensor, loss: Loss) -> WithSlopes:
         return partial(self._slopes, row_ids=row_ids, loss=loss)

@@ -29,7 +29,7 @@ from ._copies import (
 from ._fitting import check_frozen, needs_target, warn_of_retraining
 from ._native import adapt
 from ._sources import Parts, read_parts
-from ._steps import flatten, fresh_copy, is_frozen, unfreeze
+from ._steps import flatten, fresh_copy, is_frozen, past_transformers, unfreeze
 
 # A model is unlike its copies if it is so many times as far from their mean as they
 # are, and if that is such a share of how much its output varies among the rows.
@@ -87,7 +87,7 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
     def _total(self, X: TableLike, output: Array, parts: Parts, task: Task) -> Array:
         """Return the total uncertainty, given what the model states."""
 
-    def _labels(self, X: TableLike, output: Array) -> Array:
+    def _labels(self, model: Any, X: TableLike, output: Array) -> Array:
         """Return what `predict` does, given the model's output."""
         return output
 
@@ -170,24 +170,26 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
     ) -> Predictions:
         """As `ExternalModel.predict`."""
         self._check_columns(X)
-        task, output = self._task, self._output(self.estimator_, X).astype(float)
+        task, last = self._task, past_transformers(self.estimator_, X)
+        output = self._output(*last).astype(float)
         self._check_finite("prediction", output)
-        uncertainty, members = self._uncertainty(X, output, task)
+        uncertainty, members = self._uncertainty(
+            X, output, task, read_parts(last[0], copy.deepcopy(last[1]), task)
+        )
         contributions = np.empty((len(output), 0))
         if per_member is not None and members is not None:
             contributions = task.per_member(members, uncertainty.aleatoric, per_member)
         return Predictions(
             output,
-            self._labels(X, output) if labels else task.predict(output),
+            self._labels(*last, output) if labels else task.predict(output),
             uncertainty,
             contributions,
         )
 
     def _uncertainty(
-        self, X: TableLike, output: Array, task: Task
+        self, X: TableLike, output: Array, task: Task, parts: Parts
     ) -> tuple[Uncertainty, Array | None]:
         """Return the uncertainty of an output, and the outputs of any members."""
-        parts = read_parts(self.estimator_, copy.deepcopy(X), task)
         total = self._total(X, output, parts, task)
         if total.shape != output.shape[:1]:
             raise ValueError(
@@ -247,15 +249,18 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
 
     def _check_columns(self, X: TableLike) -> None:
         """Raise if the columns are not the model's, which LightGBM would not notice."""
-        check_is_fitted(self)
+        if "estimator_" not in vars(self):
+            check_is_fitted(self)
         first, *others = flatten(self.estimator_)
         names = (
             getattr(first.estimator, "feature_names_in_", []),
             getattr(X, "column_names", getattr(X, "columns", [])),
         )
+        if others or list(names[0]) == list(names[1]):
+            return
         # It also writes spaces as underscores, and makes up names for an array.
         own, given = ([re.sub(r"\s", "_", str(n)) for n in side] for side in names)
-        if not others and own != given and set(own) & set(given):
+        if own != given and set(own) & set(given):
             spellings = dict(zip(given, names[1], strict=True))
             check_same_names([spellings.get(name, name) for name in own], [*names[1]])
 

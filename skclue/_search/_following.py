@@ -83,8 +83,8 @@ class TieKeeper:
                 self.ties.schema,
                 grid,
                 row_ids,
-            ),
-            gives_up=gives_up,
+                gives_up,
+            )
         )
         return Completed(new, (new != old) & ~np.isnan(old) & ~is_led, violations)
 

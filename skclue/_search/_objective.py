@@ -89,13 +89,6 @@ class Objective:
         """Judge candidates for the rows being explained, those at ``row_ids``."""
         return self.goal.evaluate(self.function(rows, row_ids), row_ids)
 
-    def evaluate_per_member(
-        self, rows: Tensor, row_ids: Tensor
-    ) -> tuple[Evaluation, Outputs]:
-        """`evaluate`, and return the outputs with any members' contributions."""
-        outputs = self.function(rows, row_ids, per_member=True)
-        return self.goal.evaluate(outputs, row_ids), outputs
-
     def with_slopes(
         self, rows: Tensor, row_ids: Tensor
     ) -> Callable[[Tensor], tuple[Evaluation, Tensor]]:

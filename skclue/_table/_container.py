@@ -29,6 +29,8 @@ class Table(ABC):
         self.native = native
         self.n_rows: int = native.shape[0]
         self.n_columns: int = native.shape[1]
+        #: The columns as `Schema.read` last knew them, and what it made of the cells.
+        self.last_read: tuple[object, Array, list[str]] | None = None
 
     @cached_property
     def labels(self) -> list[Hashable]:

@@ -88,8 +88,16 @@ class Grid:
 
     def at_most(self, values: Array) -> Array:
         """Round down."""
-        mirrored = type(self)(self.size, -self.origin, self.scale, -self.few)
-        return 0.0 - mirrored.at_least(-values)
+        return 0.0 - self._mirrored.at_least(-values)
+
+    @cached_property
+    def by_column(self) -> list[Self]:
+        """Each column's own grid."""
+        return [self[j] for j in range(len(self.size))]
+
+    @cached_property
+    def _mirrored(self) -> Self:
+        return type(self)(self.size, -self.origin, self.scale, -self.few)
 
     @property
     def _fields(self) -> tuple[Array, ...]:

@@ -1,7 +1,6 @@
 """pandas DataFrames as tables."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ class PandasTable(Table):
     """A pandas DataFrame."""
 
     library = "pandas"
+    names: list[Hashable]
 
     def __init__(self, native: pd.DataFrame) -> None:
         super().__init__(native)
@@ -35,9 +35,10 @@ class PandasTable(Table):
     def own_index(self) -> pd.Index:
         return self.native.index
 
-    @cached_property
-    def _columns(self) -> list[pd.Series]:
-        return [column for _, column in self.native.items()]
+    def _column(self, j: int) -> pd.Series:
+        # By name is quicker, but only a unique name is sure to give one column.
+        is_plain = isinstance(self.names[j], str) and self.native.columns.is_unique
+        return self.native[self.names[j]] if is_plain else self.native.iloc[:, j]
 
     def has_category_dtype(self, j: int) -> bool:
         is_dictionary = _arrow_type(dtype := self._dtypes[j]).startswith("dictionary")
@@ -45,8 +46,8 @@ class PandasTable(Table):
 
     def cells(self, j: int) -> Array:
         if isinstance(self._dtypes[j], np.dtype):
-            return self._columns[j].to_numpy()
-        return np.asarray(self._columns[j].array.astype(object))
+            return self._column(j).to_numpy()
+        return np.asarray(self._column(j).array.astype(object))
 
     def describe_dtype(self, j: int) -> State:
         dtype = self._dtypes[j]
@@ -78,11 +79,15 @@ class PandasTable(Table):
             # These arrays cannot be written to, or not without a look at the old cells.
             if isinstance(dtype, pd.SparseDtype | pd.ArrowDtype) or dtype == "object":
                 array = _array(merged(self.cells(j), rows, cells), dtype)
+                # With the dtype spelt out, pandas infers nothing from objects.
+                array = pd.Series(array, index=edited.index, dtype=dtype)
+            elif isinstance(dtype, np.dtype):
+                array = self.cells(j).astype(dtype)
+                array[rows] = with_nan(cells)
             else:
-                array = self._columns[j].astype(dtype).array.copy()
+                array = self._column(j).array.astype(dtype).copy()
                 array[rows] = _array(cells, dtype)
-            # With the dtype spelt out, pandas infers nothing from objects.
-            edited.isetitem(j, pd.Series(array, index=edited.index, dtype=dtype))
+            edited.isetitem(j, array)
         return edited
 
     @staticmethod
@@ -101,6 +106,10 @@ class PandasTable(Table):
 
 def _array(cells: Array, dtype: Any) -> Any:
     is_decimal = _arrow_type(dtype).startswith("decimal")
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = {level: code for code, level in enumerate(dtype.categories.tolist())}
+        found = [codes.get(cell, -1) for cell in cells.tolist()]
+        return pd.Categorical.from_codes(found, dtype=dtype, validate=False)
     return pd.array(as_decimals(cells) if is_decimal else with_nan(cells), dtype=dtype)
 
 

@@ -141,6 +141,11 @@ class Schema:
         return [slice(start, stop) for start, stop in pairwise(edges)]
 
     @cached_property
+    def starts(self) -> Array:
+        """The position of each column's first entry."""
+        return np.array([span.start for span in self.spans])
+
+    @cached_property
     def owners(self) -> Array:
         """For each entry of an encoded row, the position of its column."""
         return np.repeat(np.arange(len(self.columns)), [c.width for c in self.columns])
@@ -198,20 +203,23 @@ class Schema:
 
     def read(self, table: Table) -> Array:
         """Return a table's values. Unseen categories count as missing."""
-        values = np.empty((table.n_rows, len(self.columns)))
-        all_unseen = []
+        if table.last_read is None or table.last_read[0] != self.columns:
+            table.last_read = self.columns, *self._read(table)
+        _, values, unseen = table.last_read
+        if unseen:
+            warn(
+                f"X has categories unseen in training: {'; '.join(unseen)}. They "
+                "are treated as missing. Correct them, or fit on rows that have them."
+            )
+        return values.copy()
+
+    def _read(self, table: Table) -> tuple[Array, list[str]]:
+        values, found = np.empty((table.n_rows, len(self.columns))), []
         for j, column in enumerate(self.columns):
             values[:, j], unseen = column.read(table.cells(j))
             if unseen:
-                all_unseen.append(
-                    f"{listing(unseen, limit=5)} in column {column.name!r}"
-                )
-        if all_unseen:
-            warn(
-                f"X has categories unseen in training: {'; '.join(all_unseen)}. They "
-                "are treated as missing. Correct them, or fit on rows that have them."
-            )
-        return values
+                found.append(f"{listing(unseen, limit=5)} in column {column.name!r}")
+        return values, found
 
     def encode(self, values: Array) -> Array:
         """Standardise the numbers, and spread the categories one-hot."""
@@ -268,9 +276,9 @@ class Schema:
     ) -> TableLike:
         """Copy a table, with ``values`` in the cells of ``where`` and no others."""
         edits = {}
-        for j, column in enumerate(self.columns):
-            if (rows := np.flatnonzero(where[:, j])).size:
-                edits[j] = Edit(rows, column.cells(values[rows, j]))
+        for j in np.flatnonzero(where.any(axis=0)).tolist():
+            rows = np.flatnonzero(where[:, j])
+            edits[j] = Edit(rows, self.columns[j].cells(values[rows, j]))
         return table.edit(edits, exact=exact)
 
     def build(self, values: Array) -> TableLike:

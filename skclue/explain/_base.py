@@ -281,7 +281,7 @@ class Explainer(
     def _model(self) -> Model:
         if self._external_state is None:
             return NetworkModel.of(self.estimator_, self._task_state)
-        return ExternalModel(**self._external_state)
+        return self._kept("model", partial(ExternalModel, **self._external_state))
 
     def _keep_model(self, model: Model, schema: Schema, table: Table) -> None:
         """Give a model that has no slopes a surrogate, and store the two."""
@@ -374,11 +374,8 @@ class Explainer(
         if top is not None:
             amounts = getattr(model.predict(table).uncertainty, kind)
             rows = most_uncertain(amounts, top)
-            table, values, labels = (
-                as_table(table.take(rows)),
-                values[rows],
-                labels[rows],
-            )
+            table, values = as_table(table.take(rows)), values[rows]
+            labels = labels[rows]
         references, facts = self._references, self._training_facts
         before = Snapshot.of(model.predict(table, kind), values, references)
         names = self._kept("names", self.get_feature_names_out).copy()

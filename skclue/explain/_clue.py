@@ -360,12 +360,14 @@ class CLUEExplainer(GenerativeExplainer):
         if isinstance(given.task, Regression):
             fit = partial(UsualUncertainty.fit, raw, uncertainty, device)
             usual = self._kept(("usual", device), fit)
-        rules = Rules.of(
-            self._ties if self.ties else replace(self._ties, ties=[]),
-            check_functions(given.schema, self.derived, self.valid),
-            self.valid,
-            rows[:: max(1, len(rows) // _N_ROWS_PROBED)],
-        )
+        derived = check_functions(given.schema, self.derived, self.valid)
+
+        def build() -> Rules:
+            ties = self._ties if self.ties else replace(self._ties, ties=[])
+            examples = rows[:: max(1, len(rows) // _N_ROWS_PROBED)]
+            return Rules.of(ties, derived, self.valid, examples)
+
+        rules = self._kept("rules", build, source=derived)
         return replace(given, rules=rules, usual=usual, is_relative=self.relative)
 
     def _constraints(self, schema: Schema) -> Constraints:

@@ -5,7 +5,7 @@ A source takes a fitted estimator, the rows that it gets, and the task. It retur
 scikit-learn are known by what they offer, so none of those is imported.
 """
 
-from ._boosting import is_one_against_all, predicts_variance_too
+from ._boosting import is_one_against_all, predicts_likeliest, predicts_variance_too
 from ._choice import read_parts
 from ._ensembles import leaf_means, member_weights, out_of_bag
 from ._intervals import (
@@ -27,6 +27,7 @@ __all__ = [
     "nearest_level",
     "normal_interval",
     "out_of_bag",
+    "predicts_likeliest",
     "predicts_variance_too",
     "read_interval",
     "read_parts",

@@ -44,6 +44,13 @@ def predicts_variance_too(model: Any) -> bool:
     return settings.get("loss_function") == "RMSEWithUncertainty"
 
 
+def predicts_likeliest(model: Any) -> bool:
+    """Tell whether ``predict`` only picks from ``predict_proba``, at the same cost."""
+    methods = (getattr(model, name, None) for name in ("predict", "predict_proba"))
+    homes = {getattr(method, "__module__", None) for method in methods}
+    return homes in ({"lightgbm.sklearn"}, {"xgboost.sklearn"})
+
+
 def is_one_against_all(model: Any) -> bool:
     """Tell whether a booster gives each class a probability apart from the others."""
     if hasattr(model, "get_all_params"):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..._models import Outputs
-from ..._training import in_single_precision
+from ..._training import chunk_rows, in_single_precision
 from ..._typing import State
 
 _N_NEIGHBOURS = 5
@@ -34,21 +34,22 @@ class Exemplars:
 
     def squared_distances(self, rows: Tensor) -> Tensor:
         """Measure from each row to each exemplar, over the row's known entries."""
-        return _terms(rows) @ self._factors
+        return _squared_distances(rows, self._factors)
 
     def neighbour_distance(self, rows: Tensor, own: Tensor) -> Tensor:
         """Return the mean distance to the nearest exemplars, but for the row's own."""
         n_nearest = max(1, min(_N_NEIGHBOURS, len(self.rows) - 1))
 
         def nearest(flat: Tensor) -> Tensor:
-            squares = _terms(flat[:, :-1]) @ self._single_factors
+            squares = _squared_distances(flat[:, :-1], self._single_factors)
             squares.scatter_(1, flat[:, -1:].long(), torch.inf)
             # Two of the nearest seldom share a bucket, and this is far quicker to sort.
             least = squares.unflatten(1, (-1, _N_BUCKETS)).amin(1)
             return least.topk(n_nearest, largest=False).values
 
-        own = own.expand(rows.shape[:-1])[..., None]
-        squares = in_single_precision(nearest, torch.cat([rows, own], dim=-1))
+        size = chunk_rows(len(self.rows), rows.device)
+        chunks = torch.column_stack([rows, own]).split(size)
+        squares = torch.cat([in_single_precision(nearest, chunk) for chunk in chunks])
         return squares.nan_to_num().clamp_min(_SAME).sqrt().mean(-1)
 
     def find_own(self, squares: Tensor) -> Tensor:
@@ -65,18 +66,23 @@ class Exemplars:
 
     @cached_property
     def _factors(self) -> Tensor:
-        ones = torch.ones_like(self.rows[:, :1])
-        return torch.cat([-2 * self.rows, self.rows.square(), ones], dim=1).T
+        lengths = self.rows.square().sum(1, keepdim=True)
+        return torch.cat([-2 * self.rows, torch.ones_like(lengths), lengths], dim=1).T
 
     @cached_property
     def _single_factors(self) -> Tensor:
         """The same, with at least one more, far from all, to fill the buckets."""
         far = self._factors.new_zeros(len(self._factors), 1)
-        far[self.rows.shape[1] :] = _FAR
+        far[-1] = _FAR
         n_more = _N_BUCKETS - len(self.rows) % _N_BUCKETS
         return torch.cat([self._factors, far.expand(-1, n_more)], dim=1).float()
 
 
-def _terms(rows: Tensor) -> Tensor:
-    known = rows.nan_to_num()
-    return torch.cat([known, ~rows.isnan(), known.square().sum(-1, keepdim=True)], -1)
+def _squared_distances(rows: Tensor, factors: Tensor) -> Tensor:
+    known, is_gap = rows.nan_to_num(), rows.isnan()
+    lengths = known.square().sum(1, keepdim=True)
+    squares = torch.cat([known, lengths, torch.ones_like(lengths)], dim=1) @ factors
+    if len(gappy := is_gap.any(0).nonzero()[:, 0]):
+        # What the missing entries have added, as zeros.
+        squares.addmm_(is_gap[:, gappy].to(rows), factors[gappy].square(), alpha=-0.25)
+    return squares

@@ -10,7 +10,7 @@ from .._batch import SearchBatch
 from .._objective import Goal
 from ._exemplars import Exemplars
 from ._generator import SinglePrecisionGenerator
-from ._scoring import CandidateScorer, ScoredCandidates, Trial, ordered
+from ._scoring import CandidateScorer, ScoredCandidates, ordered
 from ._settings import Preferences, SparseSettings
 
 # Above any cost that a useful neighbour can have.
@@ -35,7 +35,6 @@ def confident_neighbours(
     is_useless = (shares > 1 - preferences.min_drop - 1e-9) | (evaluation.shortfall > 0)
     cost = evaluation.cost / goal.scales[at]
     cost.add_(is_useless, alpha=_LAST_RESORT)
-    cost.add_(shares > settings.neighbour_ceiling, alpha=_LAST_RESORT)
     lengths = squares.clamp_min(0).sqrt_()
     weight = max(preferences.weight, settings.least_lambda / batch.layout.n_columns)
     price = weight * settings.move_spread * batch.layout.n_columns**0.5
@@ -78,26 +77,26 @@ def latent_steps(
 
 
 def mask_in_stages(
-    scorer: CandidateScorer, starts: Trial
+    scorer: CandidateScorer, leads: Tensor, rows: Tensor
 ) -> Iterator[ScoredCandidates]:
     """Mask candidates down in stages, keeping the changes that seem to earn most."""
-    batch, strategy, (leads, rows, _) = scorer.batch, scorer.strategy, starts
+    batch, strategy = scorer.batch, scorer.strategy
     _, slope = scorer.slope(batch.rows.lerp(rows, scorer.settings.slope_position))
     stages = strategy.mask_stages(scorer.preferences.max_changes)
     for sizes in stages:
-        gains = strategy.pool(_gains(scorer, slope, batch.rows, rows))
+        gains = strategy.pool(_gains(scorer, slope, rows))
         gains = gains.masked_fill(batch.sizes(leads) == 0, -torch.inf)
         places = gains.argsort(dim=-1, descending=True, stable=True).argsort(dim=-1)
         places = places[..., batch.layout.owners]
         masked = [leads.where(places < size, batch.rows) for size in sizes]
         trial = scorer.trial(torch.cat(masked))
         if sizes is stages[-1]:
-            yield scorer(trial)
+            yield scorer(trial, scorer.evaluate(trial.rows))
             return
         evaluation, latest = scorer.slope(trial.rows)
         yield (scored := scorer(trial, evaluation))
         # Only the starts that have done best go on, from their smallest masks.
-        ranks = scored.loss.unflatten(0, (len(sizes), -1)).amin(0)
+        ranks = scored.rank.unflatten(0, (len(sizes), -1)).amin(0)
         kept = ordered(ranks)[: scorer.settings.n_starts_kept]
         leads, rows, slope, latest = (
             tensor[-len(leads) :].take_along_dim(kept[..., None], 0)
@@ -106,23 +105,8 @@ def mask_in_stages(
         slope = (slope + latest) / 2
 
 
-def single_cell_edits(
-    scorer: CandidateScorer, best: Tensor, slope: Tensor, donors: Tensor
-) -> Tensor:
-    """Move one cell of ``best`` to a donor's, or part of the way there."""
-    batch, owners, settings = scorer.batch, scorer.batch.layout.owners, scorer.settings
-    gains, which = _gains(scorer, slope, best, donors).max(0)
-    can_lead = batch.layout.sum_by_column(batch.free.double()) > 0
-    n_columns = min(settings.n_advances, batch.layout.n_columns)
-    columns = gains.where(can_lead, -torch.inf).topk(n_columns).indices.T
-    donated = donors.take_along_dim(which[None, :, owners], dim=0)[0]
-    advances = donated, best.lerp(donated, settings.short_advance)
-    return torch.cat([a.where(owners == columns[..., None], best) for a in advances])
-
-
-def _gains(scorer: CandidateScorer, slope: Tensor, old: Tensor, new: Tensor) -> Tensor:
+def _gains(scorer: CandidateScorer, slope: Tensor, candidates: Tensor) -> Tensor:
     """Estimate the fall in the objective from moving each column, and its followers."""
-    batch = scorer.batch
-    further = batch.change(new).abs() - batch.change(old).abs()
-    rise = slope * (new - old).nan_to_num() + scorer.preferences.weight * further
-    return scorer.keeper.with_followers(-batch.layout.sum_by_column(rise))
+    change = scorer.batch.change(candidates)
+    rise = slope * change + scorer.preferences.weight * change.abs()
+    return scorer.keeper.with_followers(-scorer.batch.layout.sum_by_column(rise))

@@ -6,7 +6,7 @@ the distance to training rows holds even where the generator extrapolates badly.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -14,15 +14,6 @@ from torch import Tensor
 from ._exemplars import Exemplars
 from ._generator import SinglePrecisionGenerator
 from ._settings import SparseSettings
-
-
-class _Baseline(NamedTuple):
-    """The rows themselves, and how plausible they are."""
-
-    rows: Tensor
-    own_exemplars: Tensor
-    neighbour_distance: Tensor
-    energy: Tensor
 
 
 @dataclass(frozen=True)
@@ -33,32 +24,29 @@ class Plausibility:
     exemplars: Exemplars
     settings: SparseSettings
     radius: float | None
-    own: _Baseline
-
-    @classmethod
-    def of(
-        cls,
-        rows: Tensor,
-        own_exemplars: Tensor,
-        generator: SinglePrecisionGenerator,
-        exemplars: Exemplars,
-        settings: SparseSettings,
-        radius: float | None,
-    ) -> Self:
-        neighbour_distance = exemplars.neighbour_distance(rows, own_exemplars)
-        own = _Baseline(rows, own_exemplars, neighbour_distance, generator.energy(rows))
-        return cls(generator, exemplars, settings, radius, own)
+    rows: Tensor
+    #: As from `Exemplars.find_own`.
+    own_exemplars: Tensor
 
     def __getitem__(self, index: Tensor) -> Self:
-        return replace(self, own=_Baseline(*(tensor[index] for tensor in self.own)))
+        return replace(
+            self, rows=self.rows[index], own_exemplars=self.own_exemplars[index]
+        )
 
-    def assess(self, candidates: Tensor) -> tuple[Tensor, Tensor]:
-        """Return a penalty, negative for a likelier row, and a mask of the admitted."""
-        own = self.own
-        distance = self.exemplars.neighbour_distance(candidates, own.own_exemplars)
-        further = (distance / own.neighbour_distance).log()
-        rise = self.generator.energy(candidates) - own.energy
-        prices = self.settings
+    def assess(self, candidates: Tensor, which: Tensor) -> tuple[Tensor, Tensor]:
+        """Judge candidates for the rows at ``which``.
+
+        Returns a penalty, negative for a likelier row, and a mask of the admitted.
+        """
+        both, prices = torch.cat([self.rows, candidates]), self.settings
+
+        def before_and_after(values: Tensor) -> tuple[Tensor, Tensor]:
+            return values[which], values[len(self.rows) :]
+
+        own = torch.cat([self.own_exemplars, self.own_exemplars[which]])
+        near, distance = before_and_after(self.exemplars.neighbour_distance(both, own))
+        low, energy = before_and_after(self.generator.energy(both))
+        further, rise = (distance / near).log(), energy - low
         # An outlier has hundreds of nats to gain, which must not outweigh all else.
         penalty = torch.where(
             rise > 0,
@@ -69,11 +57,9 @@ class Plausibility:
             further > 0, prices.further_price * further, prices.nearer_reward * further
         )
 
-        allowance = own.neighbour_distance.maximum(
-            self.exemplars.usual_neighbour_distance
-        )
-        admitted = distance <= self.settings.max_distance_ratio * allowance
+        allowance = near.maximum(self.exemplars.usual_neighbour_distance)
+        admitted = distance <= prices.max_distance_ratio * allowance
         if self.radius is not None:
-            moves = self.generator.encode(candidates) - self.generator.encode(own.rows)
-            admitted &= moves.norm(dim=-1) <= self.radius
+            start, code = before_and_after(self.generator.encode(both))
+            admitted &= (code - start).norm(dim=-1) <= self.radius
         return penalty, admitted

@@ -42,14 +42,11 @@ class Trial(NamedTuple):
 
 
 class ScoredCandidates(NamedTuple):
-    """The fields of a `Trial`, with each candidate's price and loss."""
+    """The fields of a `Trial`, with each candidate's loss and whether it will do."""
 
     leads: Tensor
     rows: Tensor
-    #: Whether it is possible, plausible and within the user's limits.
-    is_allowed: Tensor
-    #: The part of the loss that does not depend on the model.
-    price: Tensor
+    is_possible: Tensor
     loss: Tensor
     accepted: Tensor
 
@@ -65,12 +62,10 @@ class ScoredCandidates(NamedTuple):
         """Index the candidates and the rows."""
         return ScoredCandidates(*(tensor[index] for tensor in self))
 
-    def best(self, most: int = 1) -> "ScoredCandidates":
-        """Keep each row's best candidates, but for those that only repeat one."""
-        ranks, order = self.rank.sort(dim=0, stable=True)
-        repeats = ranks.diff(dim=0, prepend=ranks[:1] - 1) < _SAME
-        chosen = order.gather(0, repeats.argsort(dim=0, stable=True)[:most])
-        return self.take(chosen, torch.arange(ranks.shape[1], device=ranks.device))
+    def best(self) -> "ScoredCandidates":
+        """Keep each row's best candidate, without the first axis."""
+        chosen = ordered(self.rank)[0]
+        return self.take(chosen, torch.arange(len(chosen), device=chosen.device))
 
 
 @dataclass(frozen=True)
@@ -123,32 +118,26 @@ class CandidateScorer:
         gradient = gradient.unflatten(0, rows.shape[:2]) / self.scales[:, None]
         return evaluation.reshaped(rows.shape[:2]), gradient
 
-    def __call__(
-        self, trial: Trial, evaluation: Evaluation | None = None
-    ) -> ScoredCandidates:
-        if evaluation is None:
-            evaluation = self.evaluate(trial.rows)
+    def __call__(self, trial: Trial, evaluation: Evaluation) -> ScoredCandidates:
         sizes = self.batch.sizes(trial.rows)
         is_changed = sizes > 0
         n_leads = (is_changed & (self.batch.sizes(trial.leads) > 0)).sum(-1)
-        price = self.preferences.weight * sizes.sum(-1)
-        price += self.settings.change_price * n_leads.double()
-        implausibility, admitted = self.plausibility.assess(trial.rows)
+        loss = evaluation.cost / self.scales + self.preferences.weight * sizes.sum(-1)
+        loss += self.settings.change_price * n_leads.double()
         is_few = is_changed.sum(-1) <= self.preferences.max_changes
-        is_allowed = admitted & trial.is_possible & (n_leads > 0) & is_few
-        price += implausibility
-        priced = ScoredCandidates(*trial[:2], is_allowed, price, price, is_allowed)
-        return self.rescored(priced, evaluation)
-
-    def rescored(
-        self, scored: ScoredCandidates, evaluation: Evaluation
-    ) -> ScoredCandidates:
-        """Score the same candidates by another evaluation."""
         accepted = (
-            scored.is_allowed
-            & (evaluation.uncertainty < (1 - self.preferences.min_drop) * self.start)
+            trial.is_possible & (n_leads > 0) & is_few & self.meets_goal(evaluation)
+        )
+        # Plausibility takes the most time, so only those that could win are assessed.
+        at = accepted.nonzero(as_tuple=True)
+        penalty, accepted[at] = self.plausibility.assess(trial.rows[at], at[-1])
+        loss[at] += penalty
+        return ScoredCandidates(*trial, loss, accepted)
+
+    def meets_goal(self, evaluation: Evaluation) -> Tensor:
+        """Mark the candidates whose uncertainty and prediction will do."""
+        return (
+            (evaluation.uncertainty < (1 - self.preferences.min_drop) * self.start)
             & (evaluation.cost < self.start)
             & (evaluation.shortfall == 0)
         )
-        loss = evaluation.cost / self.scales + scored.price
-        return scored._replace(loss=loss, accepted=accepted)

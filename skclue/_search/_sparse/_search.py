@@ -1,13 +1,13 @@
 """Find a few plausible changes.
 
-1. Start from confident training rows nearby, and from a step in latent space.
+1. Start from confident training rows nearby.
 2. Mask each start down to ever fewer changes.
-3. Polish the best: step in latent space under its mask, and edit single cells.
-4. Verify the best few on what the search has not seen, and undo what does not pay.
+3. Verify the best on what the search has not seen, and undo what does not pay.
 
 All but the last see only a coarse objective. A row that finds nothing tries once more,
-from more starts. Among many classes, it may end outside its two leading ones only if
-that fails too.
+from more starts and from steps in latent space. Among many classes, it may end outside
+its two leading ones only if that fails too. An image takes latent steps at once, and
+polishes its best candidate with more.
 """
 
 from collections.abc import Callable
@@ -29,10 +29,9 @@ from ._moves import (
     confident_neighbours,
     latent_steps,
     mask_in_stages,
-    single_cell_edits,
 )
 from ._plausibility import Plausibility
-from ._scoring import CandidateScorer, ScoredCandidates, Trial
+from ._scoring import CandidateScorer, ScoredCandidates
 from ._settings import Preferences
 from ._verifying import verify
 
@@ -75,66 +74,62 @@ class SparseSearch:
         self, batch: SearchBatch, objective: Objective, strategy: ChangeStrategy
     ) -> tuple[CandidateScorer, list[Tensor]]:
         """Return a scorer, and the leads on the way from the rows to their answers."""
-        scorer, starts = self._begin(objective.coarse(), batch, strategy)
-        pool = reduce(ScoredCandidates.joined, mask_in_stages(scorer, starts))
+        scorer, *starts = self._begin(objective.coarse(), batch, strategy)
+        pool = reduce(ScoredCandidates.joined, mask_in_stages(scorer, *starts))
         path = [batch.rows]
         for _ in range(scorer.settings.n_rounds):
-            leads, rows, *_ = pool.best().take(0)
-            pool = pool.joined(self._polish(scorer, leads, rows, starts.rows))
+            leads, rows, *_ = pool.best()
+            pool = pool.joined(self._polish(scorer, leads, rows))
             path.append(leads)
         found = verify(replace(scorer, objective=objective.independent()), pool)
         return scorer, [*path, found]
 
     def _begin(
         self, coarse: Objective, batch: SearchBatch, strategy: ChangeStrategy
-    ) -> tuple[CandidateScorer, Trial]:
-        """Return a scorer for the rows, and the places to start from."""
+    ) -> tuple[CandidateScorer, Tensor, Tensor]:
+        """Return a scorer for the rows, and the leads and rows to start from."""
         assert self.keeper is not None
-        rows, generator = (
-            batch.rows,
-            SinglePrecisionGenerator(self.single, batch.layout),
-        )
-        settings, radius = strategy.settings, self.preferences.radius
-        start, slope = coarse.with_slopes(rows, batch.positions)(rows)
-        squares = self.exemplars.squared_distances(rows)
-        exemplars, preferences = self.exemplars, self.preferences
-        neighbours = confident_neighbours(
-            coarse.goal, batch, exemplars, squares, preferences, settings
-        )
-        plausibility = Plausibility.of(
-            rows, exemplars.find_own(squares), generator, exemplars, settings, radius
-        )
+        rows, exemplars, preferences = batch.rows, self.exemplars, self.preferences
+        generator = SinglePrecisionGenerator(self.single, batch.layout)
+        settings, squares = strategy.settings, exemplars.squared_distances(rows)
+        own = exemplars.find_own(squares)
         scorer = CandidateScorer(
             coarse,
             batch,
             self.keeper,
             preferences,
             strategy,
-            plausibility,
-            start.uncertainty,
+            Plausibility(generator, exemplars, settings, preferences.radius, rows, own),
+            coarse.goal.start.uncertainty[batch.positions],
         )
-        steps = latent_steps(generator, rows, slope * batch.free, settings.first_steps)
-        starts = scorer.trial(batch.project(torch.cat([neighbours, steps])))
-        if not starts.is_possible.all():
-            arguments = batch.layout, rows, batch.positions, starts.leads
-            starts = scorer.trial(self.keeper.without_obstacles(*arguments))
-        return scorer, starts
+        outputs = confident_neighbours(
+            coarse.goal, batch, exemplars, squares, preferences, settings
+        )
+        if lengths := settings.first_steps:
+            slope = scorer.slope(rows[None])[1][0] * batch.free
+            outputs = torch.cat(
+                [outputs, latent_steps(generator, rows, slope, lengths)]
+            )
+        leads = batch.project(outputs)
+        ends = outputs.clone()
+        # A training row keeps the ties, but a row that cannot copy it whole may not.
+        is_hindered = rows.isnan().any(1) | preferences.is_constrained | bool(lengths)
+        if len(some := is_hindered.nonzero()[:, 0]):
+            arguments = batch.layout, rows[some], batch.positions[some], leads[:, some]
+            starts = scorer[some].trial(self.keeper.without_obstacles(*arguments))
+            leads[:, some], ends[:, some] = starts.leads, starts.rows
+        return scorer, leads, ends
 
     def _polish(
-        self, scorer: CandidateScorer, best: Tensor, rows: Tensor, donors: Tensor
+        self, scorer: CandidateScorer, best: Tensor, rows: Tensor
     ) -> ScoredCandidates:
-        """Vary the leads ``best``, which lead to ``rows``."""
+        """Step in latent space, under the mask of the leads ``best`` of ``rows``."""
         batch, (slope,) = scorer.batch, scorer.slope(rows[None])[1]
-        edits = single_cell_edits(scorer, rows, slope, donors)
-        # What followed in ``best`` or in a donor leads only where it is the edit.
-        outputs = [edits.where(edits != rows, best)]
-        outputs += [batch.rows.lerp(best, s)[None] for s in scorer.settings.retreats]
-        if lengths := scorer.settings.polishing_steps:
-            change = batch.change(best)
-            pull = (slope + self.preferences.weight * change.sign()) * (change != 0)
-            steps = latent_steps(scorer.plausibility.generator, best, pull, lengths)
-            outputs.append(batch.keeping(steps, best))
-        return scorer(scorer.trial(batch.project(torch.cat(outputs))))
+        change, lengths = batch.change(best), scorer.settings.polishing_steps
+        pull = (slope + self.preferences.weight * change.sign()) * (change != 0)
+        steps = latent_steps(scorer.plausibility.generator, best, pull, lengths)
+        trial = scorer.trial(batch.project(batch.keeping(steps, best)))
+        return scorer(trial, scorer.evaluate(trial.rows))
 
     def _trace(self, scorer: CandidateScorer, path: list[Tensor]) -> Trace:
         trial = scorer.trial(torch.stack(path))

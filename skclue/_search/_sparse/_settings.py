@@ -1,6 +1,5 @@
 """All that the sparse search can be tuned by."""
 
-import math
 from dataclasses import dataclass
 
 
@@ -30,8 +29,6 @@ class SparseSettings:
     neighbour_pulls: tuple[float, ...] = (0.5, 2.0, 5.0, 12.0)
     #: Below this ``lambda_0``, they would all pick the most confident, however far.
     least_lambda: float = 0.1
-    #: A neighbour with more than this share of the row's uncertainty comes last.
-    neighbour_ceiling: float = 0.9
     #: Under constraints, each is the best of so many, at this price for each standard
     #: deviation of it that the row cannot copy.
     n_choices: int = 16
@@ -39,48 +36,39 @@ class SparseSettings:
     #: The ratio of a move's L1 length to its L2 length, over the root of its columns.
     move_spread: float = 0.6
     #: The lengths of the first steps in latent space.
-    first_steps: tuple[float, ...] = (0.7,)
+    first_steps: tuple[float, ...] = ()
 
     # Masking.
     #: How many columns each mask keeps; for an image, what share of the pixels. The
     #: slopes are read anew after each stage.
-    mask_stages: tuple[tuple[float, ...], ...] = ((6,), (4, 3, 2, 1))
+    mask_stages: tuple[tuple[float, ...], ...] = ((5, 3, 2, 1),)
     #: How many of the starts go on after the first stage.
-    n_starts_kept: int = 3
+    n_starts_kept: int = 10
     #: Where on the way to a start its slope is read. A plateau of confidence has none.
-    slope_position: float = 0.7
+    slope_position: float = 0.5
 
     # Polishing.
-    n_rounds: int = 1
+    n_rounds: int = 0
     #: The lengths of the steps in latent space, under the best candidate's mask.
     polishing_steps: tuple[float, ...] = ()
-    #: How many cells are each moved to a start's, all the way and by ``short_advance``.
-    n_advances: int = 2
-    short_advance: float = 0.45
-    #: The shares to which all the changes are cut back.
-    retreats: tuple[float, ...] = (0.7, 0.45)
 
     # Prices. Among those of plausibility, losses outweigh gains.
     #: Per changed cell.
-    change_price: float = 0.04
+    change_price: float = 0.02
     #: Per unit by which the log of the distance to the training rows rises, or falls.
-    further_price: float = 1.2
-    nearer_reward: float = 0.4
+    further_price: float = 1.0
+    nearer_reward: float = 0.3
     #: Per nat by which the generator's energy rises, or falls.
     less_likely_price: float = 0.015
     more_likely_reward: float = 0.01
 
     # Verifying.
-    #: How many of a row's best candidates are compared.
-    n_finalists: int = 3
-    #: Times the share of the model's members that do not confirm a drop.
-    unconfirmed_price: float = 0.5
     #: A limit, times the row's own distance to its neighbours or the usual one.
     max_distance_ratio: float = 1.3
     #: Of the drop, what undoing any one change must give back.
     least_share: float = 0.08
-    #: The most changed cells in each further attempt, if none of those survives.
-    attempts: tuple[float, ...] = (math.inf, 3, 2, 1, 1)
+    #: How many other candidates are tried, if the best does not survive.
+    n_reserves: int = 5
 
 
 TABLE_SETTINGS = SparseSettings()
@@ -89,22 +77,19 @@ WIDER_SETTINGS = SparseSettings(
     first_steps=(0.3, 1.5),
     # Where most columns depend on others, only a whole start may be possible.
     mask_stages=((99, 12, 6), (4, 3, 2, 1)),
-    n_starts_kept=10,
-    n_rounds=2,
 )
 IMAGE_SETTINGS = SparseSettings(
     neighbour_pulls=(0.5, 2.0, 8.0),
+    first_steps=(0.7,),
+    slope_position=0.7,
     further_price=0.5,
     mask_stages=((0.25,), (0.12,), (0.06,), (0.03,)),
     n_starts_kept=4,
     n_rounds=3,
     polishing_steps=(0.3, 0.8),
     # One pixel means nothing on its own.
-    n_advances=0,
-    retreats=(),
     change_price=0.0,
     least_share=0.05,
-    attempts=(math.inf,) * 5,
     # A blank or a thin line is the likeliest image, and would replace every other.
     nearer_reward=0.0,
     less_likely_price=0.03,

@@ -1,76 +1,49 @@
-"""Choose among the best candidates, by an objective that did not find them."""
+"""Check the best candidate by an objective that did not find it, and prune it."""
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from .._objective import Evaluation
 from ._pruning import prune
 from ._scoring import CandidateScorer, ScoredCandidates, Trial
 
 
 def verify(verifier: CandidateScorer, pool: ScoredCandidates) -> Tensor:
     """Return the leads of each row's best candidate that survives, or else the row."""
-    verifier, finalists, evaluation = _rescore(
-        verifier, pool.best(verifier.settings.n_finalists)
-    )
-    everyone = torch.arange(len(verifier.batch), device=pool.loss.device)
-    at = finalists.rank.min(0).indices, everyone
-    found, is_found = _prune_and_accept(
-        verifier, finalists.take(*at), evaluation.take(*at)
-    )
-    if len(left := everyone[~is_found]):
+    found, is_found, start = _prune_and_accept(verifier, pool.best())
+    if len(left := (~is_found).nonzero()[:, 0]):
         # The coarse objective misleads on these rows, so rank all of theirs anew.
-        others = pool.take(slice(None), left)
-        found[left] = _try_simpler(verifier[left], others)
+        verifier = replace(verifier, start=start)[left]
+        found[left] = _try_others(verifier, pool.take(slice(None), left))
     return found
 
 
-def _rescore(
-    verifier: CandidateScorer, scored: ScoredCandidates
-) -> tuple[CandidateScorer, ScoredCandidates, Evaluation]:
-    """Score candidates against the rows, at a price for members that disagree."""
-    rows = torch.cat([verifier.batch.rows[None], scored.rows])
-    row_ids = verifier.batch.positions.repeat(len(rows))
-    both, outputs = verifier.objective.evaluate_per_member(rows.flatten(0, 1), row_ids)
-    both = both.reshaped(rows.shape[:2])
-    verifier = replace(verifier, start=both.uncertainty[0])
-    evaluation = both.take(slice(1, None))
-    if outputs.per_member is not None:
-        members = outputs.per_member.unflatten(0, rows.shape[:2])
-        doubts, weights = (members[1:] >= members[0]).double(), outputs.member_weights
-        unconfirmed = doubts.mean(-1) if weights is None else doubts @ weights.double()
-        price = scored.price + verifier.settings.unconfirmed_price * unconfirmed
-        scored = scored._replace(price=price)
-    return verifier, verifier.rescored(scored, evaluation), evaluation
-
-
 def _prune_and_accept(
-    verifier: CandidateScorer, chosen: ScoredCandidates, evaluation: Evaluation
-) -> tuple[Tensor, Tensor]:
-    """Prune one candidate for each row; return those that are accepted, and a mask."""
-    trial = Trial(chosen.leads, chosen.rows, chosen.is_allowed)
-    trial, evaluation, pruned = prune(verifier, trial, evaluation)
-    accepted = chosen.accepted.clone()
-    if len(pruned):
-        some = Trial(*(tensor[None, pruned] for tensor in trial))
-        (accepted[pruned],) = verifier[pruned](some, evaluation.take(pruned)).accepted
-    return trial.leads.where(accepted[:, None], verifier.batch.rows), accepted
+    verifier: CandidateScorer, chosen: ScoredCandidates
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the accepted leads, a mask of those, and the rows' own uncertainty."""
+    trial, evaluation, start = prune(verifier, chosen.leads)
+    verifier = replace(verifier, start=start)
+    accepted = verifier.meets_goal(evaluation)
+    is_pruned = (trial.leads - chosen.leads).nan_to_num().any(1)
+    if len(due := (accepted & (is_pruned | ~chosen.accepted)).nonzero()[:, 0]):
+        some = Trial(*(tensor[due] for tensor in trial))
+        accepted[due] = verifier[due](some, evaluation.take(due)).accepted
+    return trial.leads.where(accepted[:, None], verifier.batch.rows), accepted, start
 
 
-def _try_simpler(verifier: CandidateScorer, reserves: ScoredCandidates) -> Tensor:
-    verifier, reserves, evaluation = _rescore(verifier, reserves)
+def _try_others(verifier: CandidateScorer, reserves: ScoredCandidates) -> Tensor:
+    reserves = verifier(Trial(*reserves[:3]), verifier.evaluate(reserves.rows))
     found = verifier.batch.rows.clone()
     ranks = reserves.loss.where(reserves.accepted, torch.inf)
-    n_changes = (verifier.batch.sizes(reserves.leads) > 0).sum(-1)
-    for most in verifier.settings.attempts:
-        best, choice = ranks.masked_fill(n_changes > most, torch.inf).min(0)
+    for _ in range(verifier.settings.n_reserves):
+        best, choice = ranks.min(0)
         if not len(pending := best.isfinite().nonzero()[:, 0]):
             break
         ranks[at := (choice[pending], pending)] = torch.inf
-        found[pending], is_found = _prune_and_accept(
-            verifier[pending], reserves.take(*at), evaluation.take(*at)
+        found[pending], is_found, _ = _prune_and_accept(
+            verifier[pending], reserves.take(*at)
         )
-        ranks[:, pending] = ranks[:, pending].masked_fill(is_found, torch.inf)
+        ranks[:, pending[is_found]] = torch.inf
     return found

@@ -57,15 +57,19 @@ class Formula(Tie):
 
     def holds(self, values: Array) -> Array:
         """Mark the rows that keep the formula, or that lack one of its cells."""
-        lower, upper = self._limits(self.predict(values))
+        return self._holds(values, self.predict(values))
+
+    def _holds(self, values: Array, predicted: Array) -> Array:
+        lower, upper = self._limits(predicted)
         own = values[:, self.column]
         return ((lower <= own) & (own <= upper)) | self.has_gaps(values)
 
     @np.errstate(all="ignore")
     def repair(self, draft: Draft) -> Array:
-        j, grid = self.column, draft.grid[self.column]
+        j, grid = self.column, draft.grid.by_column[self.column]
         before, after = self.predict(draft.old), self.predict(draft.new)
-        lower, upper = self._limits_for(draft, before, after)
+        held = self._holds(draft.old, before)
+        lower, upper = self._limits_for(draft, held, before, after)
         own, has_gaps = draft.old[:, j], self.has_gaps(draft.new)
         # A row keeps its residual, unless that is only rounding.
         carried = after + self._residuals(draft, before, after)
@@ -74,7 +78,7 @@ class Formula(Tie):
         is_filled = draft.changed(self.columns) & np.isnan(draft.old[:, self.columns])
         is_within = (lower <= draft.new[:, j]) & (draft.new[:, j] <= upper)
         wanted = np.select(
-            [is_filled[:, 0], ~self.holds(draft.old), after != before],
+            [is_filled[:, 0], ~held, after != before],
             [
                 np.where(is_within, draft.new[:, j], after),
                 draft.new[:, j],
@@ -87,7 +91,9 @@ class Formula(Tie):
         draft.move(j, wanted, ~stays & ((after != before) | ~is_within))
         for k in np.flatnonzero(is_filled[:, 1:].any(axis=0)).tolist():
             self._solve_for(k, draft, is_filled[:, 1 + k])
-            lower, upper = self._limits_for(draft, before, self.predict(draft.new))
+            lower, upper = self._limits_for(
+                draft, held, before, self.predict(draft.new)
+            )
         own = draft.new[:, j]
         return ~((lower <= own) & (own <= upper) | np.isnan(own))
 
@@ -124,11 +130,11 @@ class Formula(Tie):
 
     @np.errstate(all="ignore")
     def _limits_for(
-        self, draft: Draft, before: Array, after: Array
+        self, draft: Draft, held: Array, before: Array, after: Array
     ) -> tuple[Array, Array]:
         """Return the allowed range, widened by each row's original residual."""
         residuals = self._residuals(draft, before, after)
-        own = after + np.where(self.holds(draft.old), 0, residuals)
+        own = after + np.where(held, 0, residuals)
         lower, upper = self._limits(after)
         room = np.where(self.has_gaps(draft.new), np.inf, 0)
         return np.fmin(lower, own) - room, np.fmax(upper, own) + room

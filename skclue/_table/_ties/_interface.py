@@ -1,6 +1,5 @@
 """The interface of a tie, and the edited rows that ties repair."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -42,6 +41,8 @@ class Draft:
     grid: Grid
     #: For each row, the position of the original among those that the user gave.
     row_ids: Array
+    #: Whether a row is left at the first tie that cannot be mended.
+    gives_up: bool = False
 
     def take(self, rows: Array) -> Self:
         """Return a copy of some rows."""
@@ -54,39 +55,42 @@ class Draft:
         new = self.new[:, columns]
         return (new != self.old[:, columns]) & ~np.isnan(new)
 
-    def permits(self, rows: Array, j: int, values: Array) -> Array:
-        """Tell whether each row's limits allow its value. Only a gap may stay one."""
-        fits = (self.low[rows, j] <= values) & (values <= self.high[rows, j])
-        if self.schema.categorical[j]:
-            levels = np.nan_to_num(values).astype(int)
-            fits &= self.allowed[rows, self.schema.spans[j].start + levels]
-        return fits | np.isnan(values) & np.isnan(self.old[rows, j])
+    def permits(self, rows: Array, columns: Array, values: Array) -> Array:
+        """Tell whether each cell's limits allow its value. Only a gap may stay one."""
+        at, is_gap = (rows, columns), np.isnan(values)
+        fits = (self.low[at] <= values) & (values <= self.high[at])
+        if (is_level := self.schema.categorical[columns] & fits).any():
+            entries = np.where(is_level, self.schema.starts[columns] + values, 0)
+            fits &= self.allowed[rows, entries.astype(int)] | ~is_level
+        return fits | is_gap & np.isnan(self.old[at]) if is_gap.any() else fits
 
     def move(self, j: int, values: Array, where: Array) -> None:
         """Set column ``j`` to the nearest allowed values, where asked and movable."""
-        near = self.grid[j].nearest(values).clip(self.low[:, j], self.high[:, j])
+        near = (
+            self.grid.by_column[j].nearest(values).clip(self.low[:, j], self.high[:, j])
+        )
         np.copyto(
             self.new[:, j], near, where=where & self.movable[:, j] & ~np.isnan(near)
         )
 
 
-class Tie(ABC):
-    """A rule among some columns. A row that broke it may still do so, but no worse."""
+class Tie:
+    """A rule among some columns. A row that broke it may still do so, but no worse.
+
+    All but a `Dependence` have a ``repair``, which moves a `Draft`'s cells in place to
+    restore the rule, and marks the rows that still break it.
+    """
 
     #: The positions of the columns that it reads or moves.
     columns: list[int]
     #: Whether it may read others too, and so is asked after any change.
     reads_all = False
 
-    @abstractmethod
-    def repair(self, draft: Draft) -> Array:
-        """Move cells in place to restore the rule, and mark the rows still broken."""
-
     def rules(self, schema: Schema) -> Iterator[Rule]:
         """Describe the tie for the user, if it was found in the data."""
         return iter(())
 
-    def mark_followers(self, values: Array, followers: Array) -> None:  # noqa: B027
+    def mark_followers(self, values: Array, followers: Array) -> None:
         """Mark in ``followers`` the cells that change only as a result of others."""
 
     def causes(self) -> Iterator[tuple[int, int, float]]:

@@ -25,7 +25,7 @@ class Ordering(Tie):
     columns: list[int]
 
     def repair(self, draft: Draft) -> Array:
-        (a, b), new, grid = self.columns, draft.new, draft.grid
+        (a, b), new, grid = self.columns, draft.new, draft.grid.by_column
         excess = np.fmax(draft.old[:, a] - draft.old[:, b], 0)
         raised = grid[b].at_least(new[:, a] - excess)
         leads = draft.changed(a) | ~draft.movable[:, a]

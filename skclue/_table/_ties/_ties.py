@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..._typing import Array, State
 from .._grid import Grid
 from .._schema import Schema
 from ._dependence import Dependence
+from ._dependence_index import DependenceIndex
 from ._formula_search import dependants
 from ._formulas import Formula
 from ._interface import Draft, Tie
@@ -59,9 +61,9 @@ class Ties:
     def structural_gaps(self, values: Array) -> Array:
         """Mark the cells that must be missing, such as an absent garage's quality."""
         found = np.zeros(values.shape, dtype=bool)
-        for tie in self.ties:
-            if isinstance(tie, Dependence) and np.isnan(tie.examples).any():
-                found[:, tie.columns] |= tie.structural_gaps(values)
+        for _, repairer in self._repairers:
+            if isinstance(repairer, DependenceIndex):
+                found |= repairer.structural_gaps(values)
         return found
 
     def with_derived(self, derived: dict[int, Tie]) -> Self:
@@ -122,24 +124,33 @@ class Ties:
         limits = movable, low, high, allowed
         return Draft(old, new, *limits, self.schema, self.grid, row_ids)
 
-    def repair(self, draft: Draft, *, gives_up: bool = False) -> Array:
-        """Move the followers, and return the mask of cells that still break a tie.
-
-        With ``gives_up``, a row is left at the first tie that cannot be mended.
-        """
+    def repair(self, draft: Draft) -> Array:
+        """Move the followers, and return the mask of cells that still break a tie."""
         # Both are (rows, ties). A follower may break another tie, which is then due.
         reads = np.maximum(self._columns, [tie.reads_all for tie in self.ties])
         is_due = draft.changed() @ reads > 0
         is_broken = np.zeros_like(is_due)
-        for _ in range(_MAX_ROUNDS):
-            for t, tie in enumerate(self.ties):
-                if len(rows := np.flatnonzero(is_due[:, t])):
-                    is_broken[rows, t] = tie.repair(part := draft.take(rows))
-                    old, new = np.fmin([draft.new[rows], part.new], np.inf)
-                    is_due[rows] |= (old != new) @ reads > 0
-                    draft.new[rows], is_due[:, t] = part.new, False
-                    is_due[is_broken[:, t] & gives_up] = False
+        for span, repairer in _MAX_ROUNDS * self._repairers:
+            if is_due[:, span].any():
+                rows = np.flatnonzero(is_due[:, span].any(axis=1))
+                fails = repairer.repair(part := draft.take(rows)).reshape(len(rows), -1)
+                old, new = np.fmin([draft.new[rows], part.new], np.inf)
+                is_due[rows] |= (old != new) @ reads > 0
+                draft.new[rows], is_broken[rows, span] = part.new, fails
+                is_due[:, span] = is_due[rows[fails.any(1) & draft.gives_up]] = False
         return (is_broken | is_due) @ self._columns.T > 0
+
+    @cached_property
+    def _repairers(self) -> list[tuple[slice, Any]]:
+        """Each tie, or an index for a run of one kind of dependence, and positions."""
+        found, start = [], 0
+        runs = groupby(enumerate(self.ties), lambda x: getattr(x[1], "kind", x[0]))
+        for _, run in runs:
+            ties: list[Any] = [tie for _, tie in run]
+            is_indexed = isinstance(ties[0], Dependence)
+            span = slice(start, start := start + len(ties))
+            found.append((span, DependenceIndex(ties) if is_indexed else ties[0]))
+        return found
 
     @cached_property
     def _columns(self) -> Array:
