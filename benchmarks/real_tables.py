@@ -50,25 +50,24 @@ class Setting(NamedTuple):
     generators: dict[str, FrozenEstimator]
     judge: Any
 
-    def remoteness(self, rows):
-        """Return the mean distance to the nearest held-out rows, but each one's own.
 
-        Columns are standardised, and categories one-hot.
-        """
-        numbers = self.X.select_dtypes("number")
+def remoteness(X, held_out, rows):
+    """Return the mean distance to the nearest held-out rows, but each one's own.
 
-        def encode(table):
-            scaled = (table[numbers.columns] - numbers.mean()) / numbers.std()
-            return (
-                pd.get_dummies(table.assign(**scaled), dtype=float).fillna(0).to_numpy()
-            )
+    Columns are standardised, and categories one-hot.
+    """
+    numbers = X.select_dtypes("number")
 
-        others = self.held_out.drop_duplicates()
-        index = NearestNeighbors(n_neighbors=N_NEIGHBOURS + 1).fit(encode(others))
-        distances, found = index.kneighbors(encode(rows))
-        own = encode(self.held_out.loc[rows.index])
-        is_own = np.all(encode(others)[found] == own[:, None], axis=2)
-        return np.sort(np.where(is_own, np.inf, distances))[:, :N_NEIGHBOURS].mean(1)
+    def encode(table):
+        scaled = (table[numbers.columns] - numbers.mean()) / numbers.std()
+        return pd.get_dummies(table.assign(**scaled), dtype=float).fillna(0).to_numpy()
+
+    others = held_out.drop_duplicates()
+    index = NearestNeighbors(n_neighbors=N_NEIGHBOURS + 1).fit(encode(others))
+    distances, found = index.kneighbors(encode(rows))
+    own = encode(held_out.loc[rows.index])
+    is_own = np.all(encode(others)[found] == own[:, None], axis=2)
+    return np.sort(np.where(is_own, np.inf, distances))[:, :N_NEIGHBOURS].mean(1)
 
 
 def make_setting(folder, name, seed, n_steps):

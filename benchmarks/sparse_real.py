@@ -3,7 +3,7 @@
 import pandas as pd
 from joblib import Memory
 from options import parse_options
-from real_tables import NAMES, make_setting, most_uncertain
+from real_tables import NAMES, make_setting, most_uncertain, remoteness
 
 from skclue import BayesianMLPRegressor, CLUEExplainer, VAEImputer
 from skclue.datasets import make_uncertain_regression
@@ -24,7 +24,7 @@ def on_real_table(setting):
     default = explain("sparse", "total")
     explained = default[default.status == "explained"]
     before, after = (
-        setting.remoteness(X).mean()
+        remoteness(setting.X, setting.held_out, X).mean()
         for X in (explained.original, explained.counterfactuals)
     )
     figures = {

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,8 @@ from ._typing import Array, ColumnSpec, ImageShape, Seed, State, TableLike
 T = TypeVar("T")
 # Encoding holds three matrices of doubles at once.
 _BYTES_PER_ENTRY = 24
+#: What each estimator has built from its attributes, until one of them is set.
+_KEPT: WeakKeyDictionary[object, dict[Hashable, tuple[Any, Any]]] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -39,12 +42,9 @@ class TableEstimator(Versioned, BaseEstimator):
     """Base of the estimators that take a raw table and run on a device.
 
     Fitted state holds only arrays, built-in types and public estimators. Schemas
-    and networks are rebuilt from it, so it does not depend on where it was trained.
+    and networks are rebuilt from it and kept elsewhere, so a fitted estimator is never
+    written to, and does not depend on where it was trained.
     """
-
-    # A slot is not among the attributes, so it is neither saved nor copied.
-    __slots__ = ("_built",)
-    _built: dict[Hashable, tuple[Any, Any]]
 
     categorical_features: ColumnSpec
     integer_features: ColumnSpec
@@ -55,7 +55,7 @@ class TableEstimator(Versioned, BaseEstimator):
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        self._forget()
+        _KEPT.pop(self, None)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -95,16 +95,11 @@ class TableEstimator(Versioned, BaseEstimator):
             with all_or_nothing(self), gradients_enabled():
                 yield
         finally:
-            self._forget()
-
-    def _forget(self) -> None:
-        object.__setattr__(self, "_built", {})
+            _KEPT.pop(self, None)
 
     def _kept(self, key: Hashable, build: Callable[[], T], source: Any = None) -> T:
         """Build something once, and again after an attribute or ``source`` changes."""
-        if not hasattr(self, "_built"):
-            self._forget()
-        built = self._built
+        built = _KEPT.setdefault(self, {})
         if key not in built or built[key][0] != source:
             # Tensors made in a caller's inference mode could pass no gradient back.
             with gradients_enabled():

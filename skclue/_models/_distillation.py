@@ -33,16 +33,15 @@ class DistillationSettings:
 
     #: The examples: so many for each training row, within limits on rows and cells.
     examples_per_row: int = 20
-    max_examples: int = 40_000
+    max_examples: int = 20_000
     max_cells: int = 2**23
     #: An example is a training row with up to this share of its cells from another.
     max_swapped: float = 0.4
     hidden_widths: tuple[int, ...] = (64, 64)
     #: The number of steps grows with the examples, up to this.
-    max_steps: int = 1500
+    max_steps: int = 600
     batch_size: int = 256
     learning_rate: float = 0.01
-    weight_decay: float = 0.01
     #: How much the classes' cross-entropy counts, beside the other squared errors.
     class_weight: float = 15.0
     #: Of a kind's mean, what is added before the logarithm is taken.
@@ -80,7 +79,7 @@ def distil(
         )
 
     real = schema.encode(schema.read(table))
-    entries = np.array([span.start for span in schema.spans])[~schema.constant]
+    entries = schema.starts[~schema.constant]
     # A frozen generator's schema may come from other rows.
     varying = [j for j in schema.measurements if pd.Series(real[:, j]).nunique() > 1]
     state = {
@@ -140,9 +139,7 @@ class _SurrogateLearner(Learner):
         self.weights = nn.Parameter(weights)
         self._network = Backpropagation(widths, self.weights)
         self.weights.grad = self._network.gradient
-        self.optimiser = torch.optim.AdamW(
-            [self.weights], weight_decay=SETTINGS.weight_decay, fused=True
-        )
+        self.optimiser = torch.optim.Adam([self.weights], fused=True)
 
     def backpropagate(self, batch: Batch) -> Tensor:
         inputs, targets = batch

@@ -108,11 +108,12 @@ class NetworkModel:
         return schema.with_encoding_of(fitted_schema(self.network)) == schema
 
     def predict_encoded(
-        self, encoded: Array, device: torch.device, max_samples: int | None
+        self, encoded: Array, device: torch.device, samples: range | None
     ) -> Predictions:
-        """Predict in single precision, with at most so many posterior samples."""
+        """Predict in single precision, with some posterior samples or else all."""
         posterior = FittedNetwork(self.network).posterior(device)
-        posterior = posterior.held_out(0, max_samples or posterior.n_samples)
+        samples = samples or range(posterior.n_samples)
+        posterior = posterior.subset(samples.start, len(samples))
         rows = torch.tensor(encoded, device=device)
         found = posterior.summarise(
             rows, posterior.chunks(rows), lambda p, _: posterior.measure(p, self.task)

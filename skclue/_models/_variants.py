@@ -1,6 +1,7 @@
 """Ask a model about many variants of some rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ import torch
 from .._table import Schema, Table, as_table
 from .._task import Predictions
 from .._typing import Array
+from ..bnn import FittedNetwork
 from ._external import ExternalModel
 from ._interface import Model
 from ._network import NetworkModel
@@ -23,19 +25,25 @@ class Variants:
     values: Array
     device: torch.device
 
+    @cached_property
+    def n_samples(self) -> int:
+        """How many posterior samples `predict_variants` can choose among, if any."""
+        model = self.model
+        if isinstance(model, NetworkModel) and model.encodes_as(self.schema):
+            return FittedNetwork(model.network).posterior(self.device).n_samples
+        return 0
+
     def predict_variants(
-        self, values: Array, row_ids: Array, max_samples: int | None = None
+        self, values: Array, row_ids: Array, samples: range | None = None
     ) -> Predictions:
         """Predict for new values of the rows at ``row_ids``.
 
         Any model is asked through a table. A network that encodes rows as the schema
-        does is spared that, and answers in single precision with ``max_samples``.
+        does is spared that, and answers in single precision with some ``samples``.
         """
         model, schema = self.model, self.schema
-        if isinstance(model, NetworkModel) and model.encodes_as(schema):
-            return model.predict_encoded(
-                schema.encode(values), self.device, max_samples
-            )
+        if isinstance(model, NetworkModel) and self.n_samples:
+            return model.predict_encoded(schema.encode(values), self.device, samples)
         is_changed = differ(values, self.values[row_ids])
         table = schema.write(as_table(self.table.take(row_ids)), values, is_changed)
         if isinstance(model, ExternalModel):

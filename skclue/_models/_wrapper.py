@@ -28,7 +28,7 @@ from ._copies import (
 )
 from ._fitting import check_frozen, needs_target, warn_of_retraining
 from ._native import adapt
-from ._sources import Parts, read_parts
+from ._sources import Parts, member_weights, read_parts
 from ._steps import flatten, fresh_copy, is_frozen, past_transformers, unfreeze
 
 # A model is unlike its copies if it is so many times as far from their mean as they
@@ -178,7 +178,9 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
         )
         contributions = np.empty((len(output), 0))
         if per_member is not None and members is not None:
-            contributions = task.per_member(members, uncertainty.aleatoric, per_member)
+            contributions = task.per_member(
+                members, uncertainty.aleatoric, per_member, member_weights(self)
+            )
         return Predictions(
             output,
             self._labels(*last, output) if labels else task.predict(output),

@@ -108,7 +108,8 @@ def _array(cells: Array, dtype: Any) -> Any:
     is_decimal = _arrow_type(dtype).startswith("decimal")
     if isinstance(dtype, pd.CategoricalDtype):
         codes = {level: code for code, level in enumerate(dtype.categories.tolist())}
-        found = [codes.get(cell, -1) for cell in cells.tolist()]
+        positions, distinct = pd.factorize(cells)
+        found = np.array([*(codes[cell] for cell in distinct), -1])[positions]
         return pd.Categorical.from_codes(found, dtype=dtype, validate=False)
     return pd.array(as_decimals(cells) if is_decimal else with_nan(cells), dtype=dtype)
 

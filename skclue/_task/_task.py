@@ -100,16 +100,23 @@ class Task(ABC):
 
     def disagreement(self, outputs: Array, weights: Array | None = None) -> Array:
         """Return the epistemic uncertainty of members' outputs, on the first axis."""
-        shares = None if weights is None else as_tensor(weights / weights.sum())
-        members = Members(as_tensor(self.to_raw(outputs)), weights=shares)
+        members = Members(as_tensor(self.to_raw(outputs)), weights=_shares(weights))
         return self.unit * self.split(members)["epistemic"].numpy()
 
-    def per_member(self, outputs: Array, noise: Array, kind: str) -> Array:
+    def per_member(
+        self, outputs: Array, noise: Array, kind: str, weights: Array | None = None
+    ) -> Array:
         """Return (rows, members) contributions; a regressor's share their ``noise``."""
         members = Members(
-            as_tensor(self.to_raw(outputs)), as_tensor(noise / self.unit) ** 2
+            as_tensor(self.to_raw(outputs)),
+            as_tensor(noise / self.unit) ** 2,
+            _shares(weights),
         )
         return self.measure.per_member(members)[kind].numpy().T
+
+
+def _shares(weights: Array | None) -> Tensor | None:
+    return None if weights is None else as_tensor(weights / weights.sum())
 
 
 def as_tensor(array: Array) -> Tensor:

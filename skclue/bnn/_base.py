@@ -24,7 +24,7 @@ from ._diagnostics import diagnose, warn_of_convergence
 from ._features import Features, fit_features
 from ._gaps import Gaps
 from ._health import check_memory
-from ._inference import METHODS, Inference, Problem
+from ._inference import METHODS, Inference, MarkovChains, Problem
 from ._likelihoods import Likelihood, P
 from ._network import StackedMLP
 from ._plan import Plan, default_batch_size, default_steps
@@ -199,7 +199,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         self._samples = torch.cat(chains.samples)[: plan.n_samples].cpu().numpy()
         self._extrapolation = draw_extrapolation(plan.n_samples, outputs, rng)
         self._n_for_gaps = count_networks_for_gaps(plan.n_samples)
-        self.n_steps_ = plan.n_steps
+        self.n_steps_ = chains.plan.n_steps
         self.diagnostics_ = diagnose(chains, run)
         has_converged = warn_of_convergence(chains, run, self.diagnostics_)
         self._calibrate(chains, target, has_converged=has_converged)
@@ -225,7 +225,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
 
     def _plan(self, n_rows: int) -> Plan:
         check_option("inference", self.inference, METHODS)
-        usual_steps = default_steps(n_rows, METHODS[self.inference].max_default_steps)
+        method = METHODS[self.inference]
+        usual_steps = default_steps(n_rows, method.max_default_steps)
         return Plan(
             n_steps=check_count("n_steps", self.n_steps, auto=usual_steps),
             n_chains=check_count("n_chains", self.n_chains),
@@ -234,6 +235,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
                 "batch_size", self.batch_size, auto=default_batch_size(n_rows)
             ),
             step_size=check_real("step_size", self.step_size, auto=0.0) or None,
+            stops_early=self.n_steps == "auto" and issubclass(method, MarkovChains),
         )
 
     def _start_chains(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from .._training import endless_batches, progress_bar, training
 from .._typing import Array
@@ -38,12 +37,14 @@ def run_chains(
         progress_bar(plan.n_steps, "Sampling networks", "step", verbose=verbose) as bar,
         training(chains, data, batches, plan.n_steps, callbacks) as run_epoch,
     ):
-        while chains.n_done < plan.n_steps:
+        while chains.n_done < chains.plan.n_steps:
             checkpoint = chains.checkpoint()
             epoch_losses = run_epoch(chains.n_done)
             unstable = unstable_chains(chains, checkpoint, epoch_losses)
             if not unstable.any():
-                losses.append(epoch_losses)
+                losses.append(epoch_losses.cpu().numpy())
+                chains.plan = chains.plan.given(np.concatenate(losses), chains.n_rows)
+                bar.total = chains.plan.n_steps
                 bar.update(len(epoch_losses))
                 continue
             recoveries += unstable
@@ -51,7 +52,7 @@ def run_chains(
             smaller = np.minimum(chains.step_sizes / 2, chains.default_step_size)
             chains.rewind(checkpoint)
             chains.set_step_sizes(np.where(unstable, smaller, chains.step_sizes))
-    return Run(torch.cat(losses).cpu().numpy(), recoveries)
+    return Run(np.concatenate(losses), recoveries)
 
 
 def _raise_if_unrecoverable(chains: Inference, recoveries: Array) -> None:

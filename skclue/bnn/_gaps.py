@@ -26,7 +26,7 @@ from ._copula import NormalScores, fit_normal_scores
 N_DRAWS = 16
 _MIN_MISSING_TO_LEARN = 50
 _MAX_ROWS_FOR_EM = 5000
-_EM_ROUNDS = 8
+_EM_ROUNDS = 3
 # One-hot and duplicated columns make the covariance singular.
 _MIN_RIDGE = 1e-3
 # Beyond this a matrix of all pairs is too large, and the entries count as independent.
@@ -81,11 +81,11 @@ class Gaps:
 
     def training_inputs(self, rows: Tensor) -> Tensor:
         """Fill each missing cell with its conditional centre, and append the flags."""
-        missing = rows.isnan()
-        if missing.any():
-            chunks = self._conditioned_chunks(self.normal_scores.forward(rows))
-            centres = [self.normal_scores.inverse(chunk) for _, chunk, _ in chunks]
-            rows = rows.where(~missing, torch.cat(centres))
+        missing, rows = rows.isnan(), rows.clone()
+        if (at := missing.any(1)).any():
+            chunks = self._conditioned_chunks(self.normal_scores.forward(rows[at]))
+            centres = [self.normal_scores.inverse(chunk) for chunk, _ in chunks]
+            rows[at] = rows[at].where(~missing[at], torch.cat(centres))
         return torch.cat([rows, missing[:, self.flagged]], dim=1)
 
     def needs_draws(self, rows: Tensor) -> Tensor:
@@ -115,12 +115,10 @@ class Gaps:
         block = min(max_missing**2, self.precision.numel())
         return max(block, self.layout.width * (N_DRAWS if max_missing else 1))
 
-    def _conditioned_chunks(
-        self, rows: Tensor
-    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    def _conditioned_chunks(self, rows: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         size = chunk_rows(self.elements_per_row(count_max_missing(rows)), rows.device)
         for chunk in rows.split(size):
-            yield chunk, *self._condition(chunk, count_max_missing(chunk))
+            yield self._condition(chunk, count_max_missing(chunk))
 
     def _condition(self, rows: Tensor, max_missing: int) -> tuple[Tensor, Tensor]:
         """Return the rows with conditional means, and draws of deviations from them."""
@@ -156,9 +154,10 @@ class Gaps:
     def _em_step(self, rows: Tensor) -> None:
         """Take one round of expectation-maximisation."""
         n_rows, width = rows.shape
-        total, scatter = torch.zeros_like(self.mean), torch.zeros_like(self.precision)
-        for chunk, filled, deviations in self._conditioned_chunks(rows):
-            spread = deviations[:, chunk.isnan().any(1)].flatten(0, 1)
+        complete, gappy = rows[~rows.isnan().any(1)], rows[rows.isnan().any(1)]
+        total, scatter = complete.sum(0), complete.T @ complete
+        for filled, deviations in self._conditioned_chunks(gappy) if len(gappy) else ():
+            spread = deviations.flatten(0, 1)
             total += filled.sum(0)
             scatter += filled.T @ filled + spread.T @ spread / N_DRAWS
         self.mean = total / n_rows

@@ -1,14 +1,22 @@
 """How long and how fast the chains run, and the defaults for a table's size."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-_BURN_IN_SHARE = 0.5
+import numpy as np
+
+from .._typing import Array
+
+_BURN_IN_SHARE = 2 / 3
+#: The last share of the burn-in, in which the step size decays to its final value.
+DECAY_SHARE = 1 / 3
+# A loss cannot be seen to settle in fewer steps, or in fewer passes over the rows.
+_MIN_STEPS, _MIN_PASSES = 800, 10
 
 
 def default_steps(n_rows: int, max_steps: int) -> int:
-    """Return the default number of steps. Mixing time hardly depends on the rows."""
-    return min(max(15 * n_rows, 3000), max_steps)
+    """Return the most steps by default. Mixing time hardly depends on the rows."""
+    return min(max(12 * n_rows, 2400), max_steps)
 
 
 def default_batch_size(n_rows: int) -> int:
@@ -26,6 +34,8 @@ class Plan:
     batch_size: int
     #: None stands for the inference method's default.
     step_size: float | None = None
+    #: Whether ``n_steps`` is only a limit.
+    stops_early: bool = False
 
     def __post_init__(self) -> None:
         if self.n_steps < self.samples_per_chain:
@@ -48,3 +58,20 @@ class Plan:
         stride = max(1, (self.n_steps - self.n_burn_in_steps) // self.samples_per_chain)
         first = self.n_steps - stride * (self.samples_per_chain - 1)
         return range(first, self.n_steps + 1, stride)
+
+    def given(self, losses: Array, n_rows: int) -> "Plan":
+        """Return a plan whose steps start to decay now, if the losses have settled.
+
+        They have, once doubling the steps gained less than about the standard error
+        of a mean loss over the rows.
+        """
+        n_done = len(losses)
+        least = max(_MIN_STEPS, _MIN_PASSES * n_rows / self.batch_size)
+        if not self.stops_early or n_done < least:
+            return self
+        earlier, later = losses[n_done // 4 : n_done // 2], losses[n_done // 2 :]
+        if np.median(earlier) - np.median(later) > n_rows**-0.5:
+            return self
+        n_steps = round(n_done / (_BURN_IN_SHARE * (1 - DECAY_SHARE)))
+        n_steps = min(max(n_steps, self.samples_per_chain), self.n_steps)
+        return replace(self, n_steps=n_steps, stops_early=False)

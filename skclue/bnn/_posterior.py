@@ -124,7 +124,11 @@ class Posterior(Generic[P]):
     def held_out(self, n_used: int, n_samples: int) -> Self:
         """Approximate by samples that `coarse` leaves out, unless those are too few."""
         has_enough = self.n_samples >= 2 * n_used
-        return self._approximation(n_used * has_enough, n_samples, blurs=False)
+        return self.subset(n_used * has_enough, n_samples)
+
+    def subset(self, first: int, n_samples: int) -> Self:
+        """Approximate in float32, by a run of the samples in `spread_evenly`."""
+        return self._approximation(first, n_samples, blurs=False)
 
     def _approximation(self, first: int, n_samples: int, *, blurs: bool) -> Self:
         if (key := (first, n_samples, blurs)) not in self._approximations:

@@ -50,8 +50,8 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
     n_chains : int, default=4
         The number of independent chains, which run as one batch.
     n_steps : int or "auto", default="auto"
-        Gradient steps per chain; a sampler spends the first half on burn-in.
-        ``"auto"`` grows with the number of rows.
+        Gradient steps per chain; a sampler spends two thirds on burn-in. With
+        ``"auto"`` it takes at most 6,000, and fewer if its loss settles early.
     batch_size : int or "auto", default="auto"
         Rows per step and chain. ``"auto"`` grows with the number of rows.
     step_size : float or "auto", default="auto"

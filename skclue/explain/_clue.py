@@ -41,6 +41,8 @@ _DENSE_LAMBDA = 5.0
 # Pixels have no price per change, so distance must hold them back alone.
 _LAMBDA, _LAMBDA_FOR_ENTROPY, _LAMBDA_FOR_STROKES = 0.9, 0.2, 0.6
 _N_ROWS_PROBED = 64
+# For a table, the sparse search gains nothing from a larger or longer-trained one.
+_QUICK_VAE: dict[str, Any] = {"n_steps": 400, "width": 64}
 
 
 class CLUEExplainer(GenerativeExplainer):
@@ -61,7 +63,8 @@ class CLUEExplainer(GenerativeExplainer):
     generator : VAEImputer or VAEACImputer, default=None
         The generative model, cloned or frozen likewise. None is a ``VAEImputer``:
         for the dense method, the published one, with unit variance and 4 latents, or
-        10 for images.
+        10 for images; for the sparse method on a table, a small one of 400 steps.
+        Pass ``VAEImputer()`` if `generator_` is also to impute as well as it can.
     method : {"sparse", "dense"}, default="sparse"
         ``"sparse"`` changes a few cells, each of which matters, and leaves a row as
         it is if nothing plausible helps. ``"dense"`` is the published algorithm,
@@ -317,7 +320,7 @@ class CLUEExplainer(GenerativeExplainer):
 
     def _default_generator(self, schema: Schema) -> VAEImputer:
         if self._is_sparse:
-            return VAEImputer()
+            return VAEImputer() if schema.image_shape else VAEImputer(**_QUICK_VAE)
         return VAEImputer(
             latent_dim=4 if schema.image_shape is None else 10, decoder_variance="unit"
         )

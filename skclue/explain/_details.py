@@ -1,8 +1,10 @@
 """The private part of an `Explanation`, from which shares and cards are worked out."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from .._models import Model, model_from_state, nearest_level
@@ -64,6 +66,13 @@ class Details:
     def interval_level(self) -> float:
         """The probability of the intervals that are shown."""
         return nearest_level(self.model.interval_levels)
+
+    @cached_property
+    def intervals(self) -> Array:
+        """The ends of the rows' intervals at that level, for a regressor."""
+        if not len(self.labels):
+            return np.empty((0, 2))
+        return self.model.intervals(self.table, self.interval_level)
 
     def take(self, rows: Array) -> Self:
         """Keep some rows."""

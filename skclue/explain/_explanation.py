@@ -331,8 +331,8 @@ def _facts_of(
         level = details.interval_level
         new = details.schema.write(wrap(details.table), details.after.values, e.changed)
         intervals = [
-            Interval.of_rows(details.model.intervals(X, level), level)
-            for X in (details.table, new)
+            Interval.of_rows(ends, level)
+            for ends in (details.intervals, details.model.intervals(new, level))
         ]
     sides = np.empty((len(e), 0))
     if isinstance(details.task, Classification) and e.sides:

@@ -27,10 +27,7 @@ def queue(details: Details, status: Array, cards: list[Card]) -> pd.DataFrame:
         columns["probability"] = before.output[np.arange(len(shown)), shown]
         columns["probability_of"] = task.classes[shown]
     else:
-        ends = np.empty((0, 2))
-        if len(status):
-            ends = details.model.intervals(details.table, details.interval_level)
-        columns["interval_low"], columns["interval_high"] = ends.T
+        columns["interval_low"], columns["interval_high"] = details.intervals.T
     columns |= {
         "uncertainty_before": getattr(before.uncertainty, details.kind),
         "uncertainty_after": getattr(after.uncertainty, details.kind),

@@ -23,21 +23,27 @@ def compute_shares(
     table, has_dropped = wrap(details.table), (details.drop > 0)[:, None]
     players = changed & ~follows & has_dropped
     playing = np.flatnonzero(players.any(axis=1))
+    before, after = (
+        getattr(side.predictions.uncertainty, details.kind)
+        for side in (details.before, details.after)
+    )
 
     def uncertainty_with(games: Array, made: Array) -> Array:
         """Make some of each row's changes, with their followers, and ask the model."""
-        row_ids, made = playing[games].repeat(made.shape[1]), np.concatenate(made)
+        # The empty and the full coalition are the row and its counterfactual.
+        first, last = (ends[playing[games], None] for ends in (before, after))
+        if not (n_between := made.shape[1] - 2):
+            return np.hstack([first, last])
+        row_ids, made = playing[games].repeat(n_between), np.concatenate(made[:, 1:-1])
         old, final = details.before.values[row_ids], details.after.values[row_ids]
         new = np.where(made, final, old)
         if ties is not None:
             ties.repair(ties.draft(old, new, follows[row_ids], row_ids))
-            is_whole = np.all(made == players[row_ids], axis=1)
-            new[is_whole] = final[is_whole]
         candidates = details.schema.write(
             wrap(table.take(row_ids)), new, changed[row_ids] & (new != old)
         )
-        uncertainty = details.model.predict(candidates).uncertainty
-        return getattr(uncertainty, details.kind).reshape(len(games), -1)
+        between = getattr(details.model.predict(candidates).uncertainty, details.kind)
+        return np.hstack([first, between.reshape(len(games), -1), last])
 
     effects, _ = shapley_values(
         uncertainty_with,

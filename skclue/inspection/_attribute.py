@@ -1,5 +1,6 @@
 """Share a row's uncertainty, or its prediction, out among its columns."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,8 @@ from ._rows import Rows
 
 _N_BACKGROUND, _MOST_GIVEN, _MOST_CONSIDERED = 32, 256, 2048
 _N_ORDERS = 2
+# A network's games take turns at its samples, and more orders make up for that noise.
+_SAMPLES_PER_GAME, _N_ORDERS_IN_TURN = 10, 4
 _GAMES_PER_SHARD = 2048
 
 
@@ -57,6 +60,8 @@ def attribute(
     n_orders : int or "auto", default="auto"
         For each background row, in how many orders the columns are put back, each
         forwards and in reverse. ``"auto"`` is exact for up to 8 columns, and else 2.
+        For skclue's own networks it is 4, each with only ten of the posterior samples,
+        which is as precise and quicker.
 
     Returns
     -------
@@ -80,11 +85,19 @@ def attribute(
     n_pairs = check_count("n_orders", n_orders, auto=_N_ORDERS)
     rows, others = _rows_and_background(inspected, X, background)
     is_exact = n_orders == "auto" and rows.is_read.sum() <= MAX_EXACT_PLAYERS
-    others = others if is_exact else np.tile(others, (n_pairs, 1))
+    # Their disagreement alone takes all of a network's samples to measure.
+    takes_turns = of != "epistemic" and rows.n_samples >= 5 * _SAMPLES_PER_GAME
+    solve: Callable[..., ShapleyValues]
+    if n_orders == "auto" and not is_exact and takes_turns:
+        solve = _against_all_in_turn
+        others = np.tile(others, (_N_ORDERS_IN_TURN, 1))
+    else:
+        solve = partial(_against_all, is_exact=is_exact)
+        others = others if is_exact else np.tile(others, (n_pairs, 1))
 
     task, own = rows.model.task, rows.predict()
     outputs = _output_positions(task, own, target_class, of)
-    work = partial(_against_all, others, of, is_exact)
+    work = partial(solve, others, of)
     size = _GAMES_PER_SHARD // len(others)
     shards = rows.map(work, size, "Attributing", own, outputs)
 
@@ -129,20 +142,59 @@ def _rows_and_background(
     # The training rows are not kept as a table, so one of X's lends them its form.
     whole = np.where(rows.is_read, values, rows.values[0])
     with threads_for():
-        found = rows.predict_variants(whole, np.zeros(len(values), dtype=int))
+        found = rows.predict_variants(
+            whole, np.zeros(len(values), dtype=int), range(2 * _SAMPLES_PER_GAME)
+        )
         answers = np.column_stack([found.uncertainty.to_frame(), found.output])
         return rows, values[representatives(rows.schema, values, answers, most)]
 
 
 def _against_all(
-    others: Array, of: str, is_exact: bool, rows: Rows, own: Predictions, outputs: Array
+    others: Array,
+    of: str,
+    rows: Rows,
+    own: Predictions,
+    outputs: Array,
+    *,
+    is_exact: bool = False,
+    samples: range | None = None,
 ) -> ShapleyValues:
     """Return each row's mean results against the others, in the same orders for all."""
     row_ids, each = np.divmod(np.arange(len(rows) * len(others)), len(others))
-    ranks = np.random.default_rng(0).random(others.shape)
-    pairs = Pairs(rows, own, of if of in KINDS else outputs, row_ids, others[each])
+    ranks = np.random.default_rng(samples.start if samples else 0).random(others.shape)
+    wanted = of if of in KINDS else outputs
+    pairs = Pairs(rows, own, wanted, row_ids, others[each], samples)
     values, base_values = pairs.solve(ranks[each], exact=is_exact)
     return ShapleyValues(
         values.reshape(len(rows), len(others), -1).mean(axis=1),
         base_values.reshape(len(rows), -1).mean(axis=1),
     )
+
+
+def _against_all_in_turn(
+    others: Array, of: str, rows: Rows, own: Predictions, outputs: Array
+) -> ShapleyValues:
+    """`_against_all`, with only a few of a network's posterior samples in each game.
+
+    Their errors mostly cancel over the games. What is left of the difference between
+    the exact ends is shared out in proportion to the values.
+    """
+    n_each = _SAMPLES_PER_GAME
+    turns = np.array_split(others, min(rows.n_samples // n_each, len(others)))
+    values = np.zeros(rows.values.shape)
+    for k, some in enumerate(turns):
+        samples = range(k * n_each, (k + 1) * n_each)
+        found = _against_all(some, of, rows, own, outputs, samples=samples)
+        values += found.values * len(some) / len(others)
+
+    def answers(found: Predictions) -> Array:
+        if of in KINDS:
+            return getattr(found.uncertainty, of)[:, None]
+        return found.output_matrix
+
+    base = rows.predict_variants(others, np.zeros(len(others), dtype=int))
+    base_values = answers(base).mean(axis=0)[outputs]
+    left = answers(own)[np.arange(len(rows)), outputs] - base_values - values.sum(1)
+    sizes = abs(values).sum(axis=1)
+    values += abs(values) * (left / np.where(sizes > 0, sizes, np.inf))[:, None]
+    return ShapleyValues(values, np.where(sizes > 0, base_values, base_values + left))

@@ -120,7 +120,7 @@ def _gains(imputer: Any, n_draws: int, is_useful: Array, rows: Rows) -> Array:
     is_wanted = np.isnan(rows.values) & is_useful
     draws = joint_draws(imputer, rows.values, n_draws)
     row_ids = np.arange(len(rows)).repeat(n_draws)
-    found = rows.predict_variants(np.concatenate(draws), row_ids, _N_SAMPLES)
+    found = rows.predict_variants(np.concatenate(draws), row_ids, range(_N_SAMPLES))
     found = Predictions.combine(
         lambda array: array.reshape(len(rows), n_draws, *array.shape[1:]), found
     )

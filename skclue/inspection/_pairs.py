@@ -39,6 +39,8 @@ class Pairs:
     #: For each pair: the position of its row, and the other's values.
     row_ids: Array
     others: Array
+    #: The posterior samples that stand in for all of a network's, if only some do.
+    samples: range | None = None
 
     def solve(self, ranks: Array, *, exact: bool) -> ShapleyValues:
         """Unless ``exact``, players join in the order of (pairs, columns) ``ranks``."""
@@ -53,24 +55,40 @@ class Pairs:
 
     def _worth(self, pairs: Array, present: Array) -> Array:
         # The full coalition, which comes last, is the row itself.
-        row_ids, is_absent = self.row_ids[pairs], present[:, -1:] & ~present[:, :-1]
-        found = Predictions.combine(lambda array: array[row_ids, None], self.own)
-        if n_mixed := is_absent.shape[1]:
-            own = self.rows.values[row_ids, None]
-            mixed = np.concatenate(np.where(is_absent, self.others[pairs, None], own))
-            found = Predictions.combine(
-                lambda new, last: np.hstack(
-                    [new.reshape(len(pairs), n_mixed, *new.shape[1:]), last]
-                ),
-                self.rows.predict_variants(mixed, row_ids.repeat(n_mixed)),
-                found,
+        row_ids, is_absent = self.row_ids[pairs], present[:, -1:] & ~present
+        own = self.rows.values[row_ids, None]
+        mixed = np.where(is_absent, self.others[pairs, None], own)
+        parts = []
+        if n_asked := mixed.shape[1] - (self.samples is None):
+            asked = mixed[:, :n_asked].reshape(-1, mixed.shape[2])
+            found = self.rows.predict_variants(
+                asked, row_ids.repeat(n_asked), self.samples
             )
-        if isinstance(self.wanted, str):
-            measure = self.rows.model.task.measure
-            return getattr(_cap_epistemic(found.uncertainty, measure), self.wanted)
-        return np.atleast_3d(found.output)[
-            np.arange(len(pairs)), :, self.wanted[row_ids]
-        ]
+            parts.append(
+                Predictions.combine(
+                    lambda a: a.reshape(len(pairs), n_asked, *a.shape[1:]), found
+                )
+            )
+        if self.samples is None:
+            parts.append(self.own[row_ids[:, None]])
+        found = Predictions.combine(lambda *arrays: np.hstack(arrays), *parts)
+        if not isinstance(self.wanted, str):
+            outputs = np.atleast_3d(found.output)
+            return outputs[np.arange(len(pairs)), :, self.wanted[row_ids]]
+        uncertainty, measure = found.uncertainty, self.rows.model.task.measure
+        if self.samples is not None:
+            uncertainty = _unbiased(
+                uncertainty, measure, len(self.samples), self.rows.n_samples
+            )
+        return getattr(_cap_epistemic(uncertainty, measure), self.wanted)
+
+
+def _unbiased(found: Uncertainty, measure: Measure, n: int, n_all: int) -> Uncertainty:
+    """Apply Bessel's correction: a few samples disagree less than all of them do."""
+    epistemic = found.epistemic * ((1 - 1 / n_all) / (1 - 1 / n)) ** (1 / measure.power)
+    return Uncertainty(
+        measure.add(found.aleatoric, epistemic), found.aleatoric, epistemic
+    )
 
 
 def _cap_epistemic(found: Uncertainty, measure: Measure) -> Uncertainty:

@@ -34,14 +34,15 @@ class Exemplars:
 
     def squared_distances(self, rows: Tensor) -> Tensor:
         """Measure from each row to each exemplar, over the row's known entries."""
-        return _squared_distances(rows, self._factors)
+        return _squared_distances(rows, self._factors, _gappy(rows))
 
     def neighbour_distance(self, rows: Tensor, own: Tensor) -> Tensor:
         """Return the mean distance to the nearest exemplars, but for the row's own."""
+        gappy = _gappy(rows)
         n_nearest = max(1, min(_N_NEIGHBOURS, len(self.rows) - 1))
 
         def nearest(flat: Tensor) -> Tensor:
-            squares = _squared_distances(flat[:, :-1], self._single_factors)
+            squares = _squared_distances(flat[:, :-1], self._single_factors, gappy)
             squares.scatter_(1, flat[:, -1:].long(), torch.inf)
             # Two of the nearest seldom share a bucket, and this is far quicker to sort.
             least = squares.unflatten(1, (-1, _N_BUCKETS)).amin(1)
@@ -78,11 +79,17 @@ class Exemplars:
         return torch.cat([self._factors, far.expand(-1, n_more)], dim=1).float()
 
 
-def _squared_distances(rows: Tensor, factors: Tensor) -> Tensor:
-    known, is_gap = rows.nan_to_num(), rows.isnan()
+def _gappy(rows: Tensor) -> Tensor:
+    return rows.isnan().any(0).nonzero()[:, 0]
+
+
+def _squared_distances(rows: Tensor, factors: Tensor, gappy: Tensor) -> Tensor:
+    known = rows.nan_to_num()
     lengths = known.square().sum(1, keepdim=True)
     squares = torch.cat([known, lengths, torch.ones_like(lengths)], dim=1) @ factors
-    if len(gappy := is_gap.any(0).nonzero()[:, 0]):
+    if len(gappy):
         # What the missing entries have added, as zeros.
-        squares.addmm_(is_gap[:, gappy].to(rows), factors[gappy].square(), alpha=-0.25)
+        squares.addmm_(
+            rows[:, gappy].isnan().to(rows), factors[gappy].square(), alpha=-0.25
+        )
     return squares

@@ -106,7 +106,6 @@ def mask_in_stages(
 
 
 def _gains(scorer: CandidateScorer, slope: Tensor, candidates: Tensor) -> Tensor:
-    """Estimate the fall in the objective from moving each column, and its followers."""
-    change = scorer.batch.change(candidates)
-    rise = slope * change + scorer.preferences.weight * change.abs()
+    """Estimate the fall in uncertainty from moving each column, and its followers."""
+    rise = slope * scorer.batch.change(candidates)
     return scorer.keeper.with_followers(-scorer.batch.layout.sum_by_column(rise))

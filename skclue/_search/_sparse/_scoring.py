@@ -24,12 +24,12 @@ from ._settings import Preferences, SparseSettings
 # Finite, so that the least bad of the rejected can still be improved on.
 _REJECTION = 100.0
 # One candidate's loss may differ by a hundredth of this from batch to batch.
-_SAME = 1e-5
+SAME_LOSS = 1e-5
 
 
 def ordered(losses: Tensor) -> Tensor:
     """Sort along the first axis, where of two that are the same the first wins."""
-    handicaps = _SAME * torch.ones_like(losses).cumsum(0)
+    handicaps = SAME_LOSS * torch.ones_like(losses).cumsum(0)
     return (losses + handicaps).argsort(dim=0, stable=True)
 
 
@@ -42,11 +42,12 @@ class Trial(NamedTuple):
 
 
 class ScoredCandidates(NamedTuple):
-    """The fields of a `Trial`, with each candidate's loss and whether it will do."""
+    """The fields of a `Trial`, with how each candidate fares and whether it will do."""
 
     leads: Tensor
     rows: Tensor
     is_possible: Tensor
+    uncertainty: Tensor
     loss: Tensor
     accepted: Tensor
 
@@ -132,7 +133,7 @@ class CandidateScorer:
         at = accepted.nonzero(as_tuple=True)
         penalty, accepted[at] = self.plausibility.assess(trial.rows[at], at[-1])
         loss[at] += penalty
-        return ScoredCandidates(*trial, loss, accepted)
+        return ScoredCandidates(*trial, evaluation.uncertainty, loss, accepted)
 
     def meets_goal(self, evaluation: Evaluation) -> Tensor:
         """Mark the candidates whose uncertainty and prediction will do."""

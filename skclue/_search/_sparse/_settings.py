@@ -57,7 +57,7 @@ class SparseSettings:
     change_price: float = 0.02
     #: Per unit by which the log of the distance to the training rows rises, or falls.
     further_price: float = 1.0
-    nearer_reward: float = 0.3
+    nearer_reward: float = 0.4
     #: Per nat by which the generator's energy rises, or falls.
     less_likely_price: float = 0.015
     more_likely_reward: float = 0.01
@@ -67,7 +67,9 @@ class SparseSettings:
     max_distance_ratio: float = 1.3
     #: Of the drop, what undoing any one change must give back.
     least_share: float = 0.08
-    #: How many other candidates are tried, if the best does not survive.
+    #: Other candidates are tried if the best keeps less of its promised drop, and so
+    #: many at most.
+    least_kept: float = 0.5
     n_reserves: int = 5
 
 

@@ -2,6 +2,7 @@
 
 from ._base import Checkpoint, Inference, Problem
 from ._dropout import MCDropout
+from ._markov import MarkovChains
 from ._psgld import PSGLDChains
 from ._sghmc import SGHMCChains
 from ._sgvi import SGVI
@@ -13,4 +14,4 @@ METHODS: dict[str, type[Inference]] = {
     "mc_dropout": MCDropout,
 }
 
-__all__ = ["METHODS", "Checkpoint", "Inference", "Problem"]
+__all__ = ["METHODS", "Checkpoint", "Inference", "MarkovChains", "Problem"]

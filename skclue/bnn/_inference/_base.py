@@ -42,7 +42,7 @@ class Inference(Learner, ABC):
     #: A factor on the prior's scale for the last layer.
     output_prior_scale = 1.0
     #: The most steps that it takes by default.
-    max_default_steps = 8000
+    max_default_steps = 6000
 
     def __init__(self, problem: Problem, plan: Plan, rng: np.random.Generator) -> None:
         super().__init__()

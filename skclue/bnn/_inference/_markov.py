@@ -1,5 +1,7 @@
 """What the Markov chain methods share: the gradient, the schedule and Gibbs sweeps."""
 
+from abc import abstractmethod
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,15 +9,13 @@ from torch import Tensor
 from ..._training import Batch
 from ..._typing import Array
 from .._network import Backpropagation
-from .._plan import Plan
+from .._plan import DECAY_SHARE, Plan
 from ._base import Checkpoint, Inference, Problem
 from ._sampler import Sampler
 
 _STEPS_PER_GIBBS_SWEEP = 50
 # The first gradients are large, and their scale is not yet known.
 _MAX_WARM_UP_STEPS = 100
-# The last share of the burn-in, in which the step size decays to its final value.
-_DECAY_SHARE = 1 / 3
 # The momentum's time constant, in steps: one over SG-HMC's friction.
 _RESPONSE_STEPS = 20
 # With few rows the gradient has little noise, so its size follows the chain's own
@@ -32,8 +32,6 @@ class MarkovChains(Inference):
 
     sampler: type[Sampler]
     optimiser: Sampler
-    #: The burn-in's step is this many times the final one.
-    burn_in_boost: float
 
     def __init__(self, problem: Problem, plan: Plan, rng: np.random.Generator) -> None:
         super().__init__(problem, plan, rng)
@@ -49,8 +47,12 @@ class MarkovChains(Inference):
             noise_share=delay / (delay + _RESPONSE_STEPS),
             min_variance=max(1.0, _MIN_VARIANCE_TIMES_ROWS / self.n_rows),
         )
-        self._sampled_steps = plan.sampled_steps
         self.set_step_sizes(self.step_sizes)
+
+    @property
+    @abstractmethod
+    def burn_in_boost(self) -> float:
+        """The burn-in's step, over the final one."""
 
     def backpropagate(self, batch: Batch) -> Tensor:
         inputs, targets = batch
@@ -69,7 +71,7 @@ class MarkovChains(Inference):
             if self.n_done % _STEPS_PER_STIFFNESS_CHECK == 0:
                 self._allow_for_stiffness()
             self._follow_schedule()
-        if self.n_done in self._sampled_steps:
+        if self.n_done in self.plan.sampled_steps:
             self.samples.append(self.weights.detach().clone())
         if self.n_done % _STEPS_PER_GIBBS_SWEEP == 0:
             self.problem.prior.resample(self.weights.detach(), self.precision, self.rng)
@@ -102,7 +104,7 @@ class MarkovChains(Inference):
         n_burn_in = self.plan.n_burn_in_steps
         remaining = max(0.0, 1 - self.n_done / n_burn_in)
         warm_up = (self.n_done + 1) / min(_MAX_WARM_UP_STEPS, n_burn_in / 2)
-        boost = 1 + (self.burn_in_boost - 1) * min(1.0, remaining / _DECAY_SHARE)
+        boost = 1 + (self.burn_in_boost - 1) * min(1.0, remaining / DECAY_SHARE)
         factor = boost * min(1.0, warm_up) ** 0.5
         torch.mul(self._base_steps, factor, out=self.optimiser.step_size)
         self.optimiser.set_adapting(remaining > 0)

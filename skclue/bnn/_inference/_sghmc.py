@@ -13,6 +13,7 @@ _FRICTION = 0.05
 # Gradients grow as the fit sharpens, and a longer memory would lag behind them.
 _MAX_WINDOW = 100
 _STEPS_PER_MOMENTUM_DRAW = 200
+_MIN_BOOST, _MAX_BOOST, _MANY_ROWS = 2.5, 6.0, 20_000
 
 
 class SGHMC(Sampler):
@@ -84,7 +85,15 @@ class SGHMCChains(MarkovChains):
 
     sampler = SGHMC
     optimiser: SGHMC
-    burn_in_boost = 2.5
+
+    @property
+    def burn_in_boost(self) -> float:
+        if not self.problem.likelihood.has_bounded_gradient:
+            return _MIN_BOOST
+        # Hotter chains find sharp rules sooner, but with many rows the minibatches'
+        # noise heats them enough.
+        boost = _MIN_BOOST * math.sqrt(_MANY_ROWS / self.n_rows)
+        return min(max(boost, _MIN_BOOST), _MAX_BOOST)
 
     @property
     def default_step_size(self) -> float:

@@ -34,6 +34,9 @@ P = TypeVar("P", bound=Predictive)
 class Likelihood(ABC, Generic[P]):
     """A family of distributions over the target."""
 
+    #: Whether no row can pull hard on the outputs, so that long steps are safe.
+    has_bounded_gradient: ClassVar[bool] = False
+
     @property
     @abstractmethod
     def outputs(self) -> list[Output]:

@@ -36,6 +36,8 @@ class ClassProbabilities:
 class Categorical(Likelihood[ClassProbabilities]):
     """A softmax over the classes."""
 
+    has_bounded_gradient = True
+
     n_classes: int
 
     @property
