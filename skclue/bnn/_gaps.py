@@ -26,7 +26,8 @@ from ._copula import NormalScores, fit_normal_scores
 N_DRAWS = 16
 _MIN_MISSING_TO_LEARN = 50
 _MAX_ROWS_FOR_EM = 5000
-_EM_ROUNDS = 3
+# EM stops once no covariance of the standardised entries moves by more.
+_MAX_EM_ROUNDS, _EM_TOLERANCE = 8, 0.01
 # One-hot and duplicated columns make the covariance singular.
 _MIN_RIDGE = 1e-3
 # Beyond this a matrix of all pairs is too large, and the entries count as independent.
@@ -70,8 +71,11 @@ class Gaps:
         rows = gaps.normal_scores.forward(rows)
         gaps.mean = rows.nanmean(0)
         rows = rows[torch.tensor(chosen, device=rows.device)]
-        for _ in range(are_related * (_EM_ROUNDS if n_missing.any() else 1)):
-            gaps._em_step(rows)
+        covariance = gaps.precision
+        for _ in range(are_related * (_MAX_EM_ROUNDS if n_missing.any() else 1)):
+            last, covariance = covariance, gaps._em_step(rows)
+            if (covariance - last).abs().max() < _EM_TOLERANCE:
+                break
         return gaps
 
     def to_state(self) -> State:
@@ -151,8 +155,8 @@ class Gaps:
         )
         return known.scatter_add(1, slots, shift.squeeze(2)), deviations
 
-    def _em_step(self, rows: Tensor) -> None:
-        """Take one round of expectation-maximisation."""
+    def _em_step(self, rows: Tensor) -> Tensor:
+        """Take one round of expectation-maximisation, and return the covariance."""
         n_rows, width = rows.shape
         complete, gappy = rows[~rows.isnan().any(1)], rows[rows.isnan().any(1)]
         total, scatter = complete.sum(0), complete.T @ complete
@@ -167,6 +171,7 @@ class Gaps:
         variances = covariance.diagonal() * shrinkage + _MIN_RIDGE
         covariance = covariance * (1 - shrinkage) + variances.diag()
         self.precision = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
+        return covariance
 
 
 def count_max_missing(rows: Tensor) -> int:

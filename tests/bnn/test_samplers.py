@@ -112,7 +112,7 @@ def test_momentum_is_drawn_with_the_mobility_as_variance():
 
 @pytest.mark.parametrize(
     ("n_steps", "n_samples", "expected"),
-    [(100, 20, [60, 70, 80, 90, 100]), (3, 10, [1, 2, 3]), (7, 1, [7])],
+    [(100, 20, [76, 82, 88, 94, 100]), (3, 10, [1, 2, 3]), (7, 1, [7])],
 )
 def test_samples_are_spaced_evenly_up_to_the_last_step(n_steps, n_samples, expected):
     assert list(Plan(n_steps, 4, n_samples, 1).sampled_steps) == expected

@@ -165,7 +165,7 @@ def test_ufido_learns_which_of_many_cells_to_replace():
     table = rng.normal(size=(600, 20))
     y = rng.normal(0, np.where(table[:, 7] > 0.8, 3, 0.3))
     explainer = UFIDOExplainer(
-        quick_regressor(n_steps=1000), quick_vaeac(), lambda_0=2, random_state=0
+        quick_regressor(n_steps=1500), quick_vaeac(), lambda_0=2, random_state=0
     )
     explanation = explainer.fit(table, y).explain(
         table[table[:, 7] > 1.5][:10], keep_paths=True
