@@ -3,6 +3,8 @@
 import pytest
 import torch
 
+from skclue.explain._clue import _QUICK_VAE
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -18,4 +20,5 @@ def _short_fits(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("skclue.bnn._base.default_steps", lambda *_: 100)
     monkeypatch.setattr("skclue.generative._base._MAX_STEPS", 30)
+    monkeypatch.setitem(_QUICK_VAE, "n_steps", 30)
     monkeypatch.setattr("skclue.generative._base._N_INNER_ROWS", 300)

@@ -4,7 +4,7 @@ import copy
 import operator
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,14 +14,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ._parameters import check_flag
 from ._saving import Versioned
-from ._table import Schema, Table, as_table
-from ._training import available_memory, gradients_enabled, resolve_device
+from ._table import Schema, Table, Target, as_table, check_default_width
+from ._training import fits_in_memory, gradients_enabled, resolve_device
 from ._typing import Array, ColumnSpec, ImageShape, Seed, State, TableLike
 
 T = TypeVar("T")
-# Encoding holds three matrices of doubles at once.
-_BYTES_PER_ENTRY = 24
+# The measured peak, per encoded entry and per cell.
+_BYTES_TO_PREDICT = 32, 10
 #: What each estimator has built from its attributes, until one of them is set.
 _KEPT: WeakKeyDictionary[object, dict[Hashable, tuple[Any, Any]]] = WeakKeyDictionary()
 
@@ -46,9 +47,13 @@ class TableEstimator(Versioned, BaseEstimator):
     written to, and does not depend on where it was trained.
     """
 
+    #: The measured peak, per encoded entry and per cell.
+    _bytes_to_train: ClassVar[tuple[int, int]] = 56, 56
+
     categorical_features: ColumnSpec
     integer_features: ColumnSpec
     image_shape: ImageShape
+    drop_outliers: bool
     device: str | torch.device
     verbose: bool
     random_state: Seed
@@ -121,22 +126,56 @@ class TableEstimator(Versioned, BaseEstimator):
         if schema.library != "numpy" and all(isinstance(n, str) for n in schema.names):
             self.feature_names_in_ = np.array(schema.names, dtype=object)
 
-    def _learn_table(self, X: TableLike) -> tuple[Schema, Array]:
+    def _learn_table(
+        self, X: TableLike, target: Target | None = None
+    ) -> tuple[Schema, Array]:
         """Learn the columns of a training table, and return it encoded."""
         table = as_table(X)
+        self._check_trainable(table)
         schema = Schema.infer(
-            table, self.categorical_features, self.integer_features, self.image_shape
+            table,
+            self.categorical_features,
+            self.integer_features,
+            self.image_shape,
+            drop_outliers=check_flag("drop_outliers", self.drop_outliers),
+            target=None if target is None else target.values,
         )
         self._keep_schema(schema)
-        check_size(schema, table)
+        self._check_trainable(table, schema)
         return schema, schema.encode(schema.read(table))
+
+    @property
+    def _chooses_steps(self) -> bool:
+        """Whether the user has left the length of the training to us."""
+        return getattr(self, "n_steps", None) == "auto"
+
+    def _check_trainable(self, table: Table, schema: Schema | None = None) -> None:
+        """Refuse too large a table; without its schema, one that is plainly so."""
+        n_entries = table.n_columns if schema is None else len(schema.owners)
+        if self._chooses_steps and self.image_shape is None:
+            check_default_width(
+                n_entries, 0 if schema is None else schema.categorical.sum()
+            )
+        _check_memory(table, n_entries, *self._bytes_to_train)
 
     def _read_table(self, X: TableLike) -> tuple[Schema, Table, Array]:
         """Check a table against the fit, and return its values."""
         schema, table = self._schema, as_table(X)
         schema.check_columns(table, type(self).__name__)
-        check_size(schema, table)
-        return schema, table, schema.read(table)
+        _check_memory(table, len(schema.owners), *_BYTES_TO_PREDICT)
+        values = schema.read(table)
+        return (
+            schema,
+            schema.with_training_dtypes(table, values, only_levels=True),
+            values,
+        )
+
+    def _inlier_rows(self, encoded: Array, target: Target) -> Array:
+        """Return the positions of the rows on which to train a regression."""
+        if not self.drop_outliers:
+            return np.arange(len(encoded))
+        values = self._schema.decode(encoded, clip=False)
+        return np.flatnonzero(target.inlier_rows(values))
 
     @property
     def _run_device(self) -> torch.device:
@@ -144,14 +183,14 @@ class TableEstimator(Versioned, BaseEstimator):
         return resolve_device(self.device, fall_back=True)
 
 
-def check_size(schema: Schema, table: Table) -> None:
-    """Raise if the encoded rows cannot fit in memory."""
-    needed = _BYTES_PER_ENTRY * table.n_rows * len(schema.owners)
-    if needed > (available := available_memory(torch.device("cpu"))):
+def _check_memory(table: Table, n_entries: int, per_entry: int, per_cell: int) -> None:
+    """Raise if rows of so many encoded entries cannot be worked on in memory."""
+    needed = table.n_rows * (per_entry * n_entries + per_cell * table.n_columns)
+    if not fits_in_memory(needed):
         raise MemoryError(
-            f"X's {table.n_rows:,} rows, with {len(schema.owners):,} numbers and "
-            f"levels each, need at least {needed / 1e9:,.1f} GB of memory, but there "
-            f"are {available / 1e9:,.1f} GB. Pass fewer rows, or group rare levels."
+            f"X's {table.n_rows:,} rows, with {n_entries:,} numbers and levels each, "
+            f"need about {needed / 1e9:,.1f} GB of memory, which this process cannot "
+            "get. Pass fewer rows, or group rare levels."
         )
 
 

@@ -46,6 +46,8 @@ def to_format_3(cls: type, state: State) -> State:
         state["error_costs"] = None
         if "estimator_" in state:
             state["_task_state"] = None
+    if "integer_features" in state:
+        state["drop_outliers"] = True
     if "n_refits" in state:
         state["cv"] = 5
     if "_residuals_state" in state:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 _SIGNIFICANT_DIGITS = 3
+_MAX_CHARACTERS = 100
 
 
 def format_pair(old: float, new: float) -> tuple[str, str]:
@@ -85,8 +86,16 @@ def format_cell(cell: object) -> str:
 
 
 def one_line(item: object) -> str:
-    """Spell out the characters that would break a table or steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(item))
+    """Shorten text, and spell out what would break a table or steer a terminal."""
+    return shortened(
+        "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(item))
+    )
+
+
+def shortened(text: str) -> str:
+    """Cut the middle out of a very long name; its ends tell it from others."""
+    half = _MAX_CHARACTERS // 2
+    return text if len(text) <= _MAX_CHARACTERS else f"{text[:half]}…{text[1 - half :]}"
 
 
 def first_few(phrases: list[str], most: int) -> list[str]:

@@ -2,8 +2,10 @@
 
 import pickle
 
+import numpy as np
 import pytest
 import torch
+from numpy.testing import assert_array_equal
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -11,7 +13,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from skclue._training import _devices, chunk_rows
 
-from .helpers import customers, new_customers, numbers, quick_explainer, quick_regressor
+from .helpers import (
+    customers,
+    new_customers,
+    numbers,
+    quick_dense,
+    quick_explainer,
+    quick_regressor,
+    quick_ufido,
+)
 from .models.zoo import shifted_log
 
 X, Y = numbers()
@@ -110,3 +120,61 @@ def test_the_sparse_search_seldom_reads_from_the_device(sparse, monkeypatch, row
     with reads:
         sparse.explain(rows)
     assert 0 < reads.count <= (120 if rows.isna().any(axis=None) else 70)
+
+
+@pytest.mark.parametrize("setting", ["autocast", "high", "medium"])
+def test_the_callers_precision_changes_nothing(setting):
+    def results():
+        explainer = quick_explainer().fit(X, Y)
+        densities = explainer.generator_.score_samples(X)
+        return np.column_stack([explainer.transform(X), densities])
+
+    class Watch(TorchDispatchMode):
+        """A CPU may ignore the setting, where a GPU would not."""
+
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            if function.overloadpacket.__name__.endswith("mm"):
+                assert torch.get_float32_matmul_precision() == "highest"
+            return function(*args, **kwargs or {})
+
+    expected = results()
+    if setting == "autocast":
+        with torch.autocast("cpu"):
+            assert_array_equal(results(), expected)
+            assert torch.is_autocast_enabled("cpu")
+        return
+    torch.set_float32_matmul_precision(setting)
+    try:
+        with Watch():
+            assert_array_equal(results(), expected)
+        assert torch.get_float32_matmul_precision() == setting
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+class CudaRules(TorchDispatchMode):
+    """Fails at what is not repeatable on a GPU, or is refused by torch 2.4 there."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        name = function.overloadpacket.__name__.rstrip("_")
+        assert not (name in {"sort", "argsort"} and args[0].dtype == torch.bool)
+        if name == "index_add":  # Repeated indices are added in no fixed order.
+            assert len(args[2].unique()) == len(args[2])
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("make", [quick_explainer, quick_dense, quick_ufido])
+def test_gradients_are_repeatable_on_a_gpu(make):
+    with CudaRules():
+        e = make(n_steps=10).fit(*customers()).explain(new_customers(8))
+    assert len(e) == 8
+
+
+def test_free_memory_is_asked_for_by_index(monkeypatch):
+    asked = []
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda d: asked.append(d) or (8, 8))
+    for name in ("memory_reserved", "memory_allocated"):
+        monkeypatch.setattr(torch.cuda, name, lambda _: 0)
+    for name in ("cuda", "cuda:1"):
+        _devices.available_memory(torch.device(name))
+    assert asked == [None, 1]

@@ -8,6 +8,7 @@ from sklearn.decomposition import PCA
 
 from skclue import CLUESummariser
 from skclue.datasets import make_uncertain_regression
+from skclue.inspection import attribute
 from skclue.metrics import ground_truth_report
 from skclue.pipeline import make_pipeline
 from skclue.plot import (
@@ -26,6 +27,7 @@ from .helpers import (
     numbers,
     quick_classifier,
     quick_dense,
+    quick_explainer,
     quick_sensitivity,
     with_params,
 )
@@ -145,3 +147,19 @@ def test_groups_and_rows_keep_the_users_text_as_text():
     ]
     assert drawn
     assert not any(t.get_parse_math() for t in drawn)
+
+
+def test_long_names_are_shortened_and_the_users_font_is_kept():
+    X, y = customers()
+    X = X.add_prefix("名" * 3000)
+    explainer = quick_explainer(n_steps=200).fit(X, y)
+    e, found = explainer.explain(X, top=40), attribute(explainer, X[:1])
+    summary = CLUESummariser().fit(e.delta).summarise(e)
+    for result in (e, found, summary):
+        assert max(map(len, str(result).splitlines())) < 600
+    assert "名…名" in str(found)
+    assert "名debt" in str(found)
+    with plt.rc_context({"font.family": "DejaVu Serif"}):
+        texts = [t for r in (e[0], found) for t in r.plot().figure.findobj(Text)]
+    assert {tuple(text.get_fontfamily()) for text in texts} == {("DejaVu Serif",)}
+    assert max(len(text.get_text()) for text in texts) < 300

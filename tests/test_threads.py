@@ -110,3 +110,15 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
         env=os.environ | {"OMP_NUM_THREADS": "2"},
     )
     assert output.strip() == b"True"
+
+
+@pytest.mark.slow
+def test_importing_registers_nothing_for_a_fork():
+    program = """
+import os, sys
+def register(**hooks):
+    assert "skclue" not in sys._getframe(1).f_globals["__name__"]
+os.register_at_fork = register
+import skclue
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

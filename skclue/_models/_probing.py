@@ -6,6 +6,7 @@ Watching behaviour serves every transformer, whatever its class or nesting.
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from ._interface import Model
 from ._network import NetworkModel
 from ._steps import flatten
 
-_N_PROBES = 64
+_N_PROBES, _MAX_CELLS = 64, 2**22
 # In standard deviations: small, yet well above single precision's rounding error.
 _NUDGE = 1e-4
 # A few nudges may happen to cross a jump; a slope shows in more.
@@ -47,9 +48,11 @@ def probe(model: Model, schema: Schema, table: Table, values: Array) -> Findings
         return findings
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Encoders complain of made-up values.
+        varying = np.flatnonzero(~schema.constant)
+        followed = set(_clearly_followed(model, schema, table, values, varying))
         for j, column in enumerate(schema.columns):
-            use = "ignored"
-            if not column.constant:
+            use = "followed" if j in followed else "ignored"
+            if not (column.constant or j in followed):
                 column_probe = _ColumnProbe.of(model, schema, table, values, j)
                 use = column_probe.use()
             if use == "ignored":
@@ -59,6 +62,44 @@ def probe(model: Model, schema: Schema, table: Table, values: Array) -> Findings
             elif use == "flat" and isinstance(model, NetworkModel):
                 findings.flat.append((j, column_probe.culprit()))
     return findings
+
+
+def _clearly_followed(
+    model: Model, schema: Schema, table: Table, values: Array, columns: Array
+) -> list[int]:
+    """Return the columns that pass a short probe, which tries many in one call."""
+    n_each = _MAX_CROSSINGS + 1
+    if not len(columns):
+        return []
+    if len(columns) * n_each * table.n_columns <= _MAX_CELLS:
+        probes = [
+            _ColumnProbe.of(model, schema, table, values, j, n_each) for j in columns
+        ]
+        rows = as_table(table.take(np.concatenate([p.positions for p in probes])))
+        where = columns.repeat(n_each)[:, None] == np.arange(table.n_columns)
+        try:
+            first, second = (
+                model.inputs(
+                    schema.write(
+                        rows,
+                        np.broadcast_to(cells[:, None], where.shape),
+                        where,
+                        exact=True,
+                    )
+                )
+                for cells in np.hstack([p.close_pair() for p in probes])
+            )
+            return columns[
+                _differ(first, second).reshape(-1, n_each).all(axis=1)
+            ].tolist()
+        except ValueError:  # An encoder refuses what it has not seen.
+            pass
+    halves = np.array_split(columns, 2) if len(columns) > 1 else []
+    return [
+        j
+        for half in halves
+        for j in _clearly_followed(model, schema, table, values, half)
+    ]
 
 
 def check_unread(
@@ -80,21 +121,40 @@ class _ColumnProbe:
     model: Model
     schema: Schema
     j: int
-    rows: Table
+    table: Table
+    positions: Array
     #: Each row's own value, and the one next to it among those of the column.
     own: Array
     neighbour: Array
 
     @classmethod
     def of(
-        cls, model: Model, schema: Schema, table: Table, values: Array, j: int
+        cls,
+        model: Model,
+        schema: Schema,
+        table: Table,
+        values: Array,
+        j: int,
+        n_rows: int = _N_PROBES,
     ) -> Self:
         known = np.flatnonzero(~np.isnan(values[:, j]))
         distinct, first = np.unique(values[known, j], return_index=True)
-        ranks = np.linspace(0, len(distinct) - 1, _N_PROBES).round().astype(np.intp)
+        ranks = np.linspace(0, len(distinct) - 1, n_rows).round().astype(np.intp)
         beside = np.where(ranks + 1 < len(distinct), ranks + 1, ranks - 1)
-        rows = as_table(table.take(known[first[ranks]]))
-        return cls(model, schema, j, rows, distinct[ranks], distinct[beside])
+        positions = known[first[ranks]]
+        return cls(
+            model, schema, j, table, positions, distinct[ranks], distinct[beside]
+        )
+
+    @cached_property
+    def rows(self) -> Table:
+        return as_table(self.table.take(self.positions))
+
+    def close_pair(self) -> tuple[Array, Array]:
+        """Return two values for each row, which a smooth step tells apart."""
+        if self.schema.categorical[self.j]:
+            return self.own, self.neighbour
+        return self._unseen_numbers()
 
     def use(self) -> Literal["followed", "ignored", "codes", "flat"]:
         """Tell how the column reaches the last step; see `Findings`."""
@@ -182,9 +242,13 @@ def _selected(columns: Any, labels: list[Hashable]) -> list[Hashable]:
 
 
 def _n_different(first: TableLike, second: TableLike) -> int:
-    """Count the rows in which two tables differ. Missing cells equal each other."""
+    return int(_differ(first, second).sum())
+
+
+def _differ(first: TableLike, second: TableLike) -> Array:
+    """Mark the rows in which two tables differ. Missing cells equal each other."""
     a, b = (
         pd.DataFrame(X.toarray() if sparse.issparse(X) else np.asarray(X))
         for X in (first, second)
     )
-    return int(((a != b) & ~(a.isna() & b.isna())).any(axis=1).sum())
+    return ((a != b) & ~(a.isna() & b.isna())).any(axis=1).to_numpy()

@@ -46,6 +46,7 @@ class Variants:
             return model.predict_encoded(schema.encode(values), self.device, samples)
         is_changed = differ(values, self.values[row_ids])
         table = schema.write(as_table(self.table.take(row_ids)), values, is_changed)
+        table = schema.with_training_dtypes(as_table(table), self.values).native
         if isinstance(model, ExternalModel):
             return model.predict(table, labels=False)
         return model.predict(table)

@@ -184,6 +184,9 @@ def _contents(
         "is_relative": relative is not None,
         "n_columns": details.schema.n_varying,
         "n_trained": target["n_rows"],
+        # Only skclue's own networks leave anything out.
+        "n_wild_rows": target.get("n_wild_rows", 0),
+        "n_wild_cells": target.get("n_wild_cells", 0),
         "n_rows": len(e) if held is None else held.table.n_rows,
         "trust": held and trust(details, held),
         "segments": ranked and segments(details, ranked, by),

@@ -8,7 +8,7 @@ import numpy as np
 from .._models import errors_by_uncertainty
 from .._task import Classification, Task
 from .._typing import Array
-from ..inspection import certified_threshold
+from ..inspection import _certified_threshold
 from ._held_out import HeldOut
 
 CONFIDENCE = 0.95
@@ -52,7 +52,7 @@ def review(task: Task, rows: HeldOut) -> dict[str, Any] | None:
         for limit in _MAX_ERRORS
         if limit < is_wrong.mean()
         and total.min()
-        < (threshold := certified_threshold(total, is_wrong, limit, CONFIDENCE))
+        < (threshold := _certified_threshold(total, is_wrong, limit, CONFIDENCE))
         < np.inf
     ]
     # A rate that the commonest class alone would achieve is no promise.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..explain import Details
-from ..inspection import Evidence
+from ..inspection import _Evidence
 from ._held_out import HeldOut
 
 _ALPHA, _MOST_SEGMENTS, _MOST_GROUPS = 0.05, 4, 40
@@ -22,7 +22,7 @@ def segments(details: Details, rows: HeldOut, by: Any) -> dict[str, Any] | None:
     if details.schema.image_shape is not None:
         return None
     is_label, rng = details.schema.categorical, np.random.default_rng(0)
-    evidence = Evidence.of(
+    evidence = _Evidence.of(
         details.model, rows.table, is_label, rows.predictions, rows.truth
     )
     doubt = replace(evidence, uncertainty=rows.amounts, errors=None, expected=None)

@@ -20,13 +20,14 @@ from ._container import Edit, Table
 from ._grid_search import commonest, find_grid
 from ._inference import declared_categorical, without_unusable
 from ._layout import Layout
+from ._limits import check_default_width
 from ._names import check_same_names, listing, select_columns
-from ._pairing import pick_rows
+from ._pairing import by_label, pick_rows
 from ._percentiles import percentiles, reference_values, typical_values
 from ._reading import as_table, wrap
 from ._schema import Schema
 from ._targets import TASKS, UNSEEN_TARGET, Target, infer_task, read_target
-from ._ties import Draft, Tie, Ties, find_ties
+from ._ties import Draft, Tie, Ties, find_dummies, find_ties
 from ._warnings import quietly, warn
 
 __all__ = [
@@ -44,10 +45,13 @@ __all__ = [
     "Tie",
     "Ties",
     "as_table",
+    "by_label",
     "centre_and_scale",
+    "check_default_width",
     "check_same_names",
     "commonest",
     "declared_categorical",
+    "find_dummies",
     "find_grid",
     "find_ties",
     "infer_task",

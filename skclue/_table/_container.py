@@ -61,6 +61,10 @@ class Table(ABC):
         """Tell whether the dtype of column ``j`` declares it categorical."""
         return False
 
+    def cast(self, dtypes: Mapping[int, State]) -> TableLike:
+        """Return a copy with some columns in other dtypes, where their cells fit."""
+        return self.native
+
     @abstractmethod
     def cells(self, j: int) -> Array:
         """Return column ``j`` as an array that must not be written to."""

@@ -1,6 +1,6 @@
 """Decide what each training column is, and refuse those that would be misread."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ._columns import (
 from ._container import Table
 from ._limits import check_levels, check_n_columns
 from ._names import select_columns
-from ._outliers import describe_values, find_outliers
+from ._outliers import describe_values, find_outliers, unpredicted
 from ._text import check_text, warn_of_spellings
 from ._warnings import quietly, warn
 
@@ -33,9 +33,10 @@ def infer_columns(
     categorical_features: ColumnSpec,
     integer_features: ColumnSpec,
     *,
-    are_pixels: bool = False,
+    drop_outliers: bool = True,
+    target: Array | None = None,
 ) -> list[Column]:
-    """Describe every column of a training table."""
+    """Describe every column of a training table. A target may explain outliers."""
     check_n_columns(table.n_columns)
     labels = table.labels
     declared = declared_categorical(categorical_features, table)
@@ -46,10 +47,11 @@ def infer_columns(
         whole = select_columns(integer_features, labels, "integer_features").tolist()
 
     columns = [
-        _infer_column(table, j, declared[j], whole[j], are_pixels)
-        for j in range(table.n_columns)
+        _infer_column(table, j, declared[j], whole[j]) for j in range(table.n_columns)
     ]
     check_levels(columns)
+    for j, wild in _wild_values(table, columns, target) if drop_outliers else ():
+        columns[j] = _numeric(labels[j], table.cells(j), whole[j], wild)
     _warn_of_outliers(columns)
     return columns
 
@@ -70,15 +72,11 @@ def without_unusable(
 
 
 def _infer_column(
-    table: Table,
-    j: int,
-    is_declared: bool,
-    whole: bool | None = None,
-    is_pixel: bool = False,
+    table: Table, j: int, is_declared: bool, whole: bool | None = None
 ) -> Column:
     name, cells = table.labels[j], table.cells(j)
     if not is_declared and cells.dtype.kind in "iuf":
-        return _numeric(name, cells, whole, is_pixel)
+        return _numeric(name, cells, whole)
     positions, distinct = factorise(name, cells)
     if table.has_category_dtype(j):  # Its levels may be anything, even intervals.
         return _categorical(name, distinct)
@@ -87,10 +85,32 @@ def _infer_column(
     if is_declared or is_blank_text:
         return _categorical(name, distinct)
     if all(map(is_number, distinct)):
-        return _numeric(name, cells, whole, is_pixel)
+        return _numeric(name, cells, whole)
     counts = np.bincount(positions[positions >= 0])
     check_text(f"Column {name!r}", distinct, counts, "list it in categorical_features")
     return _categorical(name, distinct)
+
+
+def _wild_values(
+    table: Table, columns: list[Column], target: Array | None
+) -> list[tuple[int, list[float]]]:
+    """Return some columns, each with its gross outliers that nothing predicts."""
+    suspects = {}
+    for j, column in enumerate(columns):
+        if isinstance(column, NumericColumn):
+            numbers = column.read(table.cells(j))[0]
+            if outliers := find_outliers(numbers[~np.isnan(numbers)]):
+                suspects[j] = outliers
+    if not suspects:
+        return []
+    read = [column.read(table.cells(j))[0] for j, column in enumerate(columns)]
+    if target is not None:
+        read.append(np.unique(target, return_inverse=True)[1])
+    values = np.column_stack(read)
+    return [
+        (j, unpredicted(outliers, values[:, j], values, j))
+        for j, outliers in suspects.items()
+    ]
 
 
 def _warn_of_outliers(columns: list[Column]) -> None:
@@ -103,24 +123,24 @@ def _warn_of_outliers(columns: list[Column]) -> None:
         warn(
             f"X has values that look like slips or codes: {'; '.join(found)}. They are "
             "treated as missing, now and later. Replace them with NaN or correct them; "
-            "if they are real, take the column's logarithm."
+            "if they are real, set drop_outliers=False."
         )
 
 
 def _numeric(
-    name: Hashable, cells: Array, whole: bool | None, is_pixel: bool
+    name: Hashable, cells: Array, whole: bool | None, wild: Sequence[float] = ()
 ) -> NumericColumn:
     numbers = read_numbers(name, cells)
     numbers = numbers[~np.isnan(numbers)]
     if not numbers.size:
         return NumericColumn(name, 0.0, 0.0, 0.0, 0.0, whole=False, empty=True)
-    # A pixel that is nearly always dark may well be bright once.
-    wild = [] if is_pixel else find_outliers(numbers)
     numbers = numbers[~np.isin(numbers, wild)]
     if whole is None:
         whole = bool(np.all(numbers == numbers.round()))
     low, high = float(numbers.min()), float(numbers.max())
-    return NumericColumn(name, *centre_and_scale(numbers), low, high, whole, wild=wild)
+    return NumericColumn(
+        name, *centre_and_scale(numbers), low, high, whole, wild=[*wild]
+    )
 
 
 def _categorical(name: Hashable, distinct: list[Any]) -> CategoricalColumn:

@@ -6,11 +6,14 @@ from numbers import Integral
 import numpy as np
 
 from .._typing import Array, ColumnSpec
+from .._wording import shortened
 
 
 def listing(items: Iterable[object], limit: int = 10) -> str:
     """Quote the first few items, for a message."""
-    quoted = [repr(x.item() if isinstance(x, np.generic) else x) for x in items]
+    quoted = [
+        shortened(repr(x.item() if isinstance(x, np.generic) else x)) for x in items
+    ]
     rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + rest
 

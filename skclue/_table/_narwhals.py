@@ -42,15 +42,30 @@ class NarwhalsTable(Table):
             return {"name": "Enum", "levels": list(dtype.categories), "ordered": True}
         if isinstance(dtype, nw.Decimal):
             return {"name": "Decimal", "digits": [dtype.precision, dtype.scale]}
-        return {"name": type(dtype).__name__}
+        return {"name": type(dtype).__name__} | _details(self._column(j).to_native())
 
     def take(self, rows: Array) -> TableLike:
-        return self._frame[rows].to_native()
+        if self.library != "pyarrow":
+            return self._frame[rows].to_native()
+        # Arrow cannot pick rows from its view types.
+        pa, own = import_module("pyarrow"), self.native.schema
+        fields = [
+            f.with_type(pa.large_string()) if f.type == "string_view" else f
+            for f in own
+        ]
+        return self.native.cast(pa.schema(fields)).take(rows).cast(own)
 
     def emptied(self, columns: Sequence[int]) -> Table:
         nothing = nw.lit(None, nw.Float64)
         names = (self._frame.columns[j] for j in columns)
         return NarwhalsTable(self._frame.with_columns(map(nothing.alias, names)))
+
+    def cast(self, dtypes: Mapping[int, State]) -> TableLike:
+        columns = (
+            _described(str(self.labels[j]), self.cells(j), dtype, self.library)
+            for j, dtype in dtypes.items()
+        )
+        return self._frame.with_columns(columns).to_native()
 
     def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> TableLike:
         columns = []
@@ -58,10 +73,13 @@ class NarwhalsTable(Table):
             old, whole = self._column(j), merged(self.cells(j), rows, cells)
             dtype = _dtype_for(old.dtype, cells, exact=exact)
             new = _series(old.name, whole, dtype, self.library)
-            if self.library == "pyarrow" and dtype == old.dtype != nw.Unknown:
-                # Arrow has several kinds of text and of dictionary, and narwhals one.
-                native = new.to_native().cast(old.to_native().type)
-                new = nw.from_native(native, series_only=True).alias(old.name)
+            if (
+                self.library in {"polars", "pyarrow"}
+                and dtype == old.dtype != nw.Unknown
+            ):
+                # narwhals has one dtype for several kinds of text, or of categories.
+                own = old.to_native()
+                new = _cast(new, own.type if self.library == "pyarrow" else own.dtype)
             columns.append(new)
         return self._frame.with_columns(columns).clone().to_native()
 
@@ -73,13 +91,40 @@ class NarwhalsTable(Table):
         columns: Sequence[Array],
     ) -> TableLike:
         series = (
-            _series(str(name), cells, _dtype_for(_restore_dtype(dtype), cells), library)
+            _described(str(name), cells, dtype, library)
             for name, dtype, cells in zip(names, dtypes, columns, strict=True)
         )
         return nw.from_dict({column.name: column for column in series}).to_native()
 
     def _column(self, j: int) -> nw.Series[Any]:
         return self._frame.get_column(str(self.labels[j]))
+
+
+def _details(column: Any) -> State:
+    """Describe what narwhals does not know of a polars or Arrow column's dtype."""
+    if str(text := getattr(column, "type", "")) in {"large_string", "string_view"}:
+        return {"text": str(text)}
+    if (scope := getattr(getattr(column, "dtype", None), "categories", None)) is None:
+        return {}
+    return {"categories": [scope.name(), scope.namespace(), str(scope.physical())]}
+
+
+def _described(name: str, cells: Array, dtype: State, library: str) -> nw.Series[Any]:
+    """Make a column in a dtype that `Table.describe_dtype` has described."""
+    column = _series(name, cells, _dtype_for(_restore_dtype(dtype), cells), library)
+    if "text" in dtype:
+        return _cast(column, dtype["text"])
+    if "categories" in dtype and column.dtype == nw.Categorical:
+        pl, (*names, physical) = import_module("polars"), dtype["categories"]
+        return _cast(
+            column, pl.Categorical(pl.Categories(*names, getattr(pl, physical)))
+        )
+    return column
+
+
+def _cast(column: nw.Series[Any], native_dtype: Any) -> nw.Series[Any]:
+    native = column.to_native().cast(native_dtype)
+    return nw.from_native(native, series_only=True).alias(column.name)
 
 
 def _restore_dtype(description: State) -> nw.dtypes.DType:

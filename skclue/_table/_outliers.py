@@ -2,12 +2,17 @@
 
 A long tail is ordinary, and must not be taken for them. So a value is an outlier only
 if it lies far beyond all the others, and either looks like a sentinel or is far larger
-than the tail below it would lead one to expect.
+than the tail below it would lead one to expect. Even then it is real if the rest of its
+rows predicts it.
 """
 
+import math
 import re
 
 import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.ensemble import RandomForestClassifier
 
 from .._typing import Array
 from ._names import listing
@@ -24,6 +29,10 @@ _MAX_DISTINCT = 10
 _TAIL_ROWS, _MIN_ROWS_ABOVE = 20, 8
 # Minus the log-probability that a Pareto tail of that index makes so large a jump.
 _MIN_NEG_LOG_PROB = 9.0
+# Values are predicted if a forest tells their rows from the rest with this AUC, which
+# chance would give less often than this.
+_MIN_AUC, _MAX_CHANCE = 0.85, 1e-3
+_N_TREES, _MAX_ROWS_PER_SIDE = 40, 500
 
 
 def find_outliers(numbers: Array) -> list[float]:
@@ -43,6 +52,71 @@ def find_outliers(numbers: Array) -> list[float]:
     return sorted(outliers)
 
 
+def unpredicted(
+    outliers: list[float], cells: Array, values: Array, own: int | None = None
+) -> list[float]:
+    """Keep those of a column's outliers that the rows' ``values`` do not predict.
+
+    ``own`` is the column's position, if it is among those.
+    A value that repeats is judged alone, and the rest together.
+    """
+    if np.isin(cells, outliers).sum() < _FEW or values.shape[1] == (own is not None):
+        return outliers
+    rng, is_outlier = np.random.default_rng(0), np.isin(cells, outliers)
+    sides = np.flatnonzero(is_outlier), np.flatnonzero(~is_outlier & ~np.isnan(cells))
+    rows = np.concatenate(
+        [rng.permutation(side)[:_MAX_ROWS_PER_SIDE] for side in sides]
+    )
+    cells, others = (
+        cells[rows],
+        np.delete(values[rows], own if own is not None else [], 1),
+    )
+    is_outlier = is_outlier[rows]
+    # A row's copy would give it away, unless a table of a few levels is all copies.
+    is_first = ~pd.DataFrame(others).assign(own=cells).duplicated().to_numpy()
+    if is_first.sum() > _TAIL_ROWS:
+        cells, others, is_outlier = (
+            cells[is_first],
+            others[is_first],
+            is_outlier[is_first],
+        )
+    if all(map(_is_sentinel, outliers)):
+        others = _without_unknowns(others, rng)
+    forest = RandomForestClassifier(
+        _N_TREES, max_features=0.5, oob_score=True, random_state=0
+    )
+    forest.fit(pd.DataFrame(others).rank().fillna(0), is_outlier)
+    scores = forest.oob_decision_function_[:, 1]
+    aucs = stats.percentileofscore(scores[~is_outlier], scores, "mean") / 100
+
+    def is_predicted(value: float) -> bool:
+        ranks = aucs[cells == value]
+        ranks = ranks if len(ranks) >= _FEW else aucs[is_outlier & is_rare]
+        if (n := len(ranks)) < _FEW or ranks.mean() < _MIN_AUC:
+            return False
+        # A bound on the chance that so many uniform ranks miss 1 by so little in all.
+        misses = np.sum(1 - ranks) + n / len(cells)
+        return n * math.log(misses) - math.lgamma(n + 1) < math.log(_MAX_CHANCE)
+
+    is_rare = pd.Series(cells).groupby(cells).transform("size").to_numpy() < _FEW
+    return [value for value in outliers if not is_predicted(value)]
+
+
+def _without_unknowns(values: Array, rng: np.random.Generator) -> Array:
+    """Fill gaps and sentinels at random: one code for "unknown" explains no other."""
+    values = values.copy()
+    for column in values.T:
+        codes = _sentinels(column[~np.isnan(column)])
+        is_unknown = np.isnan(column) | np.isin(column, codes)
+        if not is_unknown.all():
+            column[is_unknown] = rng.choice(column[~is_unknown], is_unknown.sum())
+    return values
+
+
+def _is_sentinel(value: float) -> bool:
+    return bool(_SENTINEL.fullmatch(f"{value:.17g}"))
+
+
 def describe_values(values: list[float]) -> str:
     """List numbers as they would be typed."""
     return listing(
@@ -55,8 +129,7 @@ def _sentinels(ordered: Array) -> list[float]:
     values, counts = np.unique(ordered, return_counts=True)
 
     def n_sentinels(inwards: Array) -> int:
-        is_sentinel = [bool(_SENTINEL.fullmatch(f"{x:.17g}")) for x in inwards[:_FEW]]
-        return [*is_sentinel, False].index(False)
+        return [*map(_is_sentinel, inwards[:_FEW]), False].index(False)
 
     rest = values[n_sentinels(values) : len(values) - n_sentinels(values[::-1])]
     if len(rest) < 2:

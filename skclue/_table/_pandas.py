@@ -47,6 +47,11 @@ class PandasTable(Table):
     def cells(self, j: int) -> Array:
         if isinstance(self._dtypes[j], np.dtype):
             return self._column(j).to_numpy()
+        if _arrow_type(self._dtypes[j]) == "string_view":
+            raise TypeError(
+                f"Column {self.names[j]!r} has Arrow's type string_view, from which "
+                "pandas cannot pick rows. Convert it with astype('string')."
+            )
         return np.asarray(self._column(j).array.astype(object))
 
     def describe_dtype(self, j: int) -> State:
@@ -71,6 +76,13 @@ class PandasTable(Table):
         for j in columns:
             frame.isetitem(j, np.full(self.n_rows, np.nan))
         return PandasTable(frame)
+
+    def cast(self, dtypes: Mapping[int, State]) -> pd.DataFrame:
+        frame = self.native.copy()
+        for j, dtype in dtypes.items():
+            column = self.build("pandas", [0], [dtype], [self.cells(j)])[0]
+            frame.isetitem(j, column.set_axis(frame.index))
+        return frame
 
     def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> pd.DataFrame:
         edited = self.native.copy()

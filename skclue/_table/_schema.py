@@ -17,7 +17,7 @@ from ._grid import Grid
 from ._images import as_pixels, check_image_shape
 from ._inference import infer_columns
 from ._names import check_same_names, listing
-from ._reading import table_class
+from ._reading import table_class, wrap
 from ._warnings import warn
 
 
@@ -38,13 +38,18 @@ class Schema:
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
         image_shape: ImageShape = None,
+        *,
+        drop_outliers: bool = True,
+        target: Array | None = None,
     ) -> Self:
-        """Learn the schema of a training table."""
+        """Learn the schema of a training table. A target may explain its outliers."""
         columns = infer_columns(
             table,
             categorical_features,
             integer_features,
-            are_pixels=image_shape is not None,
+            # A pixel that is nearly always dark may well be bright once.
+            drop_outliers=drop_outliers and image_shape is None,
+            target=target,
         )
         if table.missing().all():
             raise ValueError("Every cell of X is missing: there is nothing to learn.")
@@ -280,6 +285,24 @@ class Schema:
             rows = np.flatnonzero(where[:, j])
             edits[j] = Edit(rows, self.columns[j].cells(values[rows, j]))
         return table.edit(edits, exact=exact)
+
+    def with_training_dtypes(
+        self, table: Table, values: Array, *, only_levels: bool = False
+    ) -> Table:
+        """Give the columns that have no known ``values`` their dtype of training.
+
+        A column that was blanked with NaN has lost its own, on which models insist.
+        With ``only_levels``, only category dtypes are restored, which can hold gaps.
+        """
+        blank = np.flatnonzero(np.isnan(values).all(axis=0) & ~self.constant).tolist()
+        dtypes = {
+            j: self.dtypes[j]
+            for j in blank
+            if table.describe_dtype(j)["name"] != self.dtypes[j]["name"]
+            and ("levels" in self.dtypes[j] or not only_levels)
+        }
+        is_due = dtypes and table.library == self.library
+        return wrap(table.cast(dtypes)) if is_due else table
 
     def build(self, values: Array) -> TableLike:
         """Make a new table with the training table's container and dtypes."""

@@ -11,7 +11,7 @@ from sklearn.utils import column_or_1d
 from .._typing import Array, State, TableLike
 from ._container import Table
 from ._names import listing
-from ._outliers import describe_values, find_outliers
+from ._outliers import describe_values, find_outliers, unpredicted
 from ._pairing import warn_if_reordered
 from ._reading import wrap
 from ._text import FEW_LEVELS, are_codes, check_text, warn_of_spellings
@@ -71,10 +71,11 @@ class Target(NamedTuple):
             )
         return self.values.astype(np.float64)
 
-    def inlier_rows(self) -> Array:
-        """Mark the rows whose target is not a gross outlier, and warn of the others."""
+    def inlier_rows(self, values: Array) -> Array:
+        """Mark all but the gross outliers that X's ``values`` do not predict; warn."""
         numbers = self.numbers()
-        is_inlier = ~np.isin(numbers, outliers := find_outliers(numbers))
+        outliers = unpredicted(find_outliers(numbers), numbers, values)
+        is_inlier = ~np.isin(numbers, outliers)
         if outliers:
             rest = numbers[is_inlier]
             warnings.warn(
@@ -82,7 +83,7 @@ class Target(NamedTuple):
                 f"{describe_values(outliers)}, where it otherwise runs from "
                 f"{rest.min():g} to {rest.max():g}. "
                 f"Training leaves out their {np.sum(~is_inlier):,} row(s). Drop or "
-                "correct them; if they are real, take the logarithm of y.",
+                "correct them; if they are real, set drop_outliers=False.",
                 UserWarning,
                 stacklevel=4,
             )

@@ -22,7 +22,10 @@ _MAX_UNITS = 10
 _DIGITS = r"[-+\u2212(<>~]?\s*[$€£¥]?\s*[-+]?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?"
 _CODE = re.compile(r"[-+]?\d+")
 _NUMBER = re.compile(rf"{_DIGITS}\s*[%$€£¥)-]?", re.IGNORECASE)
-_QUANTITY = re.compile(rf"{_DIGITS}\s*(?P<unit>[^\d\s]{{0,8}})", re.IGNORECASE)
+# No unit is joined to its number as the parts of "7000-QXA" are.
+_QUANTITY = re.compile(
+    rf"{_DIGITS}\s*(?P<unit>(?![-_#:]\w)[^\d\s]{{0,8}})", re.IGNORECASE
+)
 _MONTH = r"(\d\d?|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/. ]){_MONTH}\3(\d\d){{1,2}}"

@@ -153,7 +153,9 @@ class Classification(Task):
         return old.squeeze(-1).maximum(after.amax(-1)).exp() - new.exp()
 
     def margin(self, raw: Tensor) -> Tensor:
-        return self.scores(raw).topk(2).values.diff().squeeze(-1)
+        # A model that has seen one class has no runner-up, and a margin of 0.
+        leading = self.scores(raw).topk(min(2, len(self.classes))).values
+        return leading[..., -1] - leading[..., 0]
 
     def value_of_information(self, draws: Predictions, shifts: Array) -> Array:
         known = (draws.output.mean(axis=1, keepdims=True) + shifts).clip(min=0)

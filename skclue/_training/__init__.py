@@ -2,7 +2,7 @@
 
 from ._batches import STEPS_PER_EPOCH, Batch, endless_batches
 from ._callbacks import usable_callbacks
-from ._devices import available_memory, chunk_rows, resolve_device
+from ._devices import available_memory, chunk_rows, fits_in_memory, resolve_device
 from ._net import Learner, gradients_enabled, training
 from ._precision import in_single_precision
 from ._progress import progress_bar
@@ -17,6 +17,7 @@ __all__ = [
     "available_memory",
     "chunk_rows",
     "endless_batches",
+    "fits_in_memory",
     "gradients_enabled",
     "in_single_precision",
     "map_shards",

@@ -6,6 +6,7 @@ import sys
 import warnings
 from functools import cache
 
+import numpy as np
 import torch
 
 if sys.platform != "win32":
@@ -61,12 +62,22 @@ def available_memory(device: torch.device) -> float:
     """Return the free bytes of a GPU, or the total that a process may use on a CPU."""
     if device.type == "cuda":
         idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + idle
+        # Before version 2.6, it refuses a device that has no index.
+        return torch.cuda.mem_get_info(device.index)[0] + idle
     if sys.platform == "win32":
         return math.inf
     cap, _ = resource.getrlimit(resource.RLIMIT_AS)
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return physical if cap == resource.RLIM_INFINITY else min(cap, physical)
+
+
+def fits_in_memory(n_bytes: int) -> bool:
+    """Tell whether the process can get so much more, by reserving it for a moment."""
+    try:
+        np.empty(n_bytes, np.uint8)
+    except MemoryError:
+        return False
+    return n_bytes <= available_memory(torch.device("cpu"))
 
 
 def chunk_rows(elements_per_row: int, device: torch.device) -> int:

@@ -3,11 +3,13 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import torch
 from threadpoolctl import ThreadpoolController
+
+from ._precision import full_precision
 
 # The weights in a network's largest layer. Below this a second thread gains little, and
 # threads that spin while they wait for each other slow all other processes.
@@ -49,16 +51,15 @@ class _SingleThreadLimit:
 _LIMIT = _SingleThreadLimit()
 
 
-def threads_for(n_weights: int = 0) -> AbstractContextManager[None]:
-    """Limit work to one thread, unless the largest layer's ``n_weights`` is large."""
+@contextmanager
+def threads_for(n_weights: int = 0) -> Iterator[None]:
+    """Work in full precision, on one thread unless a layer has many ``n_weights``."""
     with _LIMIT.lock:  # Two guards would wait for each other.
         _guard_forks()
     is_held = getattr(_LIMIT.thread_local, "is_held", False)
-    return (
-        nullcontext()
-        if is_held or n_weights >= _MIN_WEIGHTS_FOR_THREADS
-        else _LIMIT.held()
-    )
+    is_free = is_held or n_weights >= _MIN_WEIGHTS_FOR_THREADS
+    with nullcontext() if is_free else _LIMIT.held(), full_precision():
+        yield
 
 
 def _set_torch_threads(count: int) -> None:

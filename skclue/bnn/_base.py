@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .._base import TableEstimator
 from .._parameters import check_count, check_option, check_real
-from .._table import Layout, Target, read_target
+from .._table import Layout, Target, as_table, read_target
 from .._task import Predictions, Task
 from .._training import numpy_generator, resolve_device, threads_for, usable_callbacks
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
@@ -49,6 +49,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
         image_shape: ImageShape = None,
+        drop_outliers: bool = True,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -64,6 +65,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         self.categorical_features = categorical_features
         self.integer_features = integer_features
         self.image_shape = image_shape
+        self.drop_outliers = drop_outliers
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
@@ -121,9 +123,11 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
                 usable_callbacks(self.callbacks),
             )
             rng = numpy_generator(self.random_state)
-            _, encoded = self._learn_table(X)
+            table = as_table(X)
             target = read_target(y, X, type(self).__name__)
-            self._target_facts = target.facts()
+            schema, encoded = self._learn_table(table, target)
+            n_wild = np.sum(np.isnan(schema.read(table)) & ~table.missing())
+            self._target_facts = target.facts() | {"n_wild_cells": int(n_wild)}
             with self._threads():
                 self._sample(encoded, target, callbacks, device, rng)
         return self
@@ -176,6 +180,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
     ) -> None:
         """Fit the input transforms, run the chains and store the posterior samples."""
         schema, kept = self._schema, self._learn_target(encoded, target, rng)
+        self._target_facts["n_wild_rows"] = len(encoded) - len(kept)
         plan, outputs = self._plan(len(kept)), self._likelihood.outputs
 
         rows = torch.tensor(encoded, device=device)

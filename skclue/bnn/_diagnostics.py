@@ -74,11 +74,12 @@ def warn_of_convergence(
 
 
 def late_gain(losses: Array, n_rows: int) -> float:
-    """Return the fall in loss from a run's third quarter to its last; 0 if slight.
+    """Return the fall in loss from a run's fifth sixth to its last; 0 if slight.
 
-    A few steps cannot show that the loss has settled, so short runs compare halves.
+    Until then the burn-in cools, which lowers any loss. A few steps cannot show that
+    the loss has settled, so short runs compare longer parts, up to halves.
     """
-    span = min(len(losses) // 2, max(len(losses) // 4, STEPS_PER_EPOCH))
+    span = min(len(losses) // 2, max(len(losses) // 6, STEPS_PER_EPOCH))
     if not span:
         return 0.0
     earlier, later = losses[-2 * span : -span], losses[-span:]

@@ -86,8 +86,15 @@ class Features:
     def _inputs(self, rows: Tensor, compressed: Tensor) -> Tensor:
         smooth = compressed.clamp(self.low - _CLIP_MARGIN, self.high + _CLIP_MARGIN)
         inputs = rows.index_copy(-1, self.entries, (smooth - self.centre) / self.scale)
-        ramps = self._rises(rows.index_select(-1, self.sources) - self.starts)
+        ramps = self._rises(self._ramp_cells(rows) - self.starts)
         return torch.cat([inputs, (ramps - self.means) * self.heights], dim=-1)
+
+    def _ramp_cells(self, rows: Tensor) -> Tensor:
+        if not rows.requires_grad:
+            return rows.index_select(-1, self.sources)
+        # On a GPU, the gradients of a repeated index add up in no fixed order.
+        picks = (self.entries[:, None] == self.sources).to(rows)
+        return rows[..., self.entries] @ picks
 
     def _rises(self, beyond: Tensor) -> Tensor:
         """Return how far up each ramp a cell is, given how far beyond its start."""

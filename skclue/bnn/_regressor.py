@@ -69,6 +69,9 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
     image_shape : tuple of int, default=None
         ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
         image. Pixels then share one scale.
+    drop_outliers : bool, default=True
+        Whether to treat as missing, with a warning, the slips and codes such as 999999
+        that the rest of their rows do not predict. Such a target costs its row.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
@@ -120,6 +123,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
         image_shape: ImageShape = None,
+        drop_outliers: bool = True,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -136,6 +140,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
             categorical_features=categorical_features,
             integer_features=integer_features,
             image_shape=image_shape,
+            drop_outliers=drop_outliers,
             device=device,
             verbose=verbose,
             random_state=random_state,
@@ -245,7 +250,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
         self, rows: Array, target: Target, rng: np.random.Generator
     ) -> Array:
         check_option("likelihood", self.likelihood, ["auto", *LIKELIHOODS])
-        kept = np.flatnonzero(target.inlier_rows())
+        kept = self._inlier_rows(rows, target)
         y = target.numbers()[kept]
         likelihood = fit_likelihood(self.likelihood, rows[kept], y, rng)
         self._likelihood_state = likelihood.to_state()

@@ -26,6 +26,7 @@ from .._models import (
     task_state_of,
     wrap_model,
 )
+from .._parameters import check_flag
 from .._table import (
     UNSEEN_TARGET,
     Table,
@@ -72,6 +73,13 @@ def column_settings(
     return categorical, whole, shape
 
 
+def drops_outliers(explainer: TableEstimator, parts: list[Any]) -> bool:
+    """Tell whether neither an explainer nor any of its parts is to keep outliers."""
+    steps = chain.from_iterable(map(raw_steps, parts))
+    owners = [explainer, *(step.estimator for step in steps)]
+    return all(check_flag("drop_outliers", owner.drop_outliers) for owner in owners)
+
+
 def usable_part(
     estimator: Any, table: Table, categorical: Array
 ) -> tuple[Table, dict[int, Exception]]:
@@ -88,6 +96,7 @@ def inherit(
     table: Table,
     categorical: Array,
     image_shape: ImageShape,
+    drop_outliers: bool,
 ) -> Any:
     """Clone an estimator; what it leaves at the default, it takes from ``parent``."""
     if is_frozen(estimator):
@@ -115,6 +124,7 @@ def inherit(
             categorical != declared_categorical(child.categorical_features, table)
         ):
             child.categorical_features = np.flatnonzero(categorical).tolist()
+        child.drop_outliers = drop_outliers
         if _is_auto(child.integer_features):
             child.integer_features = parent.integer_features
         if child.image_shape is None and image_shape is not None:

@@ -10,7 +10,7 @@ import torch
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from .._base import TableEstimator, check_size
+from .._base import TableEstimator
 from .._models import (
     ExternalModel,
     Model,
@@ -117,18 +117,23 @@ class Explainer(
         with self._fitting():
             resolve_device(self.device)
             table = as_table(X)
+            self._check_trainable(table)
             declared, whole, shape = assembly.column_settings(
                 self, self._parts(), table
             )
             usable, refusals = assembly.usable_part(self.estimator, table, declared)
-            schema = Schema.infer(usable, declared, whole, shape)
-            check_size(schema, table)
+            drops = assembly.drops_outliers(self, self._parts())
+            infer = partial(
+                Schema.infer, usable, declared, whole, shape, drop_outliers=drops
+            )
+            schema = infer()
+            self._check_trainable(table, schema)
             is_fixed = self._check_settings(schema)
 
             target = self._read_target(y, table)
             estimator = self._choose_estimator(target)
             self._check_costs(estimator)
-            estimator = assembly.inherit(estimator, self, table, declared, shape)
+            estimator = assembly.inherit(estimator, self, table, declared, shape, drops)
             data = TrainingSet(table.native, y, groups, fit_params)
             self.estimator_, model = assembly.fit_model(estimator, self, table, data)
             self._check_kind(model)
@@ -141,7 +146,7 @@ class Explainer(
                 self._ignored, self._flat = findings.ignored, findings.flat
                 if findings.codes:
                     declared[findings.codes] = True
-                    schema = Schema.infer(usable, declared, whole, shape)
+                    schema = infer()
                 self._movable_columns(schema)
                 self._references = training_references(
                     model.predict(table.thin(_MAX_ROWS_RANKED)),
@@ -307,6 +312,10 @@ class Explainer(
     def _parts(self) -> list[Any]:
         """Return the estimators given as parameters, or None for a default one."""
         return [self.estimator]
+
+    @property
+    def _chooses_steps(self) -> bool:
+        return any(part is None for part in self._parts())
 
     def _read_target(self, y: Any, table: Table) -> Target | None:
         try:

@@ -37,7 +37,12 @@ class GenerativeExplainer(Explainer):
         if generator is None:
             generator = self._default_generator(schema)
         generator = assembly.inherit(
-            generator, self, table, schema.categorical, schema.image_shape
+            generator,
+            self,
+            table,
+            schema.categorical,
+            schema.image_shape,
+            assembly.drops_outliers(self, self._parts()),
         )
         data = TrainingSet(table.native, None)
         self.generator_ = assembly.fit_once(generator, data, self.memory)

@@ -9,7 +9,17 @@ import numpy as np
 import pandas as pd
 
 from .._search import CellBounds, TieKeeper
-from .._table import Draft, Schema, Table, Tie, Ties, as_table, quietly, select_columns
+from .._table import (
+    Draft,
+    Schema,
+    Table,
+    Tie,
+    Ties,
+    as_table,
+    by_label,
+    quietly,
+    select_columns,
+)
 from .._typing import Array, TableLike
 
 Function = Callable[[TableLike], Any]
@@ -153,7 +163,7 @@ def _derive(schema: Schema, j: int, function: Function, table: TableLike) -> Arr
 def _call(name: str, function: Function, table: TableLike) -> Array:
     n_rows = len(table)
     try:
-        result = np.asarray(function(table))
+        result = np.asarray(by_label(function, table))
     except Exception as error:
         error.add_note(f"Raised by {name}, which must take a table of many rows.")
         raise

@@ -67,6 +67,9 @@ class SensitivityExplainer(Explainer):
     image_shape : tuple of int, default=None
         ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
         image. Pixels then share one scale, and results are shown as pictures.
+    drop_outliers : bool, default=True
+        Whether to treat as missing, with a warning, the slips and codes such as 999999
+        that the rest of their rows do not predict. False also reaches the parts.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
@@ -124,6 +127,7 @@ class SensitivityExplainer(Explainer):
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
         image_shape: ImageShape = None,
+        drop_outliers: bool = True,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -140,6 +144,7 @@ class SensitivityExplainer(Explainer):
         self.categorical_features = categorical_features
         self.integer_features = integer_features
         self.image_shape = image_shape
+        self.drop_outliers = drop_outliers
         self.device = device
         self.verbose = verbose
         self.random_state = random_state

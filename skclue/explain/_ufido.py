@@ -69,6 +69,9 @@ class UFIDOExplainer(GenerativeExplainer):
     image_shape : tuple of int, default=None
         ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
         image. Pixels then share one scale, and results are shown as pictures.
+    drop_outliers : bool, default=True
+        Whether to treat as missing, with a warning, the slips and codes such as 999999
+        that the rest of their rows do not predict. False also reaches the parts.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
@@ -126,6 +129,7 @@ class UFIDOExplainer(GenerativeExplainer):
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
         image_shape: ImageShape = None,
+        drop_outliers: bool = True,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -146,6 +150,7 @@ class UFIDOExplainer(GenerativeExplainer):
         self.categorical_features = categorical_features
         self.integer_features = integer_features
         self.image_shape = image_shape
+        self.drop_outliers = drop_outliers
         self.device = device
         self.verbose = verbose
         self.random_state = random_state

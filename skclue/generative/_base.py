@@ -35,6 +35,7 @@ _MAX_INNER_STEPS = 1500
 class GenerativeEstimator(TableEstimator):
     """Trains an autoencoder, keeps its weights as arrays, and runs it in chunks."""
 
+    _bytes_to_train = 34, 8
     _network_class: ClassVar[type[Autoencoder]]
     latent_dim: int | str
     n_steps: int | str

@@ -17,6 +17,7 @@ from .._table import (
     CategoricalColumn,
     NumericColumn,
     Schema,
+    as_table,
     centre_and_scale,
     infer_task,
     quietly,
@@ -68,6 +69,9 @@ class GroundTruth(GenerativeEstimator):
     image_shape : tuple of int, default=None
         ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
         image. Pixels then share one scale, and are Bernoulli variables.
+    drop_outliers : bool, default=True
+        Whether to treat as missing, with a warning, the slips and codes such as 999999
+        that the rest of their rows do not predict. Such a target costs its row.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
@@ -118,6 +122,7 @@ class GroundTruth(GenerativeEstimator):
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
         image_shape: ImageShape = None,
+        drop_outliers: bool = True,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -130,6 +135,7 @@ class GroundTruth(GenerativeEstimator):
         self.categorical_features = categorical_features
         self.integer_features = integer_features
         self.image_shape = image_shape
+        self.drop_outliers = drop_outliers
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
@@ -156,13 +162,14 @@ class GroundTruth(GenerativeEstimator):
         """
         with self._fitting():
             check_option("task", self.task, TASKS)
-            _, encoded = self._learn_table(X)
+            table = as_table(X)
             target = read_target(y, X, type(self).__name__)
+            _, encoded = self._learn_table(table, target)
             self.task_ = infer_task(target) if self.task == "auto" else self.task
             self.__dict__.pop("classes_", None)
             if self.task_ == "regression":
-                is_inlier = target.inlier_rows()
-                encoded, values = encoded[is_inlier], target.numbers()[is_inlier]
+                kept = self._inlier_rows(encoded, target)
+                encoded, values = encoded[kept], target.numbers()[kept]
                 self._centre, self._scale = centre_and_scale(values)
             else:
                 self.classes_ = target.classes()

@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_array
 
 from .._base import fitted_schema
 from .._parameters import check_count, check_flag, check_option
-from .._table import Table, Ties, as_table, find_grid, find_ties, quietly
+from .._table import Table, Ties, as_table, find_grid, find_ties, quietly, wrap
 from .._training import numpy_generator, threads_for
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ._autoencoder import Autoencoder
@@ -37,6 +37,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         categorical_features: ColumnSpec = "from_dtype",
         integer_features: ColumnSpec = "auto",
         image_shape: ImageShape = None,
+        drop_outliers: bool = True,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -50,6 +51,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         self.categorical_features = categorical_features
         self.integer_features = integer_features
         self.image_shape = image_shape
+        self.drop_outliers = drop_outliers
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
@@ -105,8 +107,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         -------
         array or DataFrame of shape (n_samples, n_features)
             A copy in which all other cells are untouched, unseen categories too.
-            New numbers lie within the training range, are rounded as their columns are,
-            and keep the ties (rules such as sums) among the columns. A column that was
+            New numbers are rounded as their columns are, keep the ties (rules such as
+            sums) among the columns, and lie within the training range unless the known
+            cells of a sum or product force them out. A column that was
             empty in training gets zeros if it is numeric, and otherwise stays empty. A
             cell that cannot exist, such as the age of a garage that a house lacks,
             stays missing unless `fit` was given ``y``.
@@ -269,7 +272,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         schema, table, values = self._read_table(X)
         gaps = table.missing()
         incomplete = gaps.any(axis=1)
-        given, copies = values[incomplete], []
+        known, given, copies = values.copy(), values[incomplete], []
         for filler in fillers:
             if len(given):
                 filled = np.where(
@@ -278,7 +281,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
                 values[incomplete] = self._ties.complete(
                     given, filled, keeps_gaps=keeps_gaps
                 )
-            copies.append(schema.write(table, values, gaps & ~np.isnan(values)))
+            written = wrap(schema.write(table, values, gaps & ~np.isnan(values)))
+            copies.append(schema.with_training_dtypes(written, known).native)
         return copies
 
 

@@ -37,6 +37,9 @@ class VAEImputer(Imputer):
     image_shape : tuple of int, default=None
         ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
         image. Pixels then share one scale, and are Bernoulli variables.
+    drop_outliers : bool, default=True
+        Whether to treat as missing, with a warning, the slips and codes such as 999999
+        that the rest of their rows do not predict.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False

@@ -3,14 +3,16 @@
 from ._attribute import attribute
 from ._attribution import Attribution
 from ._compare import compare
-from ._inspected import Inspected as Inspected
+from ._inspected import Inspected
 from ._labelling import select_for_labelling
 from ._measuring import value_of_measuring
 from ._review import review_curve
-from ._segments import Evidence as Evidence
-from ._segments import find_segments
-from ._threshold import certified_threshold as certified_threshold
-from ._threshold import review_threshold
+from ._segments import Evidence, find_segments
+from ._threshold import certified_threshold, review_threshold
+
+# For the report and the plots, under names that promise nothing.
+_Evidence, _Inspected, _certified_threshold = Evidence, Inspected, certified_threshold
+del Evidence, Inspected, certified_threshold
 
 __all__ = [
     "Attribution",

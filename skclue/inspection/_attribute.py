@@ -9,7 +9,7 @@ import numpy as np
 from .._models import check_kind
 from .._parameters import check_count, check_option
 from .._shapley import MAX_EXACT_PLAYERS, ShapleyValues
-from .._table import as_table
+from .._table import as_table, find_dummies
 from .._task import Classification, Predictions, Task
 from .._training import threads_for
 from .._typing import Array, TableLike
@@ -22,6 +22,8 @@ from ._rows import Rows
 
 _N_BACKGROUND, _MOST_GIVEN, _MOST_CONSIDERED = 32, 256, 2048
 _N_ORDERS = 2
+# An order costs the square of the columns, so wider tables trade precision for time.
+_MANY_PLAYERS = 100
 # A network's games take turns at its samples, and more orders make up for that noise.
 _SAMPLES_PER_GAME, _N_ORDERS_IN_TURN = 10, 4
 _GAMES_PER_SHARD = 2048
@@ -40,7 +42,8 @@ def attribute(
 
     A cell is *absent* when that of a background row stands in its place. A row pieced
     together in this way is given no more epistemic uncertainty than the less familiar
-    of the two real rows has.
+    of the two real rows has. One-hot columns come and go together. Their one value is
+    given to the column that is 1, or if none is, to the first.
 
     Parameters
     ----------
@@ -61,7 +64,7 @@ def attribute(
         For each background row, in how many orders the columns are put back, each
         forwards and in reverse. ``"auto"`` is exact for up to 8 columns, and else 2.
         For skclue's own networks it is 4, each with only ten of the posterior samples,
-        which is as precise and quicker.
+        which is as precise and quicker. Beyond 100 columns, it is half as many.
 
     Returns
     -------
@@ -83,27 +86,35 @@ def attribute(
     if of in KINDS:
         check_kind("of", of, inspected.model)
     n_pairs = check_count("n_orders", n_orders, auto=_N_ORDERS)
-    rows, others = _rows_and_background(inspected, X, background)
-    is_exact = n_orders == "auto" and rows.is_read.sum() <= MAX_EXACT_PLAYERS
+    rows, others, groups = _rows_and_background(inspected, X, background)
+    n_players = rows.is_read.sum() - sum(len(group) - 1 for group in groups)
+    is_exact = n_orders == "auto" and n_players <= MAX_EXACT_PLAYERS
+    saving = 2 if n_orders == "auto" and n_players > _MANY_PLAYERS else 1
     # Their disagreement alone takes all of a network's samples to measure.
     takes_turns = of != "epistemic" and rows.n_samples >= 5 * _SAMPLES_PER_GAME
     solve: Callable[..., ShapleyValues]
     if n_orders == "auto" and not is_exact and takes_turns:
         solve = _against_all_in_turn
-        others = np.tile(others, (_N_ORDERS_IN_TURN, 1))
+        others = np.tile(others, (_N_ORDERS_IN_TURN // saving, 1))
     else:
         solve = partial(_against_all, is_exact=is_exact)
-        others = others if is_exact else np.tile(others, (n_pairs, 1))
+        others = others if is_exact else np.tile(others, (n_pairs // saving, 1))
 
     task, own = rows.model.task, rows.predict()
     outputs = _output_positions(task, own, target_class, of)
-    work = partial(solve, others, of)
+    work = partial(solve, others, of, _leaders(groups, len(rows.is_read)))
     size = _GAMES_PER_SHARD // len(others)
     shards = rows.map(work, size, "Attributing", own, outputs)
+    values = np.concatenate([shard.values for shard in shards])
+    for group in groups:
+        is_on = (
+            np.arange(len(group)) == np.argmax(rows.values[:, group] == 1, 1)[:, None]
+        )
+        values[:, group] = np.where(is_on, values[:, group[:1]], 0)
 
     is_probability = of == "prediction" and isinstance(task, Classification)
     return Attribution(
-        np.concatenate([shard.values for shard in shards]),
+        values,
         np.concatenate([shard.base_values for shard in shards]),
         rows.table.take(np.arange(len(rows))),
         list(rows.table.names or rows.schema.names),
@@ -111,7 +122,15 @@ def attribute(
         np.take(np.asarray(task.classes), outputs) if is_probability else None,
         rows.table.index if (index := rows.table.own_index) is None else index,
         cells_of(rows.table),
+        _groups=groups,
     )
+
+
+def _leaders(groups: list[list[int]], n_columns: int) -> Array | None:
+    leaders = np.arange(n_columns)
+    for group in groups:
+        leaders[group] = group[0]
+    return leaders if groups else None
 
 
 def _output_positions(task: Task, own: Predictions, label: Any, of: str) -> Array:
@@ -128,7 +147,8 @@ def _output_positions(task: Task, own: Predictions, label: Any, of: str) -> Arra
 
 def _rows_and_background(
     inspected: Inspected, X: TableLike, background: TableLike | None
-) -> tuple[Rows, Array]:
+) -> tuple[Rows, Array, list[list[int]]]:
+    """Return the rows, the background's values, and the groups of one-hot columns."""
     if background is not None:
         given, rows = inspected.rows(as_table(background).thin(_MOST_CONSIDERED), X)
         values, most = given.values, _MOST_GIVEN
@@ -146,12 +166,21 @@ def _rows_and_background(
             whole, np.zeros(len(values), dtype=int), range(2 * _SAMPLES_PER_GAME)
         )
         answers = np.column_stack([found.uncertainty.to_frame(), found.output])
-        return rows, values[representatives(rows.schema, values, answers, most)]
+        chosen = representatives(rows.schema, values, answers, most)
+    # A few given rows would not show the groups, which the training rows do.
+    known = inspected.parts.training_values
+    evidence = np.vstack([values, rows.values]) if known is None else known
+    groups = [
+        sorted(j for j in tie.columns if rows.is_read[j])
+        for tie in find_dummies(rows.schema, evidence)
+    ]
+    return rows, values[chosen], [group for group in groups if len(group) > 1]
 
 
 def _against_all(
     others: Array,
     of: str,
+    leaders: Array | None,
     rows: Rows,
     own: Predictions,
     outputs: Array,
@@ -163,7 +192,7 @@ def _against_all(
     row_ids, each = np.divmod(np.arange(len(rows) * len(others)), len(others))
     ranks = np.random.default_rng(samples.start if samples else 0).random(others.shape)
     wanted = of if of in KINDS else outputs
-    pairs = Pairs(rows, own, wanted, row_ids, others[each], samples)
+    pairs = Pairs(rows, own, wanted, row_ids, others[each], samples, leaders)
     values, base_values = pairs.solve(ranks[each], exact=is_exact)
     return ShapleyValues(
         values.reshape(len(rows), len(others), -1).mean(axis=1),
@@ -172,7 +201,12 @@ def _against_all(
 
 
 def _against_all_in_turn(
-    others: Array, of: str, rows: Rows, own: Predictions, outputs: Array
+    others: Array,
+    of: str,
+    leaders: Array | None,
+    rows: Rows,
+    own: Predictions,
+    outputs: Array,
 ) -> ShapleyValues:
     """`_against_all`, with only a few of a network's posterior samples in each game.
 
@@ -184,7 +218,7 @@ def _against_all_in_turn(
     values = np.zeros(rows.values.shape)
     for k, some in enumerate(turns):
         samples = range(k * n_each, (k + 1) * n_each)
-        found = _against_all(some, of, rows, own, outputs, samples=samples)
+        found = _against_all(some, of, leaders, rows, own, outputs, samples=samples)
         values += found.values * len(some) / len(others)
 
     def answers(found: Predictions) -> Array:

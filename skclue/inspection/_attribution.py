@@ -1,8 +1,10 @@
 """The result of `attribute`."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
+from itertools import compress
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -53,6 +55,8 @@ class Attribution(Versioned):
     _cells: Array
     #: Whether it was picked by one position, which shap tells from a slice of one row.
     _is_single: bool = False
+    #: The positions of each group of one-hot columns.
+    _groups: Sequence[list[int]] = ()
 
     def __len__(self) -> int:
         return len(self.values)
@@ -95,9 +99,15 @@ class Attribution(Versioned):
         Returns
         -------
         pandas.Series
-            Each column's mean absolute value, the greatest first.
+            Each column's mean absolute value, the greatest first. A group of one-hot
+            columns has one entry, such as ``"plan_a | plan_b"``.
         """
-        means = self.to_frame().abs().mean().rename("importance")
+        names, values, _ = self._by_group()
+        means = (
+            pd.DataFrame(abs(values), columns=pd.Index(names))
+            .mean()
+            .rename("importance")
+        )
         return means.sort_values(ascending=False, kind="stable")
 
     def to_shap(self) -> Any:
@@ -114,7 +124,14 @@ class Attribution(Versioned):
         except ImportError as error:
             raise ImportError("to_shap needs shap: pip install shap") from error
         names = [str(name) for name in self.feature_names]
-        arrays = self.values.copy(), self.base_values.copy(), self._cells.copy()
+        # shap colours by numbers, and shows the cells themselves where it writes any.
+        numbers = np.column_stack([_as_numbers(cells) for cells in self._cells.T])
+        arrays = (
+            self.values.copy(),
+            self.base_values.copy(),
+            numbers,
+            self._cells.copy(),
+        )
         explanation = shap.Explanation(*arrays, feature_names=names)
         return explanation[0] if self._is_single else explanation
 
@@ -141,18 +158,31 @@ class Attribution(Versioned):
     def _repr_html_(self) -> str:
         return render_bars_as_html(self._bars().cut_to(10))
 
+    def _by_group(self) -> tuple[list[Hashable], Array, Array]:
+        """Return the names, values and cells, with each one-hot group as one column."""
+        names, values = list(self.feature_names), self.values.copy()
+        cells, is_kept = self._cells.astype(object), np.ones(len(names), bool)
+        for first, *rest in self._groups:
+            own = np.array([str(names[j]) for j in [first, *rest]] + ["none"], object)
+            is_on = np.column_stack([cells[:, [first, *rest]] == 1, np.ones(len(self))])
+            names[first], cells[:, first] = " | ".join(own[:-1]), own[is_on.argmax(1)]
+            values[:, first] += values[:, rest].sum(axis=1)
+            is_kept[rest] = False
+        return list(compress(names, is_kept)), values[:, is_kept], cells[:, is_kept]
+
     def _bars(self) -> Bars:
         what = "prediction" if self.of == "prediction" else f"{self.of} uncertainty"
         if self.target_class is not None:
             labels = set(self.target_class.tolist())
             label = one_line(*labels) if len(labels) == 1 else "the predicted class"
             what = f"probability of {label}"
-        names = [one_line(name) for name in self.feature_names]
+        labels, values, cells = self._by_group()
+        names = [one_line(name) for name in labels]
         if len(self) != 1:
-            sizes = np.abs(self.values).sum(axis=0) / max(len(self), 1)
+            sizes = np.abs(values).sum(axis=0) / max(len(self), 1)
             title = f"What moves the {what}, over {len(self):,} rows"
             return Bars.largest_first(title, "Mean absolute value", names, sizes)
-        (base,), (values,), (cells,) = self.base_values, self.values, self._cells
+        (base,), (values,), (cells,) = self.base_values, values, cells
         title = (
             f"Row {one_line(self._labels.to_flat_index()[0])}: the {what} is "
             f"{format_number(base + values.sum())}, and on average "
@@ -160,6 +190,14 @@ class Attribution(Versioned):
         )
         lines = [f"{n} = {format_cell(c)}" for n, c in zip(names, cells, strict=True)]
         return Bars.largest_first(title, "What it adds", lines, values, is_signed=True)
+
+
+def _as_numbers(cells: Array) -> Array:
+    """Return a column as floats, with a code for each label."""
+    if all(isinstance(cell, Real | np.bool_) for cell in cells):
+        return cells.astype(float)
+    codes = pd.factorize(cells)[0]
+    return np.where(codes < 0, np.nan, codes)
 
 
 def cells_of(table: Table) -> Array:

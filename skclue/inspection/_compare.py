@@ -20,7 +20,9 @@ from ._misfit import find_misfits
 from ._pairs import Pairs
 from ._rows import Rows
 
-_N_PAIRS, _PAIRS_PER_SHARD = 2000, 500
+# Each column of each pair costs two predictions, so a wide table has fewer pairs.
+_MIN_PAIRS, _MAX_PAIRS, _MAX_PLAYERS = 100, 2000, 40_000
+_PAIRS_PER_SHARD = 500
 
 
 def compare(
@@ -117,7 +119,9 @@ def _findings(old: Rows, new: Rows, log_level: float) -> list[Finding]:
     suspects = np.array([finding.log_p >= log_level for finding in findings])
     arguments = old.values, new.values, old.schema.categorical, suspects, log_level
     for j, finding in find_misfits(*arguments):
-        findings[j] = min(findings[j], finding)
+        # Only some rows are judged, so the shift of a chance misfit would be too large.
+        if finding.log_p < log_level:
+            findings[j] = finding
     return findings
 
 
@@ -126,7 +130,11 @@ def _contributions(old: Rows, new: Rows, kind: str) -> Array:
     try:
         predictions = old.predict(), new.predict()
         before, after = (getattr(side.uncertainty, kind) for side in predictions)
-        n_pairs = min(_N_PAIRS, max(len(old), len(new)))
+        n_pairs = min(
+            max(_MAX_PLAYERS // old.table.n_columns, _MIN_PAIRS),
+            _MAX_PAIRS,
+            max(len(old), len(new)),
+        )
         # Even strata of uncertainty, so that the pairs' means are nearly the tables'.
         strata = (np.arange(n_pairs) + 0.5) / n_pairs
         olds, news = (

@@ -1,5 +1,6 @@
 """Tell whether a column's own cells have changed between two tables."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from .._typing import Array
 from .._wording import format_number, one_line
 
 _QUANTILES = np.array([0.01, 0.03, *np.linspace(0.1, 0.9, 9), 0.97, 0.99])
+_MOST_UNKNOWN = 50
 
 
 class Finding(NamedTuple):
@@ -74,6 +76,12 @@ def _events(column: Column, old: Cells, new: Cells) -> Iterator[_Event]:
         unreadable = [*new.raw[new.is_unreadable], *old.raw[old.is_unreadable]]
         words = f"unknown, as {listing(dict.fromkeys(unreadable), limit=2)}"
         yield event(one_line(words), old.is_unreadable, new.is_unreadable)
+        # Unknown cells may also take each other's place.
+        counts = [Counter(side.raw[side.is_unreadable].tolist()) for side in (old, new)]
+        for cell, _ in (counts[0] + counts[1]).most_common(_MOST_UNKNOWN):
+            yield _Event(
+                one_line(cell), [c[cell] for c in counts], [len(old.raw), len(new.raw)]
+            )
     before, after = old.known, new.known
     if not (len(before) and len(after)):
         return

@@ -41,13 +41,20 @@ class Pairs:
     others: Array
     #: The posterior samples that stand in for all of a network's, if only some do.
     samples: range | None = None
+    #: For each column, the one whose player it joins, if any play together.
+    leaders: Array | None = None
 
     def solve(self, ranks: Array, *, exact: bool) -> ShapleyValues:
         """Unless ``exact``, players join in the order of (pairs, columns) ``ranks``."""
         rows = self.rows
+        players = differ(rows.values[self.row_ids], self.others) & rows.is_read
+        if self.leaders is not None:
+            pairs, columns = players.nonzero()
+            players = np.zeros_like(players)
+            players[pairs, self.leaders[columns]] = True
         return shapley_values(
             self._worth,
-            differ(rows.values[self.row_ids], self.others) & rows.is_read,
+            players,
             all_coalitions if exact else _one_permutation,
             batch_size=MAX_CELLS // len(rows.schema.owners),
             ranks=ranks,
@@ -56,6 +63,8 @@ class Pairs:
     def _worth(self, pairs: Array, present: Array) -> Array:
         # The full coalition, which comes last, is the row itself.
         row_ids, is_absent = self.row_ids[pairs], present[:, -1:] & ~present
+        if self.leaders is not None:
+            is_absent = is_absent[..., self.leaders] & self.rows.is_read
         own = self.rows.values[row_ids, None]
         mixed = np.where(is_absent, self.others[pairs, None], own)
         parts = []

@@ -14,7 +14,7 @@ from .._table import read_target
 from .._training import STEPS_PER_EPOCH
 from .._typing import TableLike
 from .._wording import one_line
-from ..inspection import Inspected
+from ..inspection import _Inspected
 
 _MAX_BARS = 25
 _LEVELS = 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95
@@ -79,7 +79,7 @@ def plot_calibration(
     matplotlib.axes.Axes
         What was drawn on.
     """
-    model, table = (inspected := Inspected.of(estimator, X)).model, inspected.table(X)
+    model, table = (inspected := _Inspected.of(estimator, X)).model, inspected.table(X)
     target = read_target(y, X, "plot_calibration")
     if model.task.classes is not None:
         proba = model.predict(table).output

@@ -150,3 +150,12 @@ def test_callbacks_see_skorch_history_and_are_not_changed():
     assert [epoch["train_batch_count"] for epoch in epochs] == [100, 100, 50]
     assert {"dur", "train_loss"} <= set(epochs[0])
     assert not hasattr(record, "was_used")
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+def test_an_easy_table_stops_early_with_all_its_samples():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(600, 2))
+    model = quick_regressor(n_steps="auto").fit(table, rng.normal(table[:, 0]))
+    assert model.n_steps_ < 3000
+    assert model.predict_samples(table[:1]).shape == (12, 1)

@@ -7,7 +7,7 @@ from scipy import stats
 
 from skclue.bnn._inference._psgld import PSGLD
 from skclue.bnn._inference._sghmc import SGHMC
-from skclue.bnn._plan import Plan
+from skclue.bnn._plan import DECAY_SHARE, Plan
 
 from .problems import LinearRegression, assert_same_gaussian
 
@@ -116,3 +116,16 @@ def test_momentum_is_drawn_with_the_mobility_as_variance():
 )
 def test_samples_are_spaced_evenly_up_to_the_last_step(n_steps, n_samples, expected):
     assert list(Plan(n_steps, 4, n_samples, 1).sampled_steps) == expected
+
+
+def test_a_plan_is_cut_short_only_once_the_loss_has_settled():
+    plan = Plan(6000, 4, 100, 128, stops_early=True)
+    flat = np.ones((900, 4))
+    falling = flat - 0.1 * np.log2(np.arange(1, 901))[:, None]
+    short = plan.given(flat, n_rows=1000)
+    # The steps begin to decay at once.
+    assert short.n_burn_in_steps * (1 - DECAY_SHARE) == pytest.approx(900, abs=1)
+    assert plan.given(falling, n_rows=1000) == plan
+    assert plan.given(flat[:500], n_rows=1000) == plan
+    assert plan.given(flat, n_rows=100_000) == plan
+    assert Plan(6000, 4, 100, 128).given(flat, n_rows=1000).n_steps == 6000

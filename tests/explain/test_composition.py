@@ -1,6 +1,7 @@
 """Pipelines around the estimator, pipelines around the explainer, and grid search."""
 
 import copy
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import (
     Binarizer,
@@ -339,3 +341,18 @@ def test_grid_search_trains_in_parallel():
     expected = quick_explainer(lambda_0=0.1).fit(X[150:], Y[150:]).score(X[:150])
     result = search.fit(X, Y).cv_results_["split0_test_score"][0]
     assert result == pytest.approx(expected, abs=1e-3)
+
+
+def test_probing_a_pipeline_takes_no_call_for_each_column():
+    calls = []
+
+    def count(rows):
+        calls.append(len(rows))
+        return rows
+
+    table = np.random.default_rng(0).normal(size=(60, 200))
+    model = make_pipeline(FunctionTransformer(count), Ridge()).fit(table, table[:, 0])
+    explainer = quick_explainer(FrozenEstimator(model), ties=None)
+    with warnings.catch_warnings(action="ignore"):
+        explainer.fit(table, table[:, 1])
+    assert len(calls) < 60

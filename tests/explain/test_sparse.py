@@ -143,9 +143,12 @@ def test_the_scale_of_the_target_does_not_matter():
     assert_allclose(scaled, plain, atol=1e-6)
 
 
-def test_a_row_does_not_depend_on_the_others(sparse):
-    table = pd.concat([NEW] * 4)  # More than one chunk.
+def test_a_row_does_not_depend_on_the_others(sparse, monkeypatch):
+    table = pd.concat([NEW] * 4)
     together = sparse.transform(table)
+    # Several chunks in each of several shards, and a short last one.
+    monkeypatch.setattr("skclue.explain._running.Runner._chunk_size", lambda *_: 13)
+    monkeypatch.setattr("skclue.explain._running._CHUNKS_PER_SHARD", 3)
     assert together[[0, 3, 7]].any(axis=1).sum() > 1
     order = np.random.default_rng(0).permutation(len(table))
     assert_allclose(sparse.transform(table.iloc[order]), together[order], atol=1e-9)

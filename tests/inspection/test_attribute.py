@@ -137,6 +137,9 @@ def test_shap_draws_it(attribution):
     plt.figure()
     ax = shap.plots.beeswarm(attribution.to_shap(), show=False)
     assert ax.get_yticklabels()[-1].get_text() == attribution.importance().index[0]
+    plt.figure()
+    shap.plots.violin(attribution.to_shap(), show=False)
+    assert {t.get_text() for t in plt.gca().get_yticklabels()} == {*NEW}
 
 
 def test_shap_is_optional(attribution, monkeypatch):
@@ -157,3 +160,42 @@ def test_shap_is_optional(attribution, monkeypatch):
 def test_bad_arguments(sparse, arguments, message):
     with pytest.raises(ValueError, match=message):
         attribute(sparse, NEW, **arguments)
+
+
+@pytest.mark.parametrize("drop_first", [False, True])
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_one_hot_columns_have_one_value(drop_first, is_plain):
+    plans = pd.get_dummies(
+        np.resize(list("xyz"), 300), drop_first=drop_first, dtype=int
+    )
+    X = normals(300, "a").join(plans)
+
+    def mean(rows):
+        assert rows[[*plans]].sum(axis=1).between(not drop_first, 1).all()
+        return rows.a + 3 * rows.y + 9 * rows.z
+
+    model = Regressor(mean).fit(X)
+    if not is_plain:  # Its surrogate is trained on rows that could not exist.
+        model = explainer_of(model.set_params(mean=lambda rows: rows.a), X)
+        model.estimator_.estimator.mean = mean
+    found = attribute(model, X[:3], of="prediction", background=X[:255])
+    expected = np.diag([-4.0, -1, 5])
+    expected = [[-4, 0], [-1, 0], [0, 5]] if drop_first else expected
+    assert_allclose(found.to_frame()[[*plans]], expected, atol=1e-9)
+    assert_allclose(found.importance()[" | ".join(plans)], 10 / 3)
+    assert "y | z = z" in str(found[2])
+
+
+@pytest.mark.parametrize("of", ["total", "aleatoric", "prediction"])
+def test_a_network_that_takes_turns_adds_up_and_agrees_with_all_its_samples(of):
+    X = normals(400, "abcdefghij")
+    network = quick_classifier(n_steps=400, n_posterior_samples=100)
+    network.fit(X, X.a + X.b * X.c > 0)
+    quick, full = (
+        attribute(network, X[:4], of=of, background=X[-16:], n_orders=n)
+        for n in ("auto", 8)
+    )
+    totals = [found.values.sum(axis=1) + found.base_values for found in (quick, full)]
+    assert_allclose(*totals, rtol=1e-9)
+    error = np.linalg.norm(quick.values - full.values) / np.linalg.norm(full.values)
+    assert 0 < error < 0.25

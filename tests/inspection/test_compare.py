@@ -101,3 +101,21 @@ def test_false_misfits_are_no_commoner_than_their_level():
 def test_tables_must_have_the_training_columns(sparse):
     with pytest.raises(ValueError, match="debt"):
         compare(sparse, OLD, pd.DataFrame(NEW).drop(columns="debt"))
+
+
+def test_two_unseen_levels_that_swap_their_shares_are_flagged(sparse):
+    old, new = (
+        rows.assign(
+            plan=rows["plan"].mask(rows.index < 120, b).mask(rows.index < 100, a)
+        )
+        for rows, a, b in [(OLD, "Max", "Mini"), (NEW, "Mini", "Max")]
+    )
+    assert compare(sparse, old, new).query("flagged").index.tolist() == ["plan"]
+
+
+def test_in_large_tables_unchanged_columns_shift_least():
+    old, new = (normals(60_000, "abcdefgh", seed) for seed in (1, 2))
+    model = Regressor(noise=lambda X: 1 + X.a**2).fit(old)
+    shifts = compare(model, old, new.assign(c=new.c + 0.045))["shift"]
+    assert shifts.index[0] == shifts.idxmax() == "c"
+    assert shifts.drop("c").max() < 0.01

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics.pairwise import rbf_kernel
 
 from skclue.inspection import _labelling, select_for_labelling
@@ -82,3 +83,10 @@ def test_a_large_batch_goes_in_rounds(sparse, monkeypatch, n):
 def test_bad_counts(sparse, n, message):
     with pytest.raises(ValueError, match=message):
         select_for_labelling(sparse, new_customers(40), n)
+
+
+def test_a_forest_that_has_seen_one_class_gets_a_spread_of_rows():
+    centres = np.repeat(10 * np.eye(3), 50, axis=0)
+    rows = centres + normals(150).to_numpy() / 10
+    forest = RandomForestClassifier(5).fit(rows[:9], np.zeros(9))
+    assert set(select_for_labelling(forest, rows, 3) // 50) == {0, 1, 2}

@@ -24,7 +24,7 @@ def test_the_promise_holds_over_many_draws(risk):
         # ``risk`` is the mean error below t, and this is the error at t.
         chances = 2 * risk(uncertainty) - risk(0 * uncertainty)
         is_wrong = rng.random(1000) < chances
-        limits.append(inspection.certified_threshold(uncertainty, is_wrong, 0.05, 0.8))
+        limits.append(inspection._certified_threshold(uncertainty, is_wrong, 0.05, 0.8))
     limits = np.clip(limits, 0, 1)
     assert np.mean((limits > 0) & (risk(limits) > 0.05)) <= 0.2 + 0.05
 
@@ -59,7 +59,7 @@ def test_the_fewest_rows_that_can_pass():
 def test_equally_uncertain_rows_pass_together():
     uncertainty = np.repeat([0.0, 1.0], 1000)
     is_wrong = np.arange(2000) >= 1700
-    assert inspection.certified_threshold(uncertainty, is_wrong, 0.05, 0.95) == 1
+    assert inspection._certified_threshold(uncertainty, is_wrong, 0.05, 0.95) == 1
 
 
 def test_a_regressor_needs_a_tolerance():

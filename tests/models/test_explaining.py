@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
@@ -86,7 +86,42 @@ def test_every_figure_is_the_models_own(name):
         entropy = stats.entropy(e.proba_after, axis=1)
         assert_allclose(e.uncertainty_after.total, entropy, atol=1e-6)
     assert np.isnan(e.uncertainty_after.epistemic).all() != zoo.MODELS[name][2]
-    assert_allclose(e.to_frame().groupby("row")["share"].sum(), 1)
+
+
+def test_shares_are_the_shapley_values_of_the_models_own_drop():
+    oracle = Oracle(
+        lambda X: special.expit(4 * (X["debt"] - 0.8) + (X["age"] - 48) / 12)
+    )
+    explainer = explainer_of(oracle, lambda_0=0.01).fit(X)
+    e = explainer.explain(X, top=60)
+    e = e[np.all(e.changed == [0, 1, 1, 0, 0], axis=1)]
+    assert len(e) > 5
+    old, new = e.original, e.counterfactuals
+    none, debt, age, both = (
+        explainer.predict_uncertainty(old.assign(**new[names])).total
+        for names in ([], ["debt"], ["age"], ["debt", "age"])
+    )
+    shares = e.to_frame().query("feature == 'debt'")["share"]
+    assert_allclose(shares, (none - debt + age - both) / 2 / (none - both))
+
+
+def test_a_row_takes_few_calls_of_the_model_and_printing_repeats_none():
+    asked = []
+
+    def chance(X):
+        asked.append(X["debt"].tolist())
+        return stats.norm.cdf(X["debt"], 0.8, 0.2)
+
+    explainer = explainer_of(Oracle(chance)).fit(X)
+    row = explainer.explain(X, top=1).original
+    asked.clear()
+    e = explainer.explain(row)
+    assert e.changed.sum() == 1
+    # Probabilities and labels before and after, and two rounds of pruning.
+    assert len(asked) <= 6
+    asked.clear()
+    assert "debt" in str(e)
+    assert not asked
 
 
 @pytest.mark.parametrize("name", EVERY_MODEL)

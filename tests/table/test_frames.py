@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose
 
 from skclue import UncertaintyRegressor
 from skclue._table import Schema, as_table
+from skclue.inspection import value_of_measuring
 
 from ..helpers import customers, new_customers, quick_explainer, quick_imputer
 from ..inspection.calls import call_all
@@ -170,3 +171,45 @@ print(type(explainer.transform(X[:3])), type(explainer.explain(X[:3]).counterfac
         [sys.executable, "-c", program], cwd=root, text=True
     )
     assert output.index("polars") < output.index("pandas")
+
+
+def test_named_categories_come_back():
+    dtype = getattr(pl, "Categories", None) or pytest.skip("polars is too old")
+    plans = pl.col("plan").cast(pl.Categorical(dtype("plans", "shop", pl.UInt8)))
+    table, gappy = (pl.from_pandas(rows).with_columns(plans) for rows in (X, NEW))
+    explainer = quick_explainer().fit(table, Y)
+    imputer = explainer.generator_
+    found = explainer.explain(gappy).counterfactuals
+    for rows in (found, imputer.transform(gappy), imputer.sample(3)):
+        assert rows.schema == table.schema
+
+
+@pytest.mark.parametrize("text", [pa.string_view(), pa.large_string()])
+def test_arrows_kinds_of_text_come_back(text):
+    table = pa.Table.from_pandas(new_customers(120))
+    table = table.set_column(3, "plan", table["plan"].cast(text))
+    explainer = quick_explainer().fit(table, Y)
+    imputer = explainer.generator_
+    found = explainer.explain(table, top=5).counterfactuals
+    for rows in (found, imputer.transform(table), imputer.sample(3)):
+        assert rows.schema.types == table.schema.types
+
+
+def test_a_string_view_inside_pandas_is_refused_by_name():
+    plans = pd.arrays.ArrowExtensionArray(pa.array([*X["plan"]], pa.string_view()))
+    with pytest.raises(TypeError, match=r"'plan'.*astype\('string'\)"):
+        quick_imputer().fit(X.assign(plan=plans))
+
+
+@pytest.mark.parametrize("nothing", [float("nan"), None])
+@pytest.mark.parametrize("name", ["plan", "owner", "debt"])
+def test_a_blanked_column_is_filled_in_its_training_dtype(name, nothing):
+    table = X.astype({"plan": "category"})
+    explainer = quick_explainer(LGBMRegressor(verbose=-1, n_estimators=20)).fit(
+        table, Y
+    )
+    blank = table[:5].assign(**{name: nothing})
+    assert explainer.generator_.transform(blank).dtypes.equals(table.dtypes)
+    assert value_of_measuring(explainer, blank)[name].notna().all()
+    if name == "plan":
+        assert explainer.explain(blank).counterfactuals[name].isna().all()

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
+from skclue import BayesianMLPRegressor, CLUEExplainer, VAEImputer
 from skclue._table import _limits
 
 from ..helpers import numbers, quick_explainer, quick_imputer, quick_regressor
@@ -63,3 +64,36 @@ except MemoryError as error:
         [sys.executable, "-c", program], cwd=Path(__file__).parents[2], text=True
     )
     assert "(2, 20000)\nX's 40,000 rows, with 40,000 numbers and levels" in output
+
+
+@pytest.mark.parametrize("make", [BayesianMLPRegressor, VAEImputer, CLUEExplainer])
+def test_default_fits_refuse_what_would_take_many_minutes(make):
+    y = np.arange(20.0)
+    with pytest.raises(ValueError, match=r"10,001 columns.*set n_steps"):
+        make().fit(np.zeros((20, 10_001)), y)
+    with pytest.raises(ValueError, match=r"1,001 categorical.*set n_steps"):
+        make().fit(np.eye(20, 1001, dtype=bool), y)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on memory")
+def test_under_a_cap_a_long_table_works_or_is_refused():
+    program = """
+import resource
+import numpy as np, pandas as pd, psutil
+from tests.helpers import quick_explainer, quick_imputer, quick_regressor
+cap = psutil.Process().memory_info().vms + 16 * 10**8
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+rng = np.random.default_rng(0)
+levels = pd.DataFrame({"c": pd.Categorical(np.arange(55_000) % 1000)})
+for X in (rng.normal(size=(400_000, 100)), levels, rng.normal(size=(20_000, 100))):
+    for make in (quick_regressor, quick_imputer, quick_explainer):
+        try:
+            print(make().fit(X, rng.normal(size=len(X))) and "fitted")
+        except MemoryError as error:
+            print(str(error)[:3])
+"""
+    output = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=Path(__file__).parents[2], text=True
+    )
+    assert output.split() == ["X's"] * 6 + ["fitted"] * 3

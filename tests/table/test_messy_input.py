@@ -125,6 +125,8 @@ REFUSED = [
     (cycle(1.5, 2.5, "?"), ValueError, r"stored as text.*'\?'"),
     (cycle("?", "?", "?", "?", "1", "2"), ValueError, r"stored as text.*'\?'"),
     (cycle(*(f"{i} kg" for i in range(30))), ValueError, "stored as text.* kg"),
+    ([f"{7000 + i}-QX{'AB'[i % 2]}" for i in range(N)], ValueError, "identifier"),
+    ([f"{i}_a" for i in range(N)], ValueError, "identifier"),
     ([f"user{i}" for i in range(N)], ValueError, "'user0'.*identifier"),
     (pd.date_range("2020", periods=N), ValueError, "dates.*2020-01-01"),
     (pd.date_range("2020", periods=N, tz="UTC"), ValueError, "dates.*2020-01-01"),

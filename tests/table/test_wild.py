@@ -1,9 +1,11 @@
 """Slips and codes are found, and ordinary columns are left alone."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skclue import write_report
 from skclue._table import Schema, as_table
 from skclue._table._outliers import find_outliers
 
@@ -123,3 +125,79 @@ def test_a_column_may_vary_only_where_the_target_is_wild():
     with pytest.warns(UserWarning, match="y has values that look like slips"):
         model = quick_regressor(n_steps=300).fit(X, y)
     assert model.score(X[1:], y[1:]) > 0.5
+
+
+def claims(n_rows=1000):
+    """Claims of a few hundred, and total losses wherever the risk is high."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(n_rows, 4)), columns=["risk", *"abc"])
+    return X, rng.normal(500, 80, n_rows).round(), X["risk"].to_numpy() > 1.5
+
+
+@pytest.mark.parametrize("kind", ["total loss", "refund", "prices"])
+def test_a_target_that_the_columns_predict_is_learnt(kind):
+    X, y, is_high = claims()
+    large = {"total loss": 50_000, "refund": -50_000, "prices": 99}[kind]
+    y = np.where(is_high, large, np.where(y > 500, 9, 19) if large == 99 else y)
+    assert find_outliers(y.astype(float)) == [large]
+    model = quick_regressor(n_steps=1000).fit(X, y)
+    assert_allclose(np.median(model.predict(X[X["risk"] > 1.8])), large, rtol=0.15)
+
+
+@pytest.mark.filterwarnings("ignore:.*slips or codes")
+def test_only_what_nothing_predicts_is_wild():
+    X, y, is_high = claims()
+    by_chance = np.arange(len(X)) % 25 == 0
+
+    def wild(cells, target=None, **others):
+        table = as_table(X.assign(**others, z=cells))
+        return Schema.infer(table, target=target).columns[-1].wild
+
+    assert wild(np.where(is_high, 50_000, y)) == []
+    assert wild(np.where(is_high & (X.index % 3 == 0), 50_000, y)) == []
+    assert wild(np.where(by_chance, 50_000, y)) == [50_000]
+    assert wild(np.where(by_chance, 50_000, y), target=by_chance) == []
+    # A slip is still found beside a real class.
+    assert wild(np.r_[1e9, np.where(is_high, 50_000, y)[1:]]) == [1e9]
+    # A record that is unknown throughout explains none of its codes.
+    unknown = {"a": X["a"].mask(by_chance, -999), "b": X["b"].mask(by_chance)}
+    assert wild(np.where(by_chance, -999, y), **unknown) == [-999]
+
+
+def test_copies_of_a_row_do_not_vouch_for_its_slip():
+    X = claims(200)[0]
+    X.loc[0, "a"] = 1e6
+    with pytest.warns(UserWarning, match="1000000 in column 'a'"):
+        Schema.infer(as_table(pd.concat([X] * 5)))
+
+
+@pytest.mark.parametrize(
+    "make", [quick_regressor, quick_imputer, quick_vaeac, quick_truth, quick_explainer]
+)
+@pytest.mark.filterwarnings("ignore:.*does not describe", "ignore:.*unstable")
+def test_dropping_can_be_turned_off(make):
+    X, y = dirty_customers()
+    model = make(drop_outliers=False).fit(X, y.mask(y.index < 2, -999))
+    for part in (model, getattr(model, "estimator_", model)):
+        assert part._schema.columns[2].high == 999999
+
+
+def test_a_network_may_keep_what_its_explainer_leaves_alone():
+    X, y = customers(400)
+    is_large = X.index % 20 == 0
+    X["fee"], y = np.where(is_large, 9999, 10 + X.index % 7), y + 20 * is_large
+    with pytest.warns(UserWarning, match="9999 in column 'fee'"):
+        explainer = quick_explainer(n_steps=600).fit(X, y)
+    e = explainer.explain(X[is_large])
+    assert_allclose(e.prediction_before.mean(), y[is_large].mean(), rtol=0.1)
+    assert_allclose(e.prediction_after, explainer.estimator_.predict(e.counterfactuals))
+
+
+@pytest.mark.filterwarnings("ignore:.*slips or codes")
+def test_the_report_counts_what_was_left_out(tmp_path):
+    X, y = dirty_customers()
+    explainer = quick_explainer().fit(X, y.mask(y.index.isin([1, 2]), -999))
+    write_report(path := tmp_path / "r.html", explainer.explain(X, top=20))
+    text = " ".join(path.read_text("utf-8").split())
+    assert "learnt from 118 rows. It left out 2 more" in text
+    assert "It took 3 cells for slips or codes" in text

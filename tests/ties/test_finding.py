@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -234,3 +236,18 @@ def test_degenerate_columns_break_nothing(seed):
     assert not np.isnan(filled).any()
     assert_array_equal(filled[~np.isnan(values)], values[~np.isnan(values)])
     assert len(ties.to_frame()) == len(ties.ties)
+
+
+@pytest.mark.parametrize("first", [1, 1000, 10**6, 10**9])
+def test_a_counter_beside_epoch_seconds_warns_of_nothing(first):
+    rng, counter = np.random.default_rng(0), np.arange(300)
+    for seconds in (
+        3600 * counter,
+        counter // 100,
+        np.sort(rng.integers(0, 10**7, 300)),
+    ):
+        table = as_table(np.column_stack([first + counter, 1.7e9 + seconds]))
+        schema = Schema.infer(table)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            find_ties(schema, schema.read(table))
+        assert not caught

@@ -332,3 +332,34 @@ def test_what_calls_keep_is_dropped_by_a_refit():
     imputer.fit(X.assign(fee=X["plan"].map(FEES) * 2)[:400])
     assert not np.allclose(imputer.encode(NEW), before)
     assert_array_equal(twin.encode(NEW), before)
+
+
+@pytest.mark.parametrize("n_rows", [1, 30])
+def test_a_series_from_a_rule_is_paired_by_label(n_rows):
+    table, y = customers(400)
+    table = table.assign(burden=burden).sample(frac=1, random_state=0)
+    explainer = quick_explainer(n_steps=300, lambda_0=0.1).fit(table, y[table.index])
+
+    def found(arrange, finish=lambda cells: cells):
+        explainer.set_params(
+            derived={"burden": lambda rows: finish(burden(arrange(rows)))},
+            valid=lambda rows: finish(arrange(rows)["debt"] > 0.7),
+        )
+        return explainer.explain(table, top=n_rows).counterfactuals
+
+    expected = found(lambda rows: rows)
+    assert (expected["debt"] != table.loc[expected.index, "debt"]).any()
+    assert_frame_equal(found(lambda rows: rows.sort_values("debt")), expected)
+    assert_frame_equal(found(pd.DataFrame.sort_index), expected)
+    assert_frame_equal(found(lambda r: r, lambda s: pd.Series(s.to_numpy())), expected)
+
+
+@pytest.mark.parametrize("kind", [VAEImputer, VAEACImputer])
+def test_a_sum_holds_where_the_known_cells_force_it_out_of_range(kind):
+    parts = pd.DataFrame(np.random.default_rng(0).integers(0, 50, (300, 3)) * 1.0)
+    table = parts.add_prefix("p").assign(total=parts.sum(axis=1))
+    imputer = kind(n_steps=30, width=16, random_state=0).fit(table)
+    cells = [[400, 1, 2, np.nan], [1, 2, np.nan, 400], [np.nan, np.nan, 1, 400]]
+    gappy = pd.DataFrame(cells, columns=table.columns)
+    for rows in (imputer.transform(gappy), *imputer.sample_imputations(gappy, 2)):
+        assert_allclose(rows.iloc[:, :3].sum(axis=1), rows["total"])

@@ -10,7 +10,7 @@ from ..._typing import Array, TableLike
 def infer_schema(X: TableLike) -> Schema:
     """Describe the columns, setting aside identifiers, dates and free text."""
     with quietly():
-        return Schema.infer(without_unusable(_table(X))[0])
+        return Schema.infer(without_unusable(_table(X))[0], drop_outliers=False)
 
 
 def encode(schema: Schema, X: TableLike, *first: Array) -> Array:

@@ -144,11 +144,13 @@ class _Finder:
         residuals = np.log(own / predicted) if self.is_product else own - predicted
         return residuals[self._is_complete(formula) & np.isfinite(residuals)]
 
+    @np.errstate(over="ignore")
     def _with_weights(self, formula: Formula, weights: list[Array]) -> Formula:
         """Set the weights, and the constant that suits them."""
         as_lists = [weight.tolist() for weight in weights]
         plain = replace(formula, weights=as_lists, constant=float(self.is_product))
-        middle = np.median(self._residuals(plain))
+        # Huge exponents overflow in every row.
+        middle = np.median(found) if len(found := self._residuals(plain)) else np.nan
         constant = np.exp(middle) if self.is_product else middle
         return replace(plain, constant=float(constant))
 
@@ -208,7 +210,7 @@ class _Finder:
                 self._residuals(formula),
             )
             usual = residuals[np.abs(residuals) <= 3 * limit]
-            is_close = len(usual) >= min_share * len(residuals)
+            is_close = len(usual) >= max(1, min_share * len(residuals))
             if is_close and usual.std() <= limit and all(w.any() for w in trial):
                 band = np.quantile(usual, _BAND_QUANTILES)
                 band = np.expm1(band) if self.is_product else band

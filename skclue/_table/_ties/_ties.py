@@ -1,7 +1,7 @@
 """All the ties of a table, and its grid."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any, Self
@@ -165,5 +165,12 @@ class Ties:
         is_filled = np.isnan(given) & ~np.isnan(filled)
         new = np.where(is_filled, self.grid.nearest(filled).clip(*self.limits), given)
         draft = self.draft(given, new.copy(), is_filled, np.arange(len(new)))
-        self.repair(draft)
+        exact = [t for t in self.ties if isinstance(t, Formula) and t.is_exact]
+        if len(rows := np.flatnonzero(self.repair(draft).any(axis=1))) and exact:
+            # The known cells may leave a formula no solution in the training range.
+            low = np.where(draft.low >= 0, 0, -np.inf)
+            free = replace(draft, low=low, high=np.full(low.shape, np.inf)).take(rows)
+            replace(self, ties=exact).repair(free)
+            is_solved = np.all([tie.holds(free.new) for tie in exact], axis=0)
+            draft.new[rows[is_solved]] = free.new[is_solved]
         return np.where(np.isnan(draft.new) & (not keeps_gaps), new, draft.new)
