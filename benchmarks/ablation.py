@@ -12,16 +12,16 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from boosters import booster_for
-from data import split
 from joblib import Memory
-from options import parse_options
-from real_tables import remoteness
-from rivals import network_for
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from strangeness import Judge
 
+from benchmarks.common.boosters import booster_for
+from benchmarks.common.data import split
+from benchmarks.common.options import parse_options
+from benchmarks.common.real_tables import remoteness
+from benchmarks.common.strangeness import Judge
+from benchmarks.networks.rivals import network_for
 from skclue import CLUEExplainer
 from skclue._models import _distillation
 from skclue._search._sparse import _settings
@@ -77,7 +77,6 @@ FITTING = {
     "VAE of 100 steps": (among(_clue._QUICK_VAE, n_steps=100), {}),
     "surrogate of 1,500 steps": (among(SURROGATE, max_steps=1500), {}),
     "surrogate without swaps": (among(SURROGATE, max_swapped=0), {}),
-    "surrogate's classes unweighted": (among(SURROGATE, class_weight=1), {}),
 }
 NETWORK = {
     "as it is": (list, {}),
@@ -193,7 +192,3 @@ def main():
         losses = frame.pivot_table("loss", "variant", "table", sort=False)
         losses["seconds"] = frame.groupby("variant")["seconds"].mean()
         print(losses.round(3).to_string(na_rep=""))
-
-
-if __name__ == "__main__":
-    main()

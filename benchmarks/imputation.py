@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from data import load
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
+from benchmarks.common.data import load
+from benchmarks.common.sources import FOLDER
 from skclue import VAEACImputer, VAEImputer
 
 N_ROWS = 5000
@@ -58,7 +59,7 @@ def evaluate(imputer, X, hidden, numeric):
 def main():
     """Print a table for each data set and share of hidden cells."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of CSVs")
+    parser.add_argument("--data", type=Path, default=FOLDER, help="the folder of data")
     parser.add_argument("--quick", action="store_true", help="500 rows, 200 steps")
     options = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)  # The peers'.
@@ -75,7 +76,3 @@ def main():
             }
             print(f"\n{name}, {share:.0%} hidden")
             print(pd.DataFrame(results).T.round(4).to_string(na_rep=""), flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -8,13 +8,13 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from data import split
 from lightgbm import LGBMClassifier, LGBMRegressor
-from options import parse_options
 from scipy import stats
 from sklearn.frozen import FrozenEstimator
-from stresses import seconds
 
+from benchmarks.common.data import split
+from benchmarks.common.options import parse_options
+from benchmarks.common.timing import seconds
 from skclue import UncertaintyClassifier, UncertaintyRegressor, inspection
 
 TABLES = ["credit", "bank", "adult"]
@@ -122,7 +122,3 @@ def main():
     print(pd.DataFrame(columns).round(3).to_string(), flush=True)
     if "large" in options.sets:
         on_a_large_table(rng)
-
-
-if __name__ == "__main__":
-    main()

@@ -42,8 +42,6 @@ class DistillationSettings:
     max_steps: int = 600
     batch_size: int = 256
     learning_rate: float = 0.01
-    #: How much the classes' cross-entropy counts, beside the other squared errors.
-    class_weight: float = 15.0
     #: Of a kind's mean, what is added before the logarithm is taken.
     floor: float = 0.1
     #: Examples that training leaves out, and the R² on them below which it warns.
@@ -144,17 +142,13 @@ class _SurrogateLearner(Learner):
     def backpropagate(self, batch: Batch) -> Tensor:
         inputs, targets = batch
         outputs = self._network.forward(inputs[None])
-        is_classifier = targets.shape[1] > len(KINDS) + 1
-        if is_classifier:
+        if targets.shape[1] > len(KINDS) + 1:  # A classifier's.
             logits = outputs.mT[:, len(KINDS) :]
             logits.copy_(logits.softmax(1))
         # For probabilities too, the error is the slope: that of the cross-entropy.
         slope = outputs - targets
-        loss = slope.square().mean()
-        if is_classifier:
-            slope[..., len(KINDS) :] *= SETTINGS.class_weight
         self._network.backward(slope / len(inputs))
-        return loss
+        return slope.square().mean()
 
 
 def _train(

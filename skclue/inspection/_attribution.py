@@ -176,8 +176,8 @@ class Attribution(Versioned):
             labels = set(self.target_class.tolist())
             label = one_line(*labels) if len(labels) == 1 else "the predicted class"
             what = f"probability of {label}"
-        labels, values, cells = self._by_group()
-        names = [one_line(name) for name in labels]
+        columns, values, cells = self._by_group()
+        names = [one_line(name) for name in columns]
         if len(self) != 1:
             sizes = np.abs(values).sum(axis=0) / max(len(self), 1)
             title = f"What moves the {what}, over {len(self):,} rows"

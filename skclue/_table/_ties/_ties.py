@@ -170,7 +170,7 @@ class Ties:
             # The known cells may leave a formula no solution in the training range.
             low = np.where(draft.low >= 0, 0, -np.inf)
             free = replace(draft, low=low, high=np.full(low.shape, np.inf)).take(rows)
-            replace(self, ties=exact).repair(free)
+            replace(self, ties=[*exact]).repair(free)
             is_solved = np.all([tie.holds(free.new) for tie in exact], axis=0)
             draft.new[rows[is_solved]] = free.new[is_solved]
         return np.where(np.isnan(draft.new) & (not keeps_gaps), new, draft.new)

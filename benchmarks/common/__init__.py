@@ -1,0 +1,1 @@
+"""The data, baselines and judges that several pages share."""
