@@ -32,7 +32,7 @@ class NeighbourExplainer(Explainer):
 
     immutable = memory = n_jobs = integer_features = image_shape = random_state = None
     task, min_drop, categorical_features = "auto", 0.05, "from_dtype"
-    device, verbose = "auto", False
+    device, verbose, error_costs, drop_outliers = "auto", False, None, True
 
     def __init__(self, estimator, *, uncertainty="total"):
         self.estimator = estimator
