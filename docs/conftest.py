@@ -1,4 +1,4 @@
-"""Run the manual's examples with short fits."""
+"""Run the manual's examples, most of them with short fits."""
 
 import pytest
 import torch
@@ -15,9 +15,11 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def _short_fits(monkeypatch, tmp_path):
+def _short_fits(request, monkeypatch, tmp_path):
     torch.set_num_threads(1)
     monkeypatch.chdir(tmp_path)
+    if request.path.stem == "getting_started":  # It shows the defaults' whole output.
+        return
     monkeypatch.setattr("skclue.bnn._base.default_steps", lambda *_: 100)
     monkeypatch.setattr("skclue.generative._base._MAX_STEPS", 30)
     monkeypatch.setitem(_QUICK_VAE, "n_steps", 30)

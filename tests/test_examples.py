@@ -111,10 +111,13 @@ def test_credit(run, data_dir, tmp_path):
         )
 
 
-def test_the_readmes_example(tmp_path, monkeypatch, capsys):
+def test_the_readmes_examples(tmp_path, monkeypatch, capsys):
     readme = (EXAMPLES.parent / "README.rst").read_text("utf-8")
-    code = readme.split(".. code-block:: python")[1].split(".. code-block::")[0]
+    own_model, networks = re.findall(r"code-block:: python\n((?:\n|    .*\n)+)", readme)
     monkeypatch.chdir(tmp_path)
-    exec(textwrap.dedent(code), {})
-    assert "explained: diagnosis is" in capsys.readouterr().out
+    exec(textwrap.dedent(own_model), names := {})
+    assert "Row 514, explained: diagnosis is 55% likely" in capsys.readouterr().out
     assert "predicts <strong>diagnosis" in Path("report.html").read_text("utf-8")
+    exec(textwrap.dedent(networks), names)
+    assert "Rows summarised: 143" in capsys.readouterr().out
+    assert len(set(names["search"].cv_results_["mean_test_score"])) == 3

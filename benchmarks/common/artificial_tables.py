@@ -30,7 +30,7 @@ class World(NamedTuple):
 
 
 def make_network(name, **params):
-    """Return the Bayesian network for a data set's task."""
+    """Return the Bayesian neural network for a data set's task."""
     kind = BayesianMLPClassifier if name in CLASSIFICATIONS else BayesianMLPRegressor
     return kind(**params)
 

@@ -1,4 +1,4 @@
-"""Explain other people's models, and have a Bayesian network judge the answers."""
+"""Explain other people's models, with a Bayesian neural network as the judge."""
 
 import argparse
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Compare the Bayesian networks with their peers, on the standard splits."""
+"""Compare the Bayesian neural networks with their peers, on the standard splits."""
 
 import argparse
 import time

@@ -2,7 +2,7 @@
 A skewed price
 ==============
 
-With no model of your own, skclue fits a Bayesian network that suits the target. The
+With no model of your own, skclue fits a Bayesian neural network that suits the target. The
 data is 5,000 of the diamonds in Wickham's *ggplot2*.
 """
 
