@@ -47,7 +47,7 @@ class DenseSearch:
                 evaluation, slope = slope_at(candidates.detach())
                 change = part.change(candidates.detach())
                 pull = slope + weight * change.sign()
-                (gradient,) = torch.autograd.grad(candidates, latent, pull)
+                (gradient,) = torch.autograd.grad((candidates * pull).sum(), latent)
                 loss = evaluation.cost + weight * change.abs().sum(1)
                 return LossAndGradient(loss, gradient, evaluation.uncertainty)
 

@@ -70,7 +70,8 @@ def latent_steps(
     expectation = generator.layout.expectation
     codes = generator.encode(rows).requires_grad_()
     decoded = expectation(generator.decode(codes))
-    (uphill,) = torch.autograd.grad(decoded, codes, slope)
+    # Given as grad_outputs, the slope would have torch import sympy, for a second.
+    (uphill,) = torch.autograd.grad((decoded * slope).sum(), codes)
     steps = torch.stack([length * normalize(uphill) for length in lengths])
     moves = expectation(generator.decode(codes.detach() - steps)) - decoded.detach()
     return rows + (moves / _GRAIN).round() * _GRAIN
