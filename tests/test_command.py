@@ -79,6 +79,7 @@ def test_cells_are_not_guessed_at(read):
         (CSV, ["--index-col", "9"], "--index-col 9"),
         (CSV, ["--queue", "q.xlsx"], "would be written as CSV"),
         ("", [], "No columns"),
+        ("a,fee\n", [], "no rows"),
     ],
 )
 def test_an_error_is_one_line(tmp_path, text, flags, message):

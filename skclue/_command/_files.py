@@ -37,6 +37,8 @@ def read_data(
         if name not in table:
             names = listing(table.columns, limit=50)
             raise ValueError(f"There is no column {name!r} among {names}. {_LAYOUT}")
+    if table.empty:
+        raise ValueError(f"{options.path} has no rows below its header.")
     X, y = table.drop(columns=[*target, *options.drop]), table.get(options.target)
     for name in X.columns[X.columns.str.fullmatch(r"Unnamed: \d+")]:
         if X.pop(name).notna().any():
