@@ -84,20 +84,8 @@ class Pairs:
         if not isinstance(self.wanted, str):
             outputs = np.atleast_3d(found.output)
             return outputs[np.arange(len(pairs)), :, self.wanted[row_ids]]
-        uncertainty, measure = found.uncertainty, self.rows.model.task.measure
-        if self.samples is not None:
-            uncertainty = _unbiased(
-                uncertainty, measure, len(self.samples), self.rows.n_samples
-            )
-        return getattr(_cap_epistemic(uncertainty, measure), self.wanted)
-
-
-def _unbiased(found: Uncertainty, measure: Measure, n: int, n_all: int) -> Uncertainty:
-    """Apply Bessel's correction: a few samples disagree less than all of them do."""
-    epistemic = found.epistemic * ((1 - 1 / n_all) / (1 - 1 / n)) ** (1 / measure.power)
-    return Uncertainty(
-        measure.add(found.aleatoric, epistemic), found.aleatoric, epistemic
-    )
+        measure = self.rows.model.task.measure
+        return getattr(_cap_epistemic(found.uncertainty, measure), self.wanted)
 
 
 def _cap_epistemic(found: Uncertainty, measure: Measure) -> Uncertainty:
