@@ -10,7 +10,6 @@ from scipy import stats
 from benchmarks.common.artificial_tables import NAMES, make_network, make_world
 from benchmarks.common.data import split
 from benchmarks.common.options import parse_options
-from benchmarks.published._neighbours import NeighbourExplainer
 from skclue import CLUEExplainer, GroundTruth, SensitivityExplainer, UFIDOExplainer
 from skclue.datasets import make_uncertain_regression
 from skclue.metrics import ground_truth_report
@@ -67,7 +66,6 @@ def compare_explainers(world, n_rows, seed):
         "sensitivity": SensitivityExplainer(world.network),
         "U-FIDO": UFIDOExplainer(world.network, world.vaeac, random_state=seed),
         "CLUE": CLUEExplainer(world.network, world.vae, method="dense"),
-        "neighbour": NeighbourExplainer(world.network),
     }
     lines = {}
     for method, explainer in explainers.items():
