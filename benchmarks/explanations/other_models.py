@@ -4,7 +4,6 @@ import argparse
 from collections import defaultdict
 from itertools import product
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -22,9 +21,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from benchmarks.common.data import split
 from benchmarks.common.greedy import copy_greedily, encode
 from benchmarks.common.real_tables import Setting
-from benchmarks.common.release import run_at_release
 from benchmarks.common.sources import FOLDER
-from benchmarks.common.timing import seconds
 from skclue import BayesianMLPClassifier, CLUEExplainer, VAEImputer
 from skclue.datasets import make_uncertain_regression
 
@@ -32,15 +29,6 @@ TABLES = ["credit", "telco", "adult"]
 MAX_ROWS = 300
 #: The share of the training rows that each baseline counts as confident.
 BASELINES = {"greedy (fifth)": 0.2, "greedy (half)": 0.5}
-
-TIME_THE_RELEASE = """
-import pickle, sys, time, skclue
-X, y, rows, seed = pickle.load(sys.stdin.buffer)
-explainer = skclue.CLUEExplainer(random_state=seed, device="cpu").fit(X, y)
-start = time.process_time()
-explainer.explain(rows)
-print(time.process_time() - start)
-"""
 
 
 def make_models(seed):
@@ -143,25 +131,6 @@ def on_planted_cause(model, seed):
     }
 
 
-def timings(data, model, seed, release):
-    """Time a fit with and without its surrogate, and 1,000 rows against the release."""
-    X, explainer = data.X_train, CLUEExplainer(model, random_state=seed, device="cpu")
-    with mock.patch(
-        "skclue.explain._base.distil", lambda model, *_, **__: (model, None)
-    ):
-        without = seconds(explainer.fit, X)
-    whole = seconds(explainer.fit, X)
-    order = np.argsort(-explainer.predict_uncertainty(data.X_test).total)
-    rows = data.X_test.iloc[order[:1000]]
-    old = run_at_release(release, TIME_THE_RELEASE, X, data.y_train, rows, seed)
-    return {
-        "seconds to fit": whole,
-        "the surrogate adds": whole / without - 1,
-        "ms per row": 1000 * seconds(explainer.explain, rows) / len(rows),
-        "release's ms per row": 1000 * float(old) / len(rows),
-    }
-
-
 def show(title, results):
     """Print a column of means for each entry."""
     table = pd.DataFrame({key: pd.DataFrame(r).mean() for key, r in results.items()})
@@ -173,25 +142,19 @@ def show(title, results):
 
 
 def main():
-    """Print means over the splits. Times are from the first."""
-    names = [*TABLES, "planted", "time"]
+    """Print means over the splits."""
+    names = [*TABLES, "planted"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=FOLDER, help="the folder of data")
     parser.add_argument("--sets", nargs="+", choices=names, default=names)
     parser.add_argument("--splits", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--release", default="f7f6beb", help="the commit to time")
     parser.add_argument("--cache", help="a folder in which to keep the fitted models")
     options = parser.parse_args()
     fit = Memory(options.cache, verbose=0).cache(fit_models)
 
     for name in options.sets:
-        results, first = defaultdict(list), options.splits[0]
-        if name == "time":
-            for table in TABLES:
-                data, models, *_ = fit(options.data, table, first)
-                figures = timings(data, models["LightGBM"], first, options.release)
-                results[table].append(figures)
-        elif name == "planted":
+        results = defaultdict(list)
+        if name == "planted":
             for k in options.splits:
                 boosted = LGBMRegressor(n_jobs=1, verbose=-1)
                 results["LightGBM"].append(on_planted_cause(boosted, k))

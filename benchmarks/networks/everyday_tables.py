@@ -107,6 +107,7 @@ def main():
     parser.add_argument("--splits", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--cache", help="a folder in which to keep the peers' scores")
+    parser.add_argument("--no-peers", action="store_true", help="run only skclue")
     options = parser.parse_args()
 
     peers = Memory(options.cache, verbose=0).cache(run_peers)
@@ -114,8 +115,10 @@ def main():
     for name in [name for name in options.sets if name not in STRESSES]:
         cases = [(options.data, name, k) for k in options.splits]
         ours = Parallel(options.jobs)(delayed(run_skclue)(*case) for case in cases)
-        theirs = Parallel(options.jobs)(delayed(peers)(*case) for case in cases)
-        table[name] = summarise([a | b for a, b in zip(ours, theirs, strict=True)])
+        if not options.no_peers:
+            theirs = Parallel(options.jobs)(delayed(peers)(*case) for case in cases)
+            ours = [a | b for a, b in zip(ours, theirs, strict=True)]
+        table[name] = summarise(ours)
         print(f"Finished {name}.", file=sys.stderr)
     for group in (REGRESSIONS, CLASSIFICATIONS):
         if columns := {name: table[name] for name in group if name in table}:
