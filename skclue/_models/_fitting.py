@@ -58,7 +58,10 @@ def _can_be_checked(model: Any) -> bool:
 
 
 def _is_fitted(model: Any) -> bool:
-    # A Gaussian process passes scikit-learn's check even before its fit.
+    # With skorch 1.1, any net passes scikit-learn's check.
+    if hasattr(model, "initialized_"):
+        return model.initialized_
+    # A Gaussian process passes it even before its fit.
     if not _can_be_checked(model) or not get_tags(model).requires_fit:
         return any(name.endswith("_") for name in vars(model))
     try:

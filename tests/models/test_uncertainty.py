@@ -200,8 +200,9 @@ def test_catboosts_numbers(sampling):
 
 
 def test_a_transformed_target_is_carried_back():
+    # With an intercept, return_std is wrong before scikit-learn 1.9.
     logged = TransformedTargetRegressor(
-        BayesianRidge(), func=np.log, inverse_func=np.exp
+        BayesianRidge(fit_intercept=False), func=np.log, inverse_func=np.exp
     )
     model, found = uncertainty_of(logged, np.exp(Y), rows=5 * NEW)
     mean, std = model.regressor_.predict(5 * NEW, return_std=True)
