@@ -37,10 +37,14 @@ def warn_of_retraining(estimator: Any) -> None:
         warn_of_retraining(model.estimator)
 
 
-def check_frozen(estimator: Any) -> None:
+def check_frozen(estimator: Any, X: Any) -> None:
     """Raise if a frozen model was never fitted, where scikit-learn can tell."""
-    if _can_be_checked(model := _learner(estimator)):
-        check_is_fitted(model)
+    if _can_be_checked(model := _learner(estimator)) and not _is_fitted(model):
+        try:
+            # Some, such as NGBoost before 0.6, fail the check though they are fitted.
+            model.predict(X)
+        except Exception:
+            check_is_fitted(model)
 
 
 def _learner(estimator: Any) -> Any:

@@ -130,7 +130,7 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
         warn_of_retraining(self.estimator)
         with all_or_nothing(self):
             if is_frozen(self.estimator):
-                check_frozen(self.estimator)
+                check_frozen(self.estimator, X)
                 self.estimator_ = self.estimator
             else:
                 self.estimator_ = data.fit(fresh_copy(self.estimator))

@@ -104,6 +104,8 @@ class TieKeeper:
         self, layout: Layout, rows: Tensor, positions: Tensor, leads: Tensor
     ) -> Tensor:
         """Undo the leads that other cells cannot follow."""
+        if not self.ties.ties:  # `influence` takes the square of the columns.
+            return leads
         done, _ = self._complete(layout, rows, positions, leads)
         at_fault = (done.violations @ self.ties.influence > 0)[
             :, self.ties.schema.owners

@@ -180,7 +180,7 @@ def target_facts(target: Target | None, estimator: Any, model: Model) -> State:
 def fit_once(estimator: Any, data: TrainingSet, memory: Any) -> Any:
     """Fit an estimator, unless it is frozen or ``memory`` has the result."""
     if is_frozen(estimator):
-        check_frozen(estimator)
+        check_frozen(estimator, data.X)
         return estimator
     with quietly():
         return check_memory(memory).cache(TrainingSet.fit)(data, estimator)
