@@ -12,7 +12,13 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from ..._table import Layout
-from ._settings import IMAGE_SETTINGS, TABLE_SETTINGS, WIDER_SETTINGS, SparseSettings
+from ._settings import (
+    IMAGE_SETTINGS,
+    TABLE_SETTINGS,
+    WHOLE,
+    WIDER_SETTINGS,
+    SparseSettings,
+)
 
 
 class ChangeStrategy(Protocol):
@@ -39,10 +45,14 @@ class ChangeStrategy(Protocol):
 class Cells:
     """Each cell is a change of its own."""
 
+    n_columns: int
     settings: SparseSettings = TABLE_SETTINGS
 
     def mask_stages(self, max_changes: int) -> list[list[int]]:
-        return [list(map(int, sizes)) for sizes in self.settings.mask_stages]
+        return [
+            [int(size) for size in sizes if size < WHOLE or size >= self.n_columns]
+            for sizes in self.settings.mask_stages
+        ]
 
     def pool(self, gains: Tensor) -> Tensor:
         return gains
@@ -51,7 +61,7 @@ class Cells:
         return (changed.cumsum(1) - 1).where(changed, -1)
 
     def wider(self) -> "Cells":
-        return Cells(WIDER_SETTINGS)
+        return Cells(self.n_columns, WIDER_SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -87,5 +97,5 @@ class Strokes:
 def strategy_for(layout: Layout) -> ChangeStrategy:
     """Return the strategy that suits a table's rows."""
     if layout.image_shape is None:
-        return Cells()
+        return Cells(layout.n_columns)
     return Strokes(layout.image_shape)

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+#: A mask that keeps a whole start. Wider tables go without it, since pruning takes the
+#: square of the changes.
+WHOLE = 99
+
 
 @dataclass(frozen=True)
 class Preferences:
@@ -78,7 +82,7 @@ WIDER_SETTINGS = SparseSettings(
     neighbour_pulls=(1.0, 3.0, 8.0, 8.0, 20.0, 20.0, 50.0, 50.0),
     first_steps=(0.3, 1.5),
     # Where most columns depend on others, only a whole start may be possible.
-    mask_stages=((99, 12, 6), (4, 3, 2, 1)),
+    mask_stages=((WHOLE, 12, 6), (4, 3, 2, 1)),
 )
 IMAGE_SETTINGS = SparseSettings(
     neighbour_pulls=(0.5, 2.0, 8.0),
