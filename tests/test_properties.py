@@ -86,6 +86,7 @@ def check_invariants(make, problem, kind):
     return e.changed.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_sparse", [True, False])
 def test_constraints(is_sparse):
     moved = []

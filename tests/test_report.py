@@ -89,6 +89,7 @@ def test_a_classifiers_report(tmp_path):
     assert not re.search(r"nats|\bnan\b|None", text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("logit", "words"),
     [

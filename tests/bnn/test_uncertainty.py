@@ -48,6 +48,7 @@ def test_aleatoric_deviation_follows_planted_noise(regressor):
     assert np.median(found / truth) == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.slow
 def test_aleatoric_entropy_follows_planted_overlap(classifier):
     X, _ = planted(500, 1)
     truth = stats.bernoulli(expit(3 * X[:, 1])).entropy()
@@ -67,6 +68,7 @@ def test_intervals_cover_what_they_promise(regressor):
     assert 0.87 < np.mean((low < y) & (y < high)) < 0.95
 
 
+@pytest.mark.slow
 def test_epistemic_uncertainty_rises_in_a_gap():
     rng = np.random.default_rng(0)
     x = rng.uniform(1.5, 3.5, 300) * rng.choice([-1, 1], 300)

@@ -61,6 +61,7 @@ def test_a_threshold_is_read_wherever_it_stands(name):
     assert_array_equal(e.prediction_before, model.predict(NEW))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scoring", "positive"),
     [("balanced_accuracy", 1), (make_scorer(f1_score, pos_label="bad"), 0)],

@@ -74,6 +74,7 @@ class OwnThreshold(LogisticRegression):
         return np.where(self.predict_proba(X)[:, 0] >= 0.1, "bad", "good")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("costs", ["auto", None])
 @pytest.mark.parametrize("name", ["linear", "network", "unknown rule"])
 def test_lambda_y_and_target_class_follow_the_models_own_decision(name, costs):

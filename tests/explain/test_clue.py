@@ -49,11 +49,13 @@ def test_it_finds_the_planted_cause_and_lowers_the_true_noise(planted):
     assert np.mean(explanation.status == "explained") > 0.95
 
 
+@pytest.mark.slow
 def test_the_default_generator_is_the_published_one(planted):
     generator = planted[0].generator_
     assert (generator.latent_dim_, generator.decoder_variance) == (4, "unit")
 
 
+@pytest.mark.slow
 def test_lambda_0_trades_distance_for_uncertainty(planted):
     explainer, table = planted
     loose, tight = (with_params(explainer, lambda_0=v).explain(table) for v in (0, 2))

@@ -29,6 +29,7 @@ def overlap(a, b):
     return np.sum(a & b) / np.sum(a | b)
 
 
+@pytest.mark.slow
 def test_a_calibrated_model_seldom_has_a_segment():
     X = normals(600)
     found = [

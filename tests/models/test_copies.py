@@ -192,6 +192,7 @@ STOPPING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*trained on them")
 @pytest.mark.parametrize("name", STOPPING)
 def test_copies_stop_early_with_or_without_the_validation_set(name):

@@ -83,6 +83,7 @@ def fitted(name):
     return wrapped(MODELS[name], X[:1500], Y[:1500]).estimator_
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_intervals_cover_new_targets(name):
     model = wrapped(MODELS[name])
@@ -178,6 +179,7 @@ def patients(n_patients, seed):
     return rows + rng.normal(0, 0.01, rows.shape), y, groups
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["XGBoost", "forest"])
 def test_groups_give_the_cover_of_new_groups(name):
     (rows, y, groups), new = patients(250, 0), patients(1000, 1)[:2]
@@ -214,6 +216,7 @@ def test_any_splitter_will_do(cv):
     assert cover(wrapped(XGBOOST, cv=cv)) == pytest.approx(0.9, abs=0.035)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OVERFITTED)
 def test_training_rows_are_noticed_and_new_ones_pass(name):
     frozen = FrozenEstimator(fitted(name))

@@ -72,6 +72,7 @@ def test_a_booster_works_as_its_wrapper_does(make, objective, y, freeze):
             ours.predict(NEW[["debt", "income", "age", "plan", "owner"]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["classifier", "regressor"])
 @pytest.mark.parametrize("library", ["LightGBM", "XGBoost"])
 def test_a_booster_is_explained_and_saved(library, task):

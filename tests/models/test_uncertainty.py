@@ -108,6 +108,7 @@ def test_a_grown_forest_calls_an_unseen_corner_epistemic():
     assert np.all(found.epistemic > 0.6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

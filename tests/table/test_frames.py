@@ -201,6 +201,7 @@ def test_a_string_view_inside_pandas_is_refused_by_name():
         quick_imputer().fit(X.assign(plan=plans))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nothing", [float("nan"), None])
 @pytest.mark.parametrize("name", ["plan", "owner", "debt"])
 def test_a_blanked_column_is_filled_in_its_training_dtype(name, nothing):

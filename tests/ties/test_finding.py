@@ -147,6 +147,7 @@ def test_levels_that_exclude_or_determine_each_other():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_no_exact_rule_is_found_in_columns_that_are_merely_correlated(seed):
     rng = np.random.default_rng(seed)

@@ -294,6 +294,7 @@ def test_direction_follows_the_order_of_categories(sign, polars):
     assert np.mean(moves[np.isin(ranks[:60], [1, 2])] > 0) > 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [VAEImputer, VAEACImputer])
 def test_filled_and_drawn_rows_keep_them(kind):
     imputer = kind(n_steps=400, width=32, random_state=0).fit(X)
@@ -311,6 +312,7 @@ def test_filled_and_drawn_rows_keep_them(kind):
         assert (filled[name] == rows[name]).all(), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [VAEImputer, VAEACImputer])
 def test_a_spike_is_drawn_as_often_as_it_was_seen(kind):
     rng = np.random.default_rng(0)
