@@ -52,7 +52,7 @@ class Search(Protocol):
 
     @property
     def n_draws(self) -> int:
-        """How many candidates of each row it tries at once."""
+        """How many times it repeats each row. Chunks are smaller by as much."""
 
     def run(
         self, objective: Objective, batch: SearchBatch

@@ -41,7 +41,7 @@ class SparseSearch:
     """Returns the leads of a few changes that all pay, or else the row as it is."""
 
     point_name: ClassVar[str] = "latent"
-    n_draws = 2
+    n_draws = 1
 
     generator: Generator
     #: The same, in single precision.
