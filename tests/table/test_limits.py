@@ -82,10 +82,11 @@ def test_under_a_cap_a_long_table_works_or_is_refused():
 import resource
 import numpy as np, pandas as pd, psutil
 from tests.helpers import quick_explainer, quick_imputer, quick_regressor
+# Before the cap, since Arrow reserves a gigabyte for its first string.
+levels = pd.DataFrame({"c": pd.Categorical(np.arange(55_000) % 1000)})
 cap = psutil.Process().memory_info().vms + 16 * 10**8
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 rng = np.random.default_rng(0)
-levels = pd.DataFrame({"c": pd.Categorical(np.arange(55_000) % 1000)})
 for X in (rng.normal(size=(400_000, 100)), levels, rng.normal(size=(20_000, 100))):
     for make in (quick_regressor, quick_imputer, quick_explainer):
         try:
