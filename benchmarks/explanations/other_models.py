@@ -20,7 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.common.data import split
 from benchmarks.common.greedy import copy_greedily, encode
-from benchmarks.common.real_tables import Setting
+from benchmarks.common.real_tables import remoteness
 from benchmarks.common.sources import FOLDER
 from skclue import BayesianMLPClassifier, CLUEExplainer, VAEImputer
 from skclue.datasets import make_uncertain_regression
@@ -85,8 +85,10 @@ def on_table(data, model, generator, judge, seed):
     rows = uncertain_fifth(uncertainty, data.X_test)
     e = explainer.explain(rows)
     explained = e[e.status == "explained"]
-    remoteness = Setting(X, data.X_test, None, None, None).remoteness
-    old, new = map(remoteness, (explained.original, explained.counterfactuals))
+    old, new = (
+        remoteness(X, data.X_test, table)
+        for table in (explained.original, explained.counterfactuals)
+    )
     figures = {
         "rows explained": len(explained) / len(e),
         "columns changed": explained.changed.sum(axis=1).mean(),

@@ -72,10 +72,10 @@ def gradient_signs(model, X, y):
     schema, _, values = read_like(model, X)
     rows, targets = torch.tensor(schema.encode(values)), torch.tensor(y.astype(int))
     posterior = FittedNetwork(model).posterior(rows.device)
-    _, slope = posterior.summarise_with_gradient(
-        rows, posterior.chunks(rows), lambda m, at: m.log_prob(targets[at])[:, None]
+    found = posterior.summarise_with_gradient(
+        rows, posterior.chunks(rows), lambda m, at: {"loss": -m.log_prob(targets[at])}
     )
-    return -slope.sign().numpy()
+    return found["gradient"].sign().numpy()
 
 
 def report_curves(name, curves, options):
