@@ -300,8 +300,8 @@ class Explainer(
             self._external_state = model.to_state()
             if problem is not None:
                 warnings.warn(
-                    f"{problem}, so few rows will be explained, or only by chance. A "
-                    "smoother model, or more rows in fit, may help.",
+                    f"{problem}, so perhaps few rows will be explained, or only by "
+                    "chance. A smoother model, or more rows in fit, may help.",
                     UserWarning,
                     stacklevel=3,
                 )
