@@ -14,8 +14,8 @@ _FRICTION = 0.05
 _MAX_WINDOW = 100
 _STEPS_PER_MOMENTUM_DRAW = 200
 _MIN_BOOST, _MAX_BOOST, _MANY_ROWS = 2.5, 6.0, 20_000
-# A shorter run has too brief a warm-up.
-_MIN_STEPS_FOR_HEAT = 300
+# A shorter run has too brief a warm-up, and wider inputs, such as images, fit worse.
+_MIN_STEPS_FOR_HEAT, _MAX_INPUTS_FOR_HEAT = 300, 500
 
 
 class SGHMC(Sampler):
@@ -91,7 +91,8 @@ class SGHMCChains(MarkovChains):
     @property
     def burn_in_boost(self) -> float:
         is_long = self.plan.n_steps >= _MIN_STEPS_FOR_HEAT
-        if not (is_long and self.problem.likelihood.has_bounded_gradient):
+        is_narrow = self.problem.inputs.shape[-1] <= _MAX_INPUTS_FOR_HEAT
+        if not (is_long and is_narrow and self.problem.likelihood.has_bounded_gradient):
             return _MIN_BOOST
         # Hotter chains find sharp rules sooner, but with many rows the minibatches'
         # noise heats them enough.
