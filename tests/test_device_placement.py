@@ -78,7 +78,7 @@ def test_inference_steps(method, name):
     chains = METHODS[method](Problem(*data, likelihood, prior), plan, rng)
     batches = endless_batches(data, 8, rng, (4,))
     # The steps at which something falls due.
-    for chains.n_done in (0, 99, 149, 199):
+    for chains.n_done in (0, 99, *(step - 1 for step in plan.sampled_steps)):
         chains.backpropagate(next(batches))
         chains.optimiser.step()
         chains.after_step()

@@ -15,6 +15,8 @@ PRECISION = 100.0
 
 
 class KnownNoise:
+    has_bounded_gradient = False
+
     @staticmethod
     def loss(outputs, targets):
         return ((outputs[..., 0] - targets) / NOISE).square() / 2

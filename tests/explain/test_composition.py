@@ -162,9 +162,8 @@ def test_finite_differences_give_the_exact_gradient(dense, kind):
     # A softmax ignores a shift that all levels share.
     assert_allclose(np.diff(found[:, 3:6]), np.diff(exact[:, 3:6]), atol=1e-9)
     # Along the way, rounding error can put a cell on the other side of a ramp's knot.
-    assert_allclose(
-        behind.transform(GAPPY[:30]), direct.transform(GAPPY[:30]), atol=5e-3
-    )
+    gaps = np.abs(behind.transform(GAPPY[:30]) - direct.transform(GAPPY[:30]))
+    assert np.sum(np.max(gaps, axis=1) < 1e-6) >= 27
 
 
 def test_a_frozen_network_may_have_seen_other_rows(dense):
