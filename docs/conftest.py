@@ -1,5 +1,7 @@
 """Run the manual's examples, most of them with short fits."""
 
+import warnings
+
 import pytest
 import torch
 
@@ -20,6 +22,7 @@ def _short_fits(request, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     if request.path.stem == "getting_started":  # It shows the defaults' whole output.
         return
+    warnings.filterwarnings("ignore", "The chains have hardly moved")
     monkeypatch.setattr("skclue.bnn._base.default_steps", lambda *_: 100)
     monkeypatch.setattr("skclue.generative._base._MAX_STEPS", 30)
     monkeypatch.setitem(_QUICK_VAE, "n_steps", 30)

@@ -53,7 +53,9 @@ def zeros(*shape, dtype=None):
 def meta_training(monkeypatch):
     """Stand in for what the meta device lacks: a generator and fused Adam."""
     generator = torch.Generator()
-    monkeypatch.setattr(torch, "Generator", lambda device=None: generator)
+    # A class, since the modules that torch loads on first use name it in annotations.
+    stand_in = type("Generator", (), {"__new__": lambda _, device=None: generator})
+    monkeypatch.setattr(torch, "Generator", stand_in)
     for name in ("Adam", "AdamW"):
         adam = getattr(torch.optim, name)
         monkeypatch.setattr(
