@@ -12,38 +12,22 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from joblib import Memory
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from benchmarks.common.boosters import booster_for
 from benchmarks.common.data import split
 from benchmarks.common.options import parse_options
-from benchmarks.common.real_tables import remoteness
 from benchmarks.common.strangeness import Judge
+from benchmarks.explanations._planted import plant
+from benchmarks.explanations.reasons import CASES, figures
 from benchmarks.networks.rivals import network_for
-from skclue import CLUEExplainer
-from skclue._models import _distillation
-from skclue._search._sparse import _settings
+from skclue import CLUEExplainer, UncertaintyRegressor
+from skclue._search._selection import _Attempt
 from skclue.bnn import _copula, _prior
-from skclue.explain import _clue
 
-TABLES = ["telco", "credit", "lending_club", "storms"]
-TABLES += ["credit_data", "Computers", "SaratogaHouses", "k401ksubs"]
 NETWORK_TABLES = ["insurance", "concrete", "energy", "telco", "mlc_churn", "weather"]
 NETWORK_TABLES += ["credit_data", "Computers"]
-N_ROWS = 300
-
-
-def search(**values):
-    """Change settings of the sparse search."""
-    settings = _settings.TABLE_SETTINGS, _settings.WIDER_SETTINGS
-    return lambda: [patch.dict(vars(each), values) for each in settings]
-
-
-def among(namespace, **values):
-    """Change entries of a dict."""
-    return lambda: [patch.dict(namespace, values)]
+N_ROWS = 100
 
 
 def replaced(target, new):
@@ -51,32 +35,38 @@ def replaced(target, new):
     return lambda: [patch(f"skclue.{target}", new)]
 
 
-NO_ENERGY = {"less_likely_price": 0, "more_likely_reward": 0}
+def without_copies():
+    """Propose nothing from a training row."""
+    propose = _Attempt.propose_copy
+
+    def nothing(attempt):
+        found = propose(attempt)
+        return found._replace(gains=np.full(found.gains.shape, -np.inf))
+
+    return [patch.object(_Attempt, "propose_copy", nothing)]
+
+
 #: For each variant, its patches, and any parameters of the explainer.
 SEARCH = {
     "as it is": (list, {}),
-    "one start": (among(vars(_settings.TABLE_SETTINGS), neighbour_pulls=(2.0,)), {}),
-    "slopes at the start": (search(slope_position=1.0), {}),
-    "no price per change": (search(change_price=0), {}),
-    "no price on remoteness": (search(further_price=0, nearer_reward=0), {}),
-    "no limit on remoteness": (search(max_distance_ratio=np.inf), {}),
-    "no pruning": (search(least_share=-np.inf), {}),
-    "no reserves": (search(n_reserves=0), {}),
-    "no second attempt": (
-        replaced("_search._sparse._changes.Cells.wider", lambda _: None),
+    "confirm=False": (list, {"confirm": False}),
+    "witnesses need not agree": (replaced("_search._witnesses._MIN_Z", 0), {}),
+    "no copied cells": (without_copies, {}),
+    "two changes at most": (replaced("_search._selection._MAX_LEADS", 2), {}),
+    "no limit on remoteness": (
+        replaced("_search._candidates._MAX_DISTANCE_RATIO", 1e9),
         {},
     ),
-    "no VAE energy": (search(**NO_ENERGY), {}),
+    "no clashes": (replaced("_search._clashes.Clashes.resolve", lambda *a: a[2]), {}),
+    "no ties": (list, {"ties": None}),
 }
-SURROGATE = vars(_distillation.SETTINGS)
 FITTING = {
     "another seed": (list, {"random_state": 100}),
-    "no ties": (list, {"ties": None}),
-    "no ties, no VAE energy": (search(**NO_ENERGY), {"ties": None}),
-    "full-size VAE": (among(_clue._QUICK_VAE, n_steps="auto", width="auto"), {}),
-    "VAE of 100 steps": (among(_clue._QUICK_VAE, n_steps=100), {}),
-    "surrogate of 1,500 steps": (among(SURROGATE, max_steps=1500), {}),
-    "surrogate without swaps": (among(SURROGATE, max_swapped=0), {}),
+    "no test of columns": (replaced("_search._boosting._FALSE_DISCOVERY_RATE", 1), {}),
+    "one family for the mean": (
+        replaced("_search._witnesses.residuals", lambda *a: a[2] - a[3]),
+        {},
+    ),
 }
 NETWORK = {
     "as it is": (list, {}),
@@ -85,6 +75,7 @@ NETWORK = {
     "no ramps": (replaced("bnn._ramps._RAMPS_PER_COLUMN", 0), {}),
     "no jumps": (replaced("bnn._ramps._MAX_STEPS", 0), {}),
     "fixed priors": (lambda: [patch.object(_prior.Prior, "resample")], {}),
+    "no gains": (replaced("bnn._base.BayesianMLP._has_gains", False), {}),
     "no sharpening": (replaced("bnn._likelihoods._sharpening._MAX_SCORE_RATIO", 0), {}),
     "no copula": (
         lambda: [patch.object(_copula.NormalScores, "_interpolate", lambda *a: a[1])],
@@ -93,17 +84,6 @@ NETWORK = {
     "no mixture": (list, {"likelihood": "gaussian"}),
     "one chain": (list, {"n_chains": 1}),
 }
-
-
-def prepare(folder, name, k):
-    """Return a split, LightGBM, a network, a judge of the drop and one of the rows."""
-    data = split(folder, name, k)
-    models = [
-        booster_for(data.y_train),
-        *(network_for(data.y_train, s) for s in (0, 1)),
-    ]
-    fitted = [model.fit(data.X_train, data.y_train) for model in models]
-    return data, *fitted, Judge(data.X_train, data.X_test)
 
 
 def run(variant, work, estimator, *arguments):
@@ -117,39 +97,26 @@ def run(variant, work, estimator, *arguments):
         return work(copy.copy(estimator).set_params(**parameters), *arguments)
 
 
-def explain(explainer, data, rows, judge, inspector):
-    """Fit the explainer, and return the figures of its answers."""
-    start = time.process_time()
-    if not (was_fitted := hasattr(explainer, "estimator_")):
-        explainer.fit(data.X_train, data.y_train)
-    fitted = time.process_time()
-    e = explainer.explain(rows)
-    seconds, found = time.process_time() - fitted, e.counterfactuals
-    before, after = (judge.predict_uncertainty(r).total.sum() for r in (rows, found))
-    strange = inspector.strange_cells(found) & ~inspector.strange_cells(rows)
-    is_explained = e.status == "explained"
-    old, new = (remoteness(data.X_train, data.X_test, r).mean() for r in (rows, found))
-    return {
-        "drop %": 100 * (1 - after / before),
-        "explained %": 100 * is_explained.mean(),
-        "strange %": 100 * strange.any(axis=1).mean(),
-        "changes": (e.changed & ~e.follows)[is_explained].sum(axis=1).mean(),
-        "remoteness": new / old,
-        "ms per row": 1000 * seconds / len(rows),
-        "seconds to fit": np.nan if was_fitted else fitted - start,
-    }
+def ablate_explainer(folder, table, family, seed):
+    """Yield each variant's name and figures, for LightGBM on a planted truth."""
+    case = plant(folder, table, family, seed)
+    model, judge = booster_for(case.y), Judge(case.X, case.X_test)
+    if case.y.dtype.kind == "f":
+        model = UncertaintyRegressor(model, random_state=0)
+    plain = CLUEExplainer(FrozenEstimator(model.fit(case.X, case.y)), random_state=0)
+    fitted = copy.copy(plain).fit(case.X, case.y)
 
+    def explain(explainer, y=case.y):
+        if not hasattr(explainer, "estimator_"):
+            explainer.fit(case.X, y)
+        e = explainer.explain(case.X_test, top=min(N_ROWS, len(case.X_test) // 5))
+        answer = {"rows": e.original, "found": e.counterfactuals, "follows": e.follows}
+        answer |= {"named": e.changed & ~e.follows, "ties": fitted.ties_["columns"]}
+        return figures(table, family, case, judge, answer)
 
-def ablate_explainer(data, booster, network, judge, inspector):
-    """Yield each variant's name and figures, for LightGBM and for the network."""
-    for model in (booster, network):
-        plain = CLUEExplainer(FrozenEstimator(model), device="cpu", random_state=0)
-        fitted = clone(plain).fit(data.X_train, data.y_train)
-        order = np.argsort(-fitted.predict_uncertainty(data.X_test).total)
-        rows = data.X_test.iloc[order[: min(N_ROWS, len(order) // 5)]]
-        for label, variant in (SEARCH | FITTING).items():
-            explainer = fitted if label in SEARCH else plain
-            yield label, run(variant, explain, explainer, data, rows, judge, inspector)
+    for label, variant in (SEARCH | FITTING).items():
+        yield label, run(variant, explain, fitted if label in SEARCH else plain)
+    yield "without y", explain(copy.copy(plain), None)
 
 
 def fit_network(network, data):
@@ -169,15 +136,16 @@ def main():
         __doc__.splitlines()[0], ["explainer", "network"], seeds=[0]
     )
     warnings.simplefilter("ignore")
-    prepared = Memory(options.cache, verbose=0).cache(prepare)
     if "explainer" in options.sets:
+        cases = [case for case in CASES["tuning"] if case[1] != "gap"]
         lines = [
-            {"variant": label} | figures
-            for name, k in product(TABLES, options.seeds)
-            for label, figures in ablate_explainer(*prepared(options.data, name, k))
+            {"variant": label} | found
+            for case, k in product([*cases, ("weather", "trees")], options.seeds)
+            for label, found in ablate_explainer(options.data, *case, k)
         ]
         means = pd.DataFrame(lines).groupby("variant", sort=False).mean()
-        print(means.round(2).to_string(), flush=True)
+        worst = pd.DataFrame(lines).groupby("variant")[["decoy", "strange"]].max()
+        print(means.join(worst, rsuffix=", worst").round(3).to_string(), flush=True)
     if "network" in options.sets:
         lines = []
         for name, k in product(NETWORK_TABLES, options.seeds):

@@ -19,8 +19,9 @@ n_steps = 500 if options.quick else "auto"
 X_train, X_test, y_train, y_test = train_test_split(
     *load_digits(return_X_y=True), random_state=0
 )
-models = BayesianMLPClassifier(n_steps=n_steps), VAEImputer(n_steps=n_steps)
-explainer = CLUEExplainer(*models, image_shape=(8, 8), random_state=0)
+network = BayesianMLPClassifier(n_steps=n_steps)
+vae = VAEImputer(decoder_variance=0.2, n_steps=n_steps)
+explainer = CLUEExplainer(network, vae, image_shape=(8, 8), random_state=0)
 model = explainer.fit(X_train, y_train).estimator_
 
 unsure = np.argsort(-model.predict_uncertainty(X_test).total)[:6]

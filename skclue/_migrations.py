@@ -89,6 +89,72 @@ def to_format_3(cls: type, state: State) -> State:
     return state
 
 
+def to_format_4(cls: type, state: State) -> State:
+    """Know no training rows, weigh all errors alike, and make a parameter of a fact."""
+    state = dict(state)
+    if "_samples" in state or "refits_" in state:
+        state["_training_rows"] = None
+    if state.get("likelihood_") == "gaussian":
+        state["_likelihood_state"] = state["_likelihood_state"] | {"surprise": 0.0}
+    no_waves = {"curved": np.zeros(0, dtype=np.int64)}
+    if "_samples" in state:
+        state["_features_state"] = state["_features_state"] | no_waves
+    if hasattr(cls, "sample_imputations"):
+        state["keep_impossible"] = state.pop("_keeps_gaps", False)
+    if "_spikes" in state:
+        state["_dates"] = []
+    if "_learns_variance" in state:
+        state["_variance"] = None if state.pop("_learns_variance") else 1.0
+    if "_training_facts" in state:
+        columns = state.get("_schema", {}).get("columns", [])
+        empty = [j for j, column in enumerate(columns) if column.get("empty")]
+        dropped = list(state.get("_ignored", empty))
+        state["_training_facts"] = state["_training_facts"] | {"dropped": dropped}
+    if hasattr(cls, "explain_diverse"):
+        # Targets drawn for a few stored rows would confirm next to nothing.
+        state["confirm"] = (
+            "_exemplars" not in state or len(state["_exemplars"]["rows"]) >= 500
+        )
+    if "_exemplars" in state:
+        state["_witnesses_state"] = None
+    if "_external_state" in state:
+        state.setdefault("_seed", 0)
+        external = state["_external_state"] and dict(state["_external_state"])
+        surrogate = external and external.pop("surrogate")
+        if surrogate:
+            surrogate = surrogate | {"features": surrogate["features"] | no_waves}
+        state |= {"_external_state": external, "_surrogate": surrogate}
+    if "counterfactuals" in state:
+        unknown = "_gap_falls", "_interval_level", "_guessed", "_diagnosis", "_outcomes"
+        state |= {"_is_confirmed": False} | dict.fromkeys(unknown)
+        for side in ("_before", "_after"):
+            state[side] = state[side] | {"intervals": None}
+    if "_errors_state" in state:
+        state |= {"_ignores_spread": False, "_earlier_copy": None}
+    if "forest" in (errors := state.get("_errors_state") or {}):
+        forest, n_rows = errors["forest"], len(errors["scores"])
+        trees = [*map(_tree_to_format_4, forest["trees"])]
+        state["_errors_state"] = errors | {
+            "forest": forest | {"trees": trees, "power": 0.0},
+            "piled_share": 0.0,
+            "weights": np.ones(n_rows),
+            "periods": np.zeros(n_rows, dtype=np.int64),
+        }
+    return state
+
+
+def _tree_to_format_4(regressor: Any) -> State:
+    tree = regressor.tree_
+    return {
+        "n_features": tree.n_features,
+        "left_child": tree.children_left,
+        "right_child": tree.children_right,
+        "feature": tree.feature,
+        "threshold": tree.threshold,
+        "missing_go_to_left": tree.missing_go_to_left,
+    }
+
+
 def _renamed(state: State, **new_names: str) -> State:
     return {new_names.get(name, name): value for name, value in state.items()}
 

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from ._migrations import to_format_2, to_format_3
+from ._migrations import to_format_2, to_format_3, to_format_4
 from ._typing import State
 
 #: Item k takes a class and its state in format k + 1, and returns that of the next.
-MIGRATIONS: list[Callable[[type, State], State]] = [to_format_2, to_format_3]
+MIGRATIONS: list[Callable[[type, State], State]] = [
+    to_format_2,
+    to_format_3,
+    to_format_4,
+]
 _KEY = "_skclue_format"
 
 

@@ -33,6 +33,11 @@ def format_number(value: float) -> str:
     return format_pair(float(value), float(value))[0]
 
 
+def format_exactly(value: float) -> str:
+    """Write a number with all its digits, as the end of a range needs."""
+    return format(value, "," if abs(value) >= 10_000 else "")
+
+
 def format_roughly(value: float) -> str:
     """Write an estimate to three significant digits."""
     rounded = float(f"{value:.3g}")

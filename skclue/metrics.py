@@ -5,6 +5,7 @@ A ``truth`` is a fitted `GroundTruth`, the third result of a generator in
 classification it also needs ``predict_proba``. ``score_samples`` is optional.
 """
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,9 +14,11 @@ import numpy as np
 import pandas as pd
 
 from ._models import flatten
+from ._table import wrap
 from ._task import Classification, Entropy, Predictions
 from ._typing import Array, TableLike
 from .explain import Explainer, Explanation, column_weight, details_of, trade_off_score
+from .generative import Imputer
 
 __all__ = ["ground_truth_report", "ground_truth_score", "make_ground_truth_scorer"]
 
@@ -132,8 +135,8 @@ def make_ground_truth_scorer(truth: Any) -> Callable[..., float]:
     Returns
     -------
     callable
-        ``scorer(explainer, X, y=None)``, for ``scoring=`` in ``GridSearchCV``. It
-        refuses an explainer that comes after a transformer.
+        ``scorer(explainer, X, y=None)``, for ``scoring=`` in ``GridSearchCV``. In a
+        pipeline, the steps before the explainer may fill gaps, but change nothing else.
     """
     return _Scorer(truth)
 
@@ -147,13 +150,29 @@ class _Scorer:
         is_explainer = [isinstance(step.estimator, Explainer) for step in steps]
         if not any(is_explainer):
             raise TypeError(f"This scorer needs an explainer; got {estimator!r}.")
-        if not is_explainer[0]:
-            raise ValueError(
-                f"The explainer comes after the step {steps[0]}, so its explanations "
-                "are not in the ground truth's columns. Put the pipeline inside the "
-                "explainer instead: CLUEExplainer(make_pipeline(..., network))."
-            )
-        return ground_truth_score(self.truth, steps[0].estimator.explain(X))
+        *before, last = steps[: is_explainer.index(True) + 1]
+        for step in before:
+            # A step may work in place.
+            given, X = X, step.estimator.transform(copy.deepcopy(X))
+            # skclue's imputers also replace codes such as -999.
+            if not (isinstance(step.estimator, Imputer) or _only_filled(given, X)):
+                raise ValueError(
+                    f"The explainer comes after the step {step}, so its explanations "
+                    "are not in the ground truth's columns. Put the pipeline inside "
+                    "the explainer instead: CLUEExplainer(make_pipeline(..., network))."
+                )
+        return ground_truth_score(self.truth, last.estimator.explain(X))
+
+
+def _only_filled(given: TableLike, returned: TableLike) -> bool:
+    """Tell whether a transformer has left every known cell as it was."""
+    old, new = wrap(given), wrap(returned)
+    if old.native.shape != new.native.shape:
+        return False
+    return all(
+        old.cells(j)[is_known].tolist() == new.cells(j)[is_known].tolist()
+        for j, is_known in enumerate(~old.missing().T)
+    )
 
 
 class _Truth(NamedTuple):

@@ -26,7 +26,7 @@ QUICK = {
     "random_state": 0,
 }
 QUICK_GENERATOR = {"n_steps": 30, "width": 16, "random_state": 0}
-DENSE = {"method": "dense", "lambda_0": 0.5, "step_size": 0.5}
+DENSE = {"method": "dense", "lambda_0": 0.5, "max_steps": 16}
 
 
 def quick_regressor(**params):

@@ -102,6 +102,7 @@ def test_both_devices_explain_alike(in_pipeline, make):
     on_cpu = copy.deepcopy(on_gpu).set_params(device="cpu")
     (on_cpu.estimator_[-1] if in_pipeline else on_cpu.estimator_).device = "cpu"
     expected, result = on_cpu.explain(X), on_gpu.explain(X, keep_paths=True)
+    assert expected.changed.any()
     assert_allclose(result.delta, expected.delta, atol=1e-6)
     assert_allclose(
         result.uncertainty_after.total, expected.uncertainty_after.total, 1e-6

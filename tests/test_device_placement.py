@@ -4,21 +4,26 @@ Its tensors can be neither read nor mixed with the CPU's. A step that runs there
 therefore stays on its device, and would never make the host wait for a GPU.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from skclue._models import Outputs
-from skclue._models._network import NetworkFunction
-from skclue._search._batch import SearchBatch
-from skclue._search._dense import DenseSearch
-from skclue._search._descent import Descent
-from skclue._search._gradient_step import GradientStep
-from skclue._search._masking import MaskSearch
-from skclue._search._objective import Goal, Objective
+from skclue._models._slopes import NetworkFunction
+from skclue._search._goal import Goal
+from skclue._search._gradient._batch import SearchBatch
+from skclue._search._gradient._latent import LatentSearch
+from skclue._search._gradient._masking import MaskSearch
+from skclue._search._gradient._objective import Objective
+from skclue._search._gradient._step import GradientStep
 from skclue._table import Layout, Schema, as_table
+from skclue._task._measures import like
 from skclue._training import endless_batches
-from skclue.bnn._inference import METHODS, Problem
+from skclue.bnn._features import InputRoles
+from skclue.bnn._gains import Gains
+from skclue.bnn._inference import METHODS, MarkovChains, Problem
 from skclue.bnn._likelihoods import LIKELIHOODS, Categorical
 from skclue.bnn._plan import Plan
 from skclue.bnn._posterior import Chunk, Posterior
@@ -76,6 +81,10 @@ def test_inference_steps(method, name):
     rng, data = np.random.default_rng(0), [zeros(50, 3), zeros(50, dtype=dtype)]
     widths = [3, 5, len(likelihood.outputs)]
     prior = Prior.for_inputs(torch.ones(50, 3), widths, likelihood.outputs)
+    if issubclass(METHODS[method], MarkovChains):
+        roles = InputRoles(np.arange(3), np.zeros(3, bool), np.zeros(3))
+        gains = Gains.for_inputs(roles, widths[-1], likelihood.n_located)
+        prior = replace(prior, gains=gains)
     plan = Plan(n_steps=200, n_chains=4, n_samples=8, batch_size=8)
     chains = METHODS[method](Problem(*data, likelihood, prior), plan, rng)
     batches = endless_batches(data, 8, rng, (4,))
@@ -88,11 +97,11 @@ def test_inference_steps(method, name):
 
 
 @pytest.mark.usefixtures("meta_training")
-@pytest.mark.parametrize("learns_variance", [False, True])
+@pytest.mark.parametrize("variance", [0.2, None])
 @pytest.mark.parametrize("network_class", [VAE, VAEAC, TargetVAEAC])
-def test_autoencoder_steps(network_class, learns_variance):
+def test_autoencoder_steps(network_class, variance):
     layout = Layout(Schema.infer(as_table(customers()[0])), META, torch.float32)
-    network = network_class(RowLikelihood(layout, learns_variance), Shape(2, 8, 1))
+    network = network_class(RowLikelihood(layout, variance), Shape(2, 8, 1))
     rows, generator = zeros(10, layout.width), torch.Generator()
     AutoencoderLearner(network, generator).backpropagate((rows,))
     assert {weights.grad.device for weights in network.parameters()} == {META}
@@ -128,7 +137,7 @@ def test_prediction_and_search_steps(make, monkeypatch):
     assert (found["total"].device, found["total"].shape) == (META, (10,))
     start = Outputs(found["total"], found["raw"])
     for search in [
-        DenseSearch(vae, 1.0, Descent(max_steps=9)),
+        LatentSearch(vae, 1.0, True, 0.3, 9),
         GradientStep(0.1),
         MaskSearch(vae, 0.5, 0.3, zeros(2, 1, vae.layout.n_columns).double()),
     ]:
@@ -150,3 +159,12 @@ def test_no_tensor_is_left_to_the_default_device(make):
     with META:
         found = make(device="cpu").fit(X, y).transform(X)
     assert np.array_equal(found, expected)
+
+
+def test_constants_are_copied_to_a_device_once():
+    with torch.inference_mode():
+        first = like(torch.zeros(2), [[1.0, 2.0], [3.0, 4.5]])
+    again = like(weights := torch.ones(2, requires_grad=True), np.array([1, 2, 3, 4.5]))
+    assert again.data_ptr() == first.data_ptr()
+    (weights @ again.view(2, 2)).sum().backward()
+    assert weights.grad.tolist() == [3, 7.5]

@@ -33,14 +33,14 @@ def test_quickstart(run, tmp_path):
     out, err = run("quickstart.py")
     unsure, sure = map(int, re.findall(r"Accuracy.*: (\d+)%", out))
     assert unsure < 90 < sure
-    assert out.count(", explained: diagnosis is") == 3
+    assert out.count(": diagnosis is") == out.count("\nWith mean ") == 3
     assert "100%" in err
     assert "Can the model be trusted?" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_digits(run, tmp_path):
     out, _ = run("digits.py", "--quick")
-    assert out.count(", total uncertainty falls") == 2
+    assert out.count(" lowered, it would be ") == 2
     assert (tmp_path / "digits.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -116,8 +116,13 @@ def test_the_readmes_examples(tmp_path, monkeypatch, capsys):
     own_model, networks = re.findall(r"code-block:: python\n((?:\n|    .*\n)+)", readme)
     monkeypatch.chdir(tmp_path)
     exec(textwrap.dedent(own_model), names := {})
-    assert "Row 514, explained: diagnosis is 55% likely" in capsys.readouterr().out
-    assert "predicts <strong>diagnosis" in Path("report.html").read_text("utf-8")
+    shown = re.search(r"code-block:: text\n\n((?:    .*\n)+)", readme)[1]
+    call, cause, change, outcome = capsys.readouterr().out.splitlines()
+    assert call == shown.strip().splitlines()[0]
+    assert cause.startswith("The evidence conflicts. For Yes: contract is")
+    assert change.startswith("With ")
+    assert outcome.startswith("Of ")
+    assert "predicts <strong>churn" in Path("report.html").read_text("utf-8")
     exec(textwrap.dedent(networks), names)
     assert "Rows summarised: 143" in capsys.readouterr().out
     assert len(set(names["search"].cv_results_["mean_test_score"])) == 3

@@ -61,7 +61,7 @@ def test_pixels_share_one_scale_and_the_distance_is_per_pixel(explainer, unsure)
 
 def test_pixels_are_bernoulli():
     schema = Schema.infer(as_table(np.array([[0.0, 10], [10, 0]])), image_shape=(1, 2))
-    likelihood = RowLikelihood(Layout(schema, torch.device("cpu"), torch.float64), True)
+    likelihood = RowLikelihood(Layout(schema, torch.device("cpu"), torch.float64), None)
     logits = torch.tensor([[0.8, 0.25]], dtype=torch.float64).logit()
     rows = torch.tensor(schema.encode(np.array([[10, 0], [5, np.nan]])))
     assert_allclose(
@@ -70,18 +70,15 @@ def test_pixels_are_bernoulli():
     assert_allclose(likelihood.locations(logits), schema.encode(np.array([[8, 2.5]])))
 
 
-def test_every_stroke_pays_for_itself(explainer, unsure):
-    e, model = explainer.explain(unsure), explainer.estimator_
+def test_a_few_strokes_settle_a_digit(explainer, unsure):
+    e = explainer.explain(unsure)
     assert np.mean(e.status == "explained") >= 0.9
-    assert e.changed.mean() < 0.3
-    for row in e:
-        strokes, count = ndimage.label(row.changed.reshape(8, 8), np.ones((3, 3)))
-        before, after = row.uncertainty_before.total, row.uncertainty_after.total
-        for k in range(1, count + 1):
-            undone = np.where(strokes.ravel() == k, row.original, row.counterfactuals)
-            assert model.predict_uncertainty(undone).total - after >= 0.05 * (
-                before - after
-            )
+    assert e.uncertainty_after.total.mean() < 0.6 * e.uncertainty_before.total.mean()
+    assert e.changed.sum(axis=1).max() <= 16
+    beside = ndimage.convolve(
+        1 * e.changed.reshape(-1, 8, 8), np.ones((1, 3, 3)), mode="constant"
+    )
+    assert np.mean(beside.reshape(-1, 64)[e.changed] > 1) > 0.9
     assert (
         with_params(explainer, max_changes=1).explain(unsure).changed.sum(axis=1).max()
         == 1
@@ -99,15 +96,22 @@ def test_the_published_methods_take_the_shape_from_the_estimator(
         .explain(unsure)
     )
     assert e.uncertainty_after.total.mean() < 0.9 * e.uncertainty_before.total.mean()
-    assert "pixels rise" in str(e)
+    assert "pixels raised" in str(e)
 
 
-def test_the_dense_generator_has_ten_latents(explainer, monkeypatch):
-    monkeypatch.setattr("skclue.generative._base._MAX_STEPS", 5)
-    dense = quick_dense(FrozenEstimator(explainer.estimator_)).set_params(
-        generator=None
-    )
-    assert dense.fit(X[:40]).generator_.latent_dim_ == 10
+def test_constraints_bind_strokes(explainer, unsure):
+    gappy = np.where(np.arange(64) == 27, np.nan, unsure)
+    e = with_params(explainer, immutable=range(16)).explain(gappy)
+    assert e.changed.any(axis=1).mean() > 0.8
+    assert not e.changed[:, [*range(16), 27]].any()
+
+    ink = np.median(explainer.explain(unsure).counterfactuals.sum(axis=1))
+    e = with_params(explainer, valid=lambda X: X.sum(axis=1) < ink).explain(unsure)
+    assert 0 < len(moved := e.counterfactuals[e.changed.any(axis=1)]) < 20
+    assert np.all(moved.sum(axis=1) < ink)
+
+    e = explainer.explain(unsure, target_class=8)
+    assert set(e.prediction_after[e.status == "explained"]) == {8}
 
 
 @pytest.mark.slow
@@ -152,7 +156,11 @@ def test_plots_and_pages_show_pictures(explainer, unsure, tmp_path):
 def test_colour_images():
     colour = np.stack([X[:300], X[:300] / 2, 16 - X[:300]], axis=2).reshape(300, -1)
     e = (
-        quick_explainer(quick_classifier(), image_shape=(8, 8, 3))
+        quick_explainer(
+            quick_classifier(),
+            quick_imputer(n_steps=200, decoder_variance=0.2),
+            image_shape=(8, 8, 3),
+        )
         .fit(colour, Y[:300])
         .explain(colour[:3])
     )

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 
@@ -19,7 +21,13 @@ from skclue.metrics import (
 )
 from skclue.pipeline import make_pipeline
 
-from .helpers import quick_classifier, quick_regressor, quick_sensitivity
+from .helpers import (
+    quick_classifier,
+    quick_explainer,
+    quick_imputer,
+    quick_regressor,
+    quick_sensitivity,
+)
 
 # Two columns of unit variance, and a constant one that must not count.
 TRAINING = np.array([[-1.0, -1, 0], [1, 1, 0], [-1, 1, 0], [1, -1, 0]])
@@ -170,6 +178,32 @@ def test_the_scorer_tunes_an_explainer_with_no_target():
     search = GridSearchCV(explainer, {"delta_0": [0, 0.3, 3]}, scoring=scorer, cv=2)
     scores = search.fit(X).cv_results_["mean_test_score"]
     assert scores[2] < scores[0] == 0 < 0.2 < scores[1]
+
+
+@pytest.mark.parametrize(
+    "imputer", [quick_imputer(), SimpleImputer().set_output(transform="pandas")]
+)
+def test_the_scorer_tunes_an_explainer_after_an_imputer(imputer):
+    X, y, truth = make_uncertain_regression(120, 3, random_state=0)
+    X = X.mask(np.random.default_rng(0).random(X.shape) < 0.1)
+    model, rows = make_pipeline(imputer, quick_explainer()), np.arange(120)
+    search = GridSearchCV(
+        model,
+        {"clueexplainer__lambda_0": [0.1]},
+        scoring=make_ground_truth_scorer(truth),
+        cv=[(rows, rows[:20])],
+    ).fit(X, y)
+    expected = ground_truth_score(truth, search.best_estimator_.explain(X[:20]))
+    assert search.best_score_ == expected != 0
+
+
+@pytest.mark.parametrize("step", [StandardScaler(copy=False), PCA(2)])
+def test_the_scorer_refuses_a_step_that_changes_known_cells(step):
+    X, y, truth = make_uncertain_regression(60, 3, random_state=0)
+    X = np.array(X)
+    model = make_pipeline(SimpleImputer(), step, quick_sensitivity()).fit(X, y)
+    with pytest.raises(ValueError, match=f"after the step .*{type(step).__name__}"):
+        make_ground_truth_scorer(truth)(model, X)
 
 
 def test_the_scorer_needs_an_explainer_of_the_raw_columns():

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import dask
 import joblib
 import numpy as np
 import pytest
@@ -94,7 +95,9 @@ def test_threads_can_share_a_fitted_estimator(sparse):
 def client():
     # Even without a dashboard, the scheduler takes port 8787 unless it is told another.
     addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, **addresses)
+    # The memory manager drops spare copies of scattered rows, which a death then loses.
+    with dask.config.set({"distributed.scheduler.active-memory-manager.start": False}):
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, **addresses)
     with cluster, Client(cluster) as client:
         yield client
 
@@ -155,7 +158,10 @@ def test_grid_search_on_a_cluster(client, sparse, tmp_path, worker_dies):
         behind(sparse, die_once, marker=marker) if worker_dies else sparse
     ).estimator_
     explainer = CLUEExplainer(
-        FrozenEstimator(model), FrozenEstimator(sparse.generator_)
+        FrozenEstimator(model),
+        FrozenEstimator(sparse.generator_),
+        confirm=False,
+        random_state=0,
     )
     search = GridSearchCV(explainer, {"lambda_0": [0.3, 3]}, cv=2, error_score="raise")
     rows = X[:30]

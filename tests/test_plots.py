@@ -29,6 +29,7 @@ from .helpers import (
     quick_dense,
     quick_explainer,
     quick_sensitivity,
+    quick_ufido,
     with_params,
 )
 
@@ -55,6 +56,25 @@ def test_trade_off():
     assert_allclose([t.xy[1] for t in ax.texts], np.min(heights, axis=0))
     with pytest.raises(TypeError, match="must be a dict"):
         plot_trade_off(list(found.values()))
+
+
+@pytest.mark.parametrize(
+    "make", [quick_explainer, quick_dense, quick_ufido, quick_sensitivity]
+)
+def test_one_call_draws_an_explainers_own_curve(make):
+    X, y, truth = make_uncertain_regression(300, 4, random_state=0)
+    explainer = make(n_steps=200).fit(X, 1000 * y)
+    settings = explainer.get_params(deep=False)
+    ax = plot_trade_off(explainer, truth, X=X[:10])
+    assert explainer.get_params(deep=False) == settings
+    distances = ax.lines[0].get_xdata()
+    assert len(distances) == 6
+    assert distances[0] < 0.8 * distances[-1]
+    name = "delta_0" if "delta_0" in settings else "lambda_0"
+    last = explainer.set_params(**{name: float(ax.texts[-1].get_text())})
+    assert last.explain(X[:10]).distance.mean() == distances[-1]
+    with pytest.raises(TypeError, match="with rows as X"):
+        plot_trade_off(explainer)
 
 
 def texts(ax):
@@ -103,9 +123,10 @@ def test_calibration_of_intervals(dense):
 
 
 def test_calibration_of_a_classifier_in_a_pipeline():
-    table, y = numbers(200)
+    table, y = numbers(400)
     labels = np.where(y > 6, "high", "low")
-    model = make_pipeline(PCA(2), quick_classifier()).fit(table, labels)
+    model = make_pipeline(PCA(2), quick_classifier()).fit(table[200:], labels[200:])
+    table, labels = table[:200], labels[:200]
     claimed, observed = plot_calibration(model, table, labels).lines[1].get_data()
     assert observed.mean() == pytest.approx(model.score(table, labels))
     assert claimed.mean() == pytest.approx(

@@ -51,8 +51,12 @@ def problems(draw):
     )
 
 
+def unconfirmed(*args, **params):
+    return quick_explainer(*args, confirm=False, **params)
+
+
 @pytest.mark.parametrize(
-    "make", [quick_explainer, quick_dense, quick_ufido, quick_sensitivity]
+    "make", [quick_explainer, unconfirmed, quick_dense, quick_ufido, quick_sensitivity]
 )
 def test_the_three_invariants(make):
     moved = []
@@ -63,8 +67,8 @@ def test_the_three_invariants(make):
         moved.append(check_invariants(make, problem, kind))
 
     check()
-    # They all hold of a search that changes nothing.
-    assert np.mean(moved) > 0.4
+    # They all hold of a search that changes nothing. So few rows confirm little.
+    assert np.mean(moved) > (0 if make is quick_explainer else 0.4)
 
 
 def check_invariants(make, problem, kind):
@@ -73,7 +77,7 @@ def check_invariants(make, problem, kind):
     e = explainer.explain(frame(X))
 
     own = explainer.estimator_.predict_uncertainty(e.counterfactuals)
-    assert_array_equal(getattr(e.uncertainty_after, kind), getattr(own, kind))
+    assert_allclose(getattr(e.uncertainty_after, kind), getattr(own, kind), 1e-9, 1e-14)
 
     assert_allclose(
         explainer.transform(frame(X.iloc[[5, 2]])), e.delta[[5, 2]], 1e-6, 1e-9
@@ -87,20 +91,22 @@ def check_invariants(make, problem, kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_sparse", [True, False])
-def test_constraints(is_sparse):
+@pytest.mark.parametrize(
+    ("is_sparse", "confirm"), [(True, True), (True, False), (False, False)]
+)
+def test_constraints(is_sparse, confirm):
     moved = []
 
     @settings(max_examples=12)
     @given(problems(), st.integers(1, 2), st.sampled_from([-1, 1]))
     def check(problem, max_changes, sign):
-        moved.append(check_constraints(problem, max_changes, sign, is_sparse))
+        moved.append(check_constraints(problem, max_changes, sign, is_sparse, confirm))
 
     check()
-    assert np.mean(moved) > 0.4
+    assert np.mean(moved) > (0 if confirm else 0.4)
 
 
-def check_constraints(problem, max_changes, sign, is_sparse):
+def check_constraints(problem, max_changes, sign, is_sparse, confirm):
     X, y, network, _ = problem
     numbers = [name for name in X.select_dtypes("number") if X[name].notna().any()]
     bounds = {name: tuple(X[name].quantile([0.3, 0.8])) for name in numbers[:2]}
@@ -109,6 +115,7 @@ def check_constraints(problem, max_changes, sign, is_sparse):
         n_steps=10,
         lambda_0=0,
         min_drop=0,
+        confirm=confirm,
         bounds=bounds,
         direction=dict.fromkeys(numbers[1:], sign),
         immutable=list(X)[3:4],

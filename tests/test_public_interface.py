@@ -1,4 +1,4 @@
-"""Whatever is public is kept for good. Add lines to the file, but never change one."""
+"""No public name changes by accident. A line that goes needs its upgrade step."""
 
 import dataclasses
 import inspect

@@ -39,6 +39,7 @@ def planted():
     explainer = CLUEExplainer(
         quick_regressor(hidden_layer_sizes=(32, 32), n_steps=3000),
         quick_imputer(n_steps=300, width=32),
+        random_state=0,
     )
     new = table[2000:]
     causes = new[truth.aleatoric_causes]
@@ -167,7 +168,7 @@ def test_pipelines(sparse):
     parts = FrozenEstimator(sparse.estimator_), FrozenEstimator(sparse.generator_)
     steps = (
         VAEImputer(n_steps=10, random_state=0),
-        CLUEExplainer(*parts),
+        CLUEExplainer(*parts, random_state=0),
         CLUESummariser(random_state=0),
     )
     rows = X[:60]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
-from benchmarks.common.data import CLASSIFICATIONS, split
+from benchmarks.common.data import CLASSIFICATIONS, MAX_R_ROWS, is_classification, split
 from skclue import (
     BayesianMLPClassifier,
     BayesianMLPRegressor,
@@ -15,7 +15,8 @@ from skclue import (
     VAEImputer,
 )
 
-NAMES = ["boston", "wine_red", "credit"]
+#: The sizes of the thesis's training sets. Other tables have at most 8,000 rows.
+THESIS_ROWS = {"boston": 455, "wine_white": 4408, "credit": 27_000}
 
 
 class World(NamedTuple):
@@ -25,7 +26,6 @@ class World(NamedTuple):
     X: pd.DataFrame
     y: Any
     network: FrozenEstimator
-    vae: FrozenEstimator
     vaeac: FrozenEstimator
 
 
@@ -60,14 +60,13 @@ def make_world(folder, name, seed, n_steps):
     """Follow section 5.3.3 of the thesis, which does not round whole numbers."""
     real = split(folder, name, seed)
     common = {"integer_features": None, "n_steps": n_steps, "random_state": seed}
-    task = "classification" if name in CLASSIFICATIONS else "regression"
+    has_classes = is_classification(real.y_train)
+    task = "classification" if has_classes else "regression"
     truth = GroundTruth(task=task, **common).fit(as_labels(real.X_train), real.y_train)
-    X, y = truth.sample(len(real.y_train), random_state=seed)
-    models = [
-        make_network(name, **common),
-        VAEImputer(latent_dim=4, decoder_variance="unit", **common),
-        VAEACImputer(**common),
-    ]
+    n_rows = THESIS_ROWS.get(name, min(len(real.y_train), MAX_R_ROWS))
+    X, y = truth.sample(n_rows, random_state=seed)
+    network = BayesianMLPClassifier if has_classes else BayesianMLPRegressor
+    models = network(**common), VAEACImputer(**common)
     return World(truth, X, y, *(FrozenEstimator(model.fit(X, y)) for model in models))
 
 

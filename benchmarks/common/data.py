@@ -45,6 +45,16 @@ R_TABLES = {
     "Computers": ("Ecdat", "price", []),
     "HMDA": ("AER", "deny", []),
     "College": ("ISLR", "Outstate", []),
+    "SwissLabor": ("AER", "participation", []),
+    "taxi": ("modeldata", "tip", []),
+    "GSOEP9402": ("AER", "school", []),
+    "Chile": ("carData", "vote", []),
+    "Sacramento": ("modeldata", "price", []),
+    "births14": ("openintro", "weight", ["lowbirthweight"]),
+    "BudgetUK": ("Ecdat", "wfood", ["wfuel", "wcloth", "walc", "wtrans", "wother"]),
+    "NMES1988": ("AER", "visits", []),
+    "Tobacco": ("Ecdat", "stobacco", []),
+    "Carseats": ("ISLR", "Sales", []),
 }
 MAX_R_ROWS = 8000
 

@@ -16,6 +16,7 @@ from sklearn.neighbors import NearestNeighbors
 from benchmarks.common.artificial_tables import make_network
 from benchmarks.common.data import load
 from skclue import VAEImputer
+from skclue.explain._clue import _DECODER_VARIANCE
 
 NAMES = ["boston", "wine_red", "wine_white", "credit"]
 N_NEIGHBOURS = 5
@@ -78,7 +79,7 @@ def make_setting(folder, name, seed, n_steps):
     common = {"n_steps": n_steps, "random_state": seed}
     generators = {
         "sparse": VAEImputer(**common),
-        "dense": VAEImputer(latent_dim=4, decoder_variance="unit", **common),
+        "dense": VAEImputer(decoder_variance=_DECODER_VARIANCE, **common),
     }
     return Setting(
         X,

@@ -9,11 +9,11 @@ from sklearn.frozen import FrozenEstimator
 from benchmarks.common.boosters import booster_for
 from benchmarks.common.data import split
 from benchmarks.common.greedy import copy_greedily, encode
+from benchmarks.common.known_rules import RULES
 from benchmarks.common.options import parse_options
 from benchmarks.common.release import run_at_release
 from benchmarks.common.strangeness import Judge
 from benchmarks.common.timing import seconds
-from benchmarks.dependence._known_rules import RULES
 from skclue import CLUEExplainer
 from skclue._table import Schema, as_table, find_ties, quietly
 from skclue._table._ties._dependence_search import find_dependences

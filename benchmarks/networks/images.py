@@ -41,11 +41,11 @@ def mnist_split(options):
     return Split(X[train], X[test], y[train], y[test])
 
 
-def fit_model(model, X, y, n_steps):
+def fit_model(model, X, y, n_steps, seed=0):
     """Fit any of the estimators on images."""
     if isinstance(model, BayesianMLPClassifier) and n_steps == "auto":
         n_steps = NETWORK_STEPS
-    model.set_params(image_shape=SHAPE, n_steps=n_steps, random_state=0)
+    model.set_params(image_shape=SHAPE, n_steps=n_steps, random_state=seed)
     return model.fit(X, y)
 
 

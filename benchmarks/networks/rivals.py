@@ -7,11 +7,8 @@ import time
 import warnings
 
 import catboost
-import numpy as np
 import pandas as pd
 from joblib import Memory
-from scipy import stats
-from sklearn.linear_model import BayesianRidge
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from benchmarks.common.boosters import booster_for, fit_lightgbm
@@ -19,9 +16,12 @@ from benchmarks.common.data import is_classification, split
 from benchmarks.common.options import parse_options
 from skclue import BayesianMLPClassifier, BayesianMLPRegressor
 
-#: Settings were chosen on other splits of the first six, and not on the others at all.
+#: Settings were chosen on other splits of these,
 TABLES = ["lending_club", "hotel_rates", "hpc_data", "mlc_churn", "loans_full_schema"]
 TABLES += ["weather", "credit_data", "cells", "CPS1988", "Computers", "HMDA", "College"]
+#: and not on these at all.
+TABLES += ["SwissLabor", "taxi", "GSOEP9402", "Chile"]
+TABLES += ["Sacramento", "births14", "BudgetUK", "NMES1988"]
 
 
 def loss_of(model, X, y):
@@ -98,40 +98,19 @@ def run(folder, name, k, label):
     return RIVALS.get(label, network)(data, k), time.process_time() - start
 
 
-def behind_bayesian_ridge(seed, n_rows=300, n_columns=10):
-    """Return by how much the log-likelihood of a linear target trails that model's."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n_rows + 2000, n_columns))
-    y = X @ rng.normal(size=n_columns) + rng.normal(size=len(X))
-    train, test = (X[:n_rows], y[:n_rows]), (X[n_rows:], y[n_rows:])
-    mean, std = BayesianRidge().fit(*train).predict(test[0], return_std=True)
-    ours = network_for(y, seed).fit(*train).log_likelihood(*test)
-    return np.mean(stats.norm(mean, std).logpdf(test[1]) - ours)
-
-
-def report(options, sets=(*TABLES, "linear")):
+def main():
     """Print means over the splits. The cache keeps only the rivals' results."""
+    alone = {"action": "store_true", "help": "run only skclue"}
+    options = parse_options(__doc__.splitlines()[0], TABLES, alone=alone)
     warnings.filterwarnings("ignore", "X has categories unseen")
-    runs = dict.fromkeys(RIVALS, Memory(options.cache, verbose=0).cache(run))
+    cached = Memory(options.cache, verbose=0).cache(run)
+    runs = {"skclue": run} | dict.fromkeys([] if options.alone else RIVALS, cached)
     lines = [
         (name, label, *function(options.data, name, k, label))
-        for name in TABLES
-        if name in sets
+        for name in options.sets
         for k in options.seeds
-        for label, function in ({"skclue": run} | runs).items()
+        for label, function in runs.items()
     ]
-    if lines:
-        frame = pd.DataFrame(lines, columns=["table", "model", "loss", "seconds"])
-        losses = frame.pivot_table("loss", "table", "model", sort=False)
-        losses["over the best"] = losses["skclue"] / losses[[*RIVALS]].min(axis=1)
-        print(losses.to_string(float_format="{:.4g}".format))
-        print(frame.groupby("model")["seconds"].mean().round(1).to_string())
-    if "linear" in sets:
-        gap = np.mean([behind_bayesian_ridge(seed) for seed in range(5)])
-        print(f"Log-likelihood behind BayesianRidge's: {gap:.3f}")
-
-
-def main():
-    """Print the table."""
-    options = parse_options(__doc__.splitlines()[0], [*TABLES, "linear"])
-    report(options, options.sets)
+    frame = pd.DataFrame(lines, columns=["table", "model", "loss", "seconds"])
+    means = frame.pivot_table(["loss", "seconds"], "table", "model", sort=False)
+    print(means.to_string(float_format="{:.5g}".format))

@@ -1,15 +1,16 @@
 """Judge the explainers on a look-alike of MNIST (thesis Tables 5.7 and 5.11)."""
 
-import time
+from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from joblib import Memory
-from scipy import ndimage
 from sklearn.frozen import FrozenEstimator
 
-from benchmarks.networks.images import SHAPE, fit_model, mnist_options, mnist_split
+from benchmarks.common.artificial_tables import World
+from benchmarks.networks.images import fit_model, mnist_options, mnist_split
+from benchmarks.published._curves import KINDS, sweep
 from skclue import (
     BayesianMLPClassifier,
     CLUEExplainer,
@@ -19,98 +20,78 @@ from skclue import (
     VAEACImputer,
     VAEImputer,
 )
-from skclue.metrics import ground_truth_report
+from skclue.explain._clue import _DECODER_VARIANCE
 
-# lambda_0, as multiples of the images' mean uncertainty.
-DENSE_GRID, UFIDO_GRID = [0, 1, 3, 10], [0.3, 1, 3]
-DELTAS = [0.01, 0.02, 0.05, 0.1, 0.2]
+UFIDO_GRID, DELTAS = [0.3, 1, 3], [0.01, 0.02, 0.05, 0.1, 0.2]
+MEASURES = "_before|_after|distance|merit|ms"
 
 
-def make_world(options):
-    """Return a ground truth, its artificial images, and explainers with their grids."""
+def make_world(options, seed):
+    """Return a world, and a function that fits further models to its images."""
+    real, cache = mnist_split(options), Memory(options.cache, verbose=0).cache
+    fit = partial(cache(fit_model), n_steps=options.n_steps, seed=seed)
+    truth = fit(GroundTruth(task="classification"), real.X_train, real.y_train)
+    X, y = truth.sample(len(real.y_train), random_state=seed)
+
+    def frozen(model):
+        return FrozenEstimator(fit(model, X, y))
+
+    return World(truth, X, y, frozen(BayesianMLPClassifier()), None), frozen
+
+
+def contestants(world, frozen, with_baselines):
+    """Yield each method's name, explainer and grid."""
+    vae = frozen(VAEImputer(decoder_variance=_DECODER_VARIANCE))
+    yield "Default", CLUEExplainer(world.network, vae), ["auto"]
+    yield "Dense", CLUEExplainer(world.network, vae, method="dense"), ["auto"]
+    if with_baselines:
+        ufido = UFIDOExplainer(world.network, frozen(VAEACImputer()), random_state=0)
+        yield "U-FIDO", ufido, UFIDO_GRID
+        yield "Sensitivity", SensitivityExplainer(world.network), DELTAS
+
+
+def uncertain(network, images, kind, quick):
+    """Pick evenly through the most uncertain fifth."""
+    order = np.argsort(-getattr(network.predict_uncertainty(images), kind))
+    return images[order[: len(order) // 5 : 50 if quick else 5]]
+
+
+def draw_real_digits(options, path):
+    """Explain real test digits, with every default."""
     real, fit = mnist_split(options), Memory(options.cache, verbose=0).cache(fit_model)
-    truth = fit(
-        GroundTruth(task="classification"), real.X_train, real.y_train, options.n_steps
+    models = (
+        FrozenEstimator(fit(model, real.X_train, real.y_train, options.n_steps))
+        for model in (
+            BayesianMLPClassifier(),
+            VAEImputer(decoder_variance=_DECODER_VARIANCE),
+        )
     )
-    X, y = truth.sample(len(real.y_train), random_state=0)
-    models = [
-        BayesianMLPClassifier(),
-        VAEImputer(),
-        VAEImputer(latent_dim=10, decoder_variance="unit"),
-        VAEACImputer(),
-    ]
-    network, vae, small, vaeac = (
-        FrozenEstimator(fit(model, X, y, options.n_steps)) for model in models
-    )
-    explainers = {
-        "sparse": (CLUEExplainer(network, vae), "lambda_0", ["auto"]),
-        "dense": (
-            CLUEExplainer(network, small, method="dense"),
-            "lambda_0",
-            DENSE_GRID,
-        ),
-        "U-FIDO": (
-            UFIDOExplainer(network, vaeac, random_state=0),
-            "lambda_0",
-            UFIDO_GRID,
-        ),
-        "sensitivity": (SensitivityExplainer(network), "delta_0", DELTAS),
-    }
-    return truth, X, network, explainers
-
-
-def share_in_strokes(explanation):
-    """Return the share of the visible change that lies in patches of 5 or more pixels.
-
-    A pixel counts if it moves by a tenth of the range, and a patch moves one way.
-    """
-    change = explanation.counterfactuals - explanation.original
-    inside = total = 0
-    for image in np.concatenate([change, -change]).reshape(-1, *SHAPE):
-        patches = ndimage.label(image > 0.1, np.ones((3, 3)))[0].ravel()
-        sizes, amounts = (np.bincount(patches, w)[1:] for w in (None, image.ravel()))
-        inside, total = inside + amounts[sizes >= 5].sum(), total + amounts.sum()
-    return inside / total if total else np.nan
-
-
-def at_best_setting(truth, explainer, parameter, grid, images):
-    """Return the figures and the explanation of the setting with the highest score."""
-    results = []
-    for setting in grid:
-        start = time.perf_counter()
-        explanation = explainer.set_params(**{parameter: setting}).explain(images)
-        milliseconds = 1000 * (time.perf_counter() - start) / len(images)
-        report = ground_truth_report(truth, explanation)
-        report["share in strokes"] = share_in_strokes(explanation)
-        report["ms per image"] = milliseconds
-        results.append((report, explanation))
-    return max(results, key=lambda result: result[0]["score"])
+    explanation = CLUEExplainer(*models).fit(real.X_train).explain(real.X_test, top=8)
+    figure, axes = plt.subplots(1, 2, figsize=(11.5, 5.2), layout="constrained")
+    for k, ax in enumerate(axes):
+        explanation[4 * k : 4 * k + 4].plot(ax=ax)
+    figure.savefig(path, dpi=80)
 
 
 def main():
-    """Print a table, and write a picture, for each kind of uncertainty."""
-    options = mnist_options(__doc__)
-    truth, X, network, explainers = make_world(options)
-    new, _ = truth.sample(2000, random_state=1)
-    for explainer, *_ in explainers.values():
-        explainer.fit(X)
-    for kind in ("aleatoric", "epistemic"):
-        amounts = getattr(network.predict_uncertainty(new), kind)
-        # Evenly through the most uncertain fifth.
-        chosen = np.argsort(-amounts)[: 400 : 50 if options.quick else 5]
-        figure, axes = plt.subplots(
-            1, len(explainers), figsize=(24, 12), layout="constrained"
-        )
-        reports = {}
-        for ax, (method, (explainer, parameter, grid)) in zip(
-            axes, explainers.items(), strict=True
-        ):
-            if method in {"dense", "U-FIDO"}:
-                grid = [value * amounts[chosen].mean() for value in grid]
-            explainer.set_params(uncertainty=kind)
-            reports[method], e = at_best_setting(
-                truth, explainer, parameter, grid, new[chosen]
-            )
-            e[:8].plot(ax=ax).set_title(method)
-        figure.savefig(options.output / f"explanations_{kind}.png", dpi=70)
-        print(f"\n{kind}\n{pd.DataFrame(reports).round(3).to_string()}", flush=True)
+    """Print every method at its best setting for the first seed, and CLUE for all."""
+    options, lines = mnist_options(__doc__), []
+    for seed in options.seeds:
+        world, frozen = make_world(options, seed)
+        new, _ = world.truth.sample(2000, random_state=1 + seed)
+        is_first = seed == options.seeds[0]
+        for method, explainer, grid in contestants(world, frozen, is_first):
+            explainer.fit(world.X)
+            for kind in KINDS:
+                images = uncertain(world.network, new, kind, options.quick)
+                found = sweep(
+                    world, explainer.set_params(uncertainty=kind), images, grid
+                )
+                best = max(found, key=lambda line: line["score"])
+                lines.append(best | {"method": method, "seed": seed})
+    table = pd.DataFrame(lines).set_index(["seed", "kind", "method"])
+    table = table.filter(regex=MEASURES)
+    print(table.loc[options.seeds[0]].sort_index().T.round(3).to_string())
+    ours = table.query("method in ['Default', 'Dense']").groupby(["kind", "method"])
+    print(f"\nMeans over the seeds\n{ours.mean().T.round(3).to_string()}", flush=True)
+    draw_real_digits(options, options.output / "mnist.png")

@@ -22,7 +22,7 @@ from benchmarks.common.options import parse_options
 from benchmarks.common.release import run_at_release
 from benchmarks.common.strangeness import Judge
 from benchmarks.networks.everyday_tables import CLASSIFICATIONS, REGRESSIONS
-from benchmarks.networks.rivals import network_for, report
+from benchmarks.networks.rivals import network_for
 
 TABLES = ["credit", "telco", "lending_club", "HMDA"]
 PROGRAM = Path(__file__).with_name("_against_worker.py").read_text()
@@ -103,7 +103,7 @@ def main():
     """Print means over the splits, for each table."""
     options = parse_options(
         __doc__.splitlines()[0],
-        [*TABLES, "networks", "rivals"],
+        [*TABLES, "networks"],
         seeds=[0],
         commit={"default": "493a262", "help": "what to compare with"},
     )
@@ -111,8 +111,6 @@ def main():
     cache = Memory(options.cache, verbose=0).cache
     if "networks" in options.sets:
         compare_networks(options, cache)
-    if "rivals" in options.sets:
-        report(options)
     for name in [name for name in TABLES if name in options.sets]:
         frames = [
             compare(

@@ -23,8 +23,8 @@ explainer = CLUEExplainer(FrozenEstimator(model), immutable=["female"], random_s
 explanation = explainer.fit(X_train, y_train).explain(X_test, top=0.2)
 
 # %%
-# An uncertain customer lies between two confident ones. The bills follow the other
-# changes, because ``fit`` has found how they are tied to them.
+# An uncertain customer lies between two confident ones. The bills and the contract
+# follow the other changes, because ``fit`` has found which of them go together.
 print(explainer.explain(X_test, top=1, both_sides=True))
 
 # %%

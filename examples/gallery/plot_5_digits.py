@@ -20,3 +20,6 @@ print(f"Accuracy: {explainer.estimator_.score(X_test, y_test):.0%}")
 # %%
 # The five most uncertain digits, and the strokes that would settle them:
 ax = explainer.explain(X_test, top=5).plot()
+
+# %%
+# :doc:`/benchmarks/published` shows the same for MNIST.

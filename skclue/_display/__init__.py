@@ -2,28 +2,24 @@
 
 from ._bars import Bars, plot_bars, render_bars_as_html, render_bars_as_text
 from ._cards import Card
+from ._doubts import CAUSES
 from ._draw_changes import plot_changes, plot_pictures
 from ._draw_groups import plot_group, plot_shares
-from ._group_card import Change, Extent, GroupFacts, group_card, remedy, sentence
+from ._group_card import Change, GroupFacts, group_card, remedy, sentence
 from ._html import render_cards, template_environment
-from ._row_card import row_card
-from ._row_facts import Gap, Interval, RowFacts, RowState
+from ._row_card import row_cards
 from ._style import AFTER, BEFORE, GREY, new_axes, set_title, tick_label
-from ._text import reason, render_text
+from ._text import render_text
 
 __all__ = [
     "AFTER",
     "BEFORE",
+    "CAUSES",
     "GREY",
     "Bars",
     "Card",
     "Change",
-    "Extent",
-    "Gap",
     "GroupFacts",
-    "Interval",
-    "RowFacts",
-    "RowState",
     "group_card",
     "new_axes",
     "plot_bars",
@@ -31,13 +27,12 @@ __all__ = [
     "plot_group",
     "plot_pictures",
     "plot_shares",
-    "reason",
     "remedy",
     "render_bars_as_html",
     "render_bars_as_text",
     "render_cards",
     "render_text",
-    "row_card",
+    "row_cards",
     "sentence",
     "set_title",
     "template_environment",

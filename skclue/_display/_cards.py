@@ -50,10 +50,12 @@ class Card:
 
     #: Which row or group it is.
     subject: str
-    verdict: str
+    #: The first line.
+    title: str
     #: Why the model is unsure, in a sentence or two.
     cause: str
-    outcomes: list[Line]
+    #: The prediction and the uncertainty.
+    figures: list[Line]
     #: The most important first.
     changes: list[Line]
     #: What was left out, if anything.
@@ -61,16 +63,22 @@ class Card:
     #: For an image, a `triptych` in place of the changes.
     picture: Array | None = None
     share_heading: str = "share"
-    #: For a programmer, and so not in a report.
-    hint: str = ""
     #: A card for each class to be reached. They are shown in place of its own lines.
     sides: tuple["Card", ...] = ()
     #: The followers that have no lines of their own.
     followers: str = ""
+    #: A row's changes and their effect, or that there are none, in a sentence or two.
+    remedy: str = ""
+    #: What happened to similar held-out rows, and whether that belies the model.
+    outcome: str = ""
+    is_contradicted: bool = False
 
     @property
-    def title(self) -> str:
-        return f"{self.subject}, {self.verdict}"
+    def sentences(self) -> list[str]:
+        """What follows the title, line by line. Outcomes that belie it come first."""
+        lines = [self.cause, self.remedy, *(side.remedy for side in self.sides)]
+        lines.insert(0 if self.is_contradicted else len(lines), self.outcome)
+        return list(filter(None, lines))
 
     def cut_to(self, most: int) -> Self:
         """Keep at most so many changes and count the rest; fold up many followers."""

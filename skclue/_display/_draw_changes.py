@@ -36,7 +36,7 @@ def plot_changes(card: Card, ax: Axes | None) -> Axes:
         margin.spines["right"].set_visible(False)
     # Users' dollar signs are not mathematics.
     ax.set_yticks(range(n_lines), labels, parse_math=False)
-    set_title(ax, card.title)
+    set_title(ax, f"{card.title}\n{card.remedy}")
     ax.set_xlabel(f"Percentile among the training rows\n{card.note}".strip())
     ax.set(xlim=(0, 100), ylim=(max(n_lines, 1) - 0.5, -0.5))
     return ax
@@ -60,7 +60,7 @@ def plot_pictures(cards: list[Card], ax: Axes | None) -> Axes:
         f"{card.subject}\npredicts {first.old} → {first.new}\n"
         f"uncertainty {last.old} → {last.new}"
         for card in cards
-        for first, *_, last in [card.outcomes]
+        for first, *_, last in [card.figures]
     ]
     ax.set_xticks(range(len(PANELS)), [name.replace(", ", ",\n") for name in PANELS])
     ax.set_yticks(range(len(cards)), labels, parse_math=False)

@@ -51,15 +51,15 @@ def plot_group(group: GroupFacts, all_values: Array, ax: Axes | None) -> Axes:
         )
         column = group.schema.columns[change.column]
         cells = [values[:, change.column] for values in (all_values, *group.values)]
-        known, name = [c[~np.isnan(c)] for c in cells], one_line(column.name)
+        name = one_line(column.name)
         if isinstance(column, CategoricalColumn):
             level = column.levels.index(change.new_value)
-            shares = [np.mean(values == level) for values in known]
+            shares = [np.mean(values == level) for values in cells]
             strip.barh(range(3), shares, 0.6, color=list(_SERIES.values()))
             _in_percent(strip)
             name = f"Rows whose {name} is {one_line(change.new_value)}"
         else:
-            _draw_boxes(strip, known)
+            _draw_boxes(strip, [values[~np.isnan(values)] for values in cells])
         strip.set_yticks(range(3), list(_SERIES))
         strip.set_ylim(2.6, -0.6)
         strip.set_xlabel(tick_label(name, 72), parse_math=False, labelpad=1)

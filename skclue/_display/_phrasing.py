@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .._details import Snapshot
 from .._task import Classification, Entropy, Task
 from .._typing import Array
 from .._wording import (
@@ -19,25 +20,24 @@ from .._wording import (
     one_line,
 )
 from ._cards import Line
-from ._row_facts import RowState
 
 # How many times dearer the next best decision may be expected to be.
-_CLOSENESS = {1.25: "a very close call", 2.0: "a close call"}
+_CLOSE = 2.0
 
 
 class Phrasing(ABC):
-    """The words for one task. Each pair of arguments is before and after."""
+    """The words for one task. A snapshot is of one row; a pair is before and after."""
 
     @abstractmethod
-    def forecast(self, state: RowState) -> str:
+    def forecast(self, state: Snapshot) -> str:
         """Say what the model expects of a row."""
 
     @abstractmethod
-    def new_forecast(self, before: RowState, after: RowState) -> str:
-        """Go on from `forecast`, to what it would expect after the changes."""
+    def new_forecast(self, before: Snapshot, after: Snapshot) -> str:
+        """Say, after `forecast`, what it would expect with the changes."""
 
     @abstractmethod
-    def row_lines(self, before: RowState, after: RowState) -> Iterator[Line]:
+    def row_lines(self, before: Snapshot, after: Snapshot) -> Iterator[Line]:
         """Tabulate a row's prediction."""
 
     @abstractmethod
@@ -54,16 +54,22 @@ class Phrasing(ABC):
         """Name one kind of uncertainty."""
         return f"{kind} uncertainty"
 
-    def closeness(self, state: RowState) -> str:
-        """Say how close a call a row is, if there is a decision to be made."""
+    def looks_alike(self, before: Snapshot, after: Snapshot) -> bool:
+        """Tell whether `new_forecast` hides a change in the total uncertainty."""
+        return False
+
+    def closeness(self, state: Snapshot) -> str:
+        """Name a close call, if there is a decision to be made and it is one."""
         return ""
 
 
-def phrasing_for(task: Task, target_name: str | None = None) -> Phrasing:
-    """Choose the words for a task."""
+def phrasing_for(
+    task: Task, target_name: str | None = None, level: float | None = None
+) -> Phrasing:
+    """Choose the words for a task, and for the level of a regressor's intervals."""
     name = target_name and one_line(target_name)
     if not isinstance(task, Classification):
-        return NumberPhrasing(name)
+        return NumberPhrasing(name, level)
     kind = ClassPhrasing if task.rule.costs is None else DecisionPhrasing
     return kind(task, name)
 
@@ -73,18 +79,23 @@ class NumberPhrasing(Phrasing):
     """Speaks of an interval and a standard deviation."""
 
     target_name: str | None
+    level: float | None
 
-    def forecast(self, state: RowState) -> str:
+    def forecast(self, state: Snapshot) -> str:
         name = self.target_name or "the outcome"
-        assert state.interval is not None
-        return (
-            f"{name} is {100 * state.interval.level:g}% likely to be {_interval(state)}"
-        )
+        assert self.level is not None
+        return f"{name} is {100 * self.level:g}% likely to be {_interval(state)}"
 
-    def new_forecast(self, before: RowState, after: RowState) -> str:
-        return f", and would be {_interval(after)}"
+    def new_forecast(self, before: Snapshot, after: Snapshot) -> str:
+        if not (change := _widening(before, after)):
+            return f"it would be {_interval(after)}"
+        how = f"{abs(change):.0%} {'narrower' if change < 0 else 'wider'}"
+        return f"it would be {_interval(after)}, which is {how}"
 
-    def row_lines(self, before: RowState, after: RowState) -> Iterator[Line]:
+    def looks_alike(self, before: Snapshot, after: Snapshot) -> bool:
+        return not _widening(before, after)
+
+    def row_lines(self, before: Snapshot, after: Snapshot) -> Iterator[Line]:
         means = format_pair(before.prediction, after.prediction)
         yield Line("Prediction", *means, _percentiles(before, after, 0))
 
@@ -110,23 +121,23 @@ class ClassPhrasing(Phrasing):
         """Name the class at a position."""
         return class_name(self.task.classes[k], self.target_name)
 
-    def likelihood(self, state: RowState, k: int) -> str:
+    def likelihood(self, state: Snapshot, k: int) -> str:
         """Say how likely the class at a position is."""
         label = class_value(self.task.classes[k], self.target_name)
         return f"{self._chance(state.output, k)} likely to be {label}"
 
-    def side(self, after: RowState, k: int) -> str:
+    def side(self, after: Snapshot, k: int) -> str:
         """Say what the changes towards the class at a position lead to."""
         return f"it would be {self.likelihood(after, k)}"
 
-    def forecast(self, state: RowState) -> str:
+    def forecast(self, state: Snapshot) -> str:
         subject = f"{self.target_name} is " if self.target_name else ""
         return subject + self.likelihood(state, self._shown(state.prediction))
 
-    def new_forecast(self, before: RowState, after: RowState) -> str:
-        return f", and would be {self._new_likelihood(before, after)}"
+    def new_forecast(self, before: Snapshot, after: Snapshot) -> str:
+        return f"it would be {self._new_likelihood(after)}"
 
-    def row_lines(self, before: RowState, after: RowState) -> Iterator[Line]:
+    def row_lines(self, before: Snapshot, after: Snapshot) -> Iterator[Line]:
         old, new = before.prediction, after.prediction
         yield Line(self.prediction_word.capitalize(), one_line(old), one_line(new))
         for k in dict.fromkeys(map(self._shown, (old, new))):
@@ -151,9 +162,25 @@ class ClassPhrasing(Phrasing):
             return Line(name, *format_pair(old, new))
         # Nats mean little to most readers.
         before, after = (
-            format_chance(u / self.task.max_uncertainty) for u in (old, new)
+            format_chance(u / (self.task.max_uncertainty or 1)) for u in (old, new)
         )
         return Line(f"{name} (a guess is 100%)", before, after)
+
+    def closeness(self, state: Snapshot) -> str:
+        if len(self.task.classes) == 1:
+            return ""
+        # Without costs, the odds of the two likeliest classes.
+        ratio = np.divide(*np.sort(state.output.clip(min=1e-9))[:-3:-1])
+        if (costs := self.task.rule.costs) is not None:
+            expected = (state.output @ np.array(costs)).clip(min=1e-300)
+            k = self._position(state.prediction)
+            ratio = np.delete(expected, k).min() / expected[k]
+        return "a close call" if ratio < _CLOSE else ""
+
+    def sides_shown(self, state: Snapshot, rival: int) -> tuple[int, int]:
+        """Order the predicted class and its rival: first the one that is spoken of."""
+        k = self._position(state.prediction)
+        return (k, rival) if self._shown(state.prediction) == k else (rival, k)
 
     def _position(self, prediction: Any) -> int:
         return int(self.task.to_decisions(np.array([prediction]))[0])
@@ -163,10 +190,9 @@ class ClassPhrasing(Phrasing):
         is_binary = len(self.task.classes) == 2
         return self.task.rule.positive if is_binary else self._position(prediction)
 
-    def _new_likelihood(self, before: RowState, after: RowState) -> str:
-        if (k := self._shown(after.prediction)) == self._shown(before.prediction):
-            return self._chance(after.output, k)
-        return self.likelihood(after, k)
+    def _new_likelihood(self, after: Snapshot) -> str:
+        k, is_binary = self._shown(after.prediction), len(self.task.classes) == 2
+        return self._chance(after.output, k) if is_binary else self.likelihood(after, k)
 
     def _chance(self, proba: Array, k: int) -> str:
         threshold = self.task.rule.threshold
@@ -180,15 +206,15 @@ class ClassPhrasing(Phrasing):
 
 
 class DecisionPhrasing(ClassPhrasing):
-    """Also speaks of the threshold, the decision, and how close a call that is."""
+    """Also speaks of the threshold and the decision."""
 
     prediction_word = "decision"
 
-    def side(self, after: RowState, k: int) -> str:
+    def side(self, after: Snapshot, k: int) -> str:
         likelihood = self.likelihood(after, self._shown(after.prediction))
         return f"it would be {likelihood}, and the decision {self.class_name(k)}"
 
-    def forecast(self, state: RowState) -> str:
+    def forecast(self, state: Snapshot) -> str:
         rule, k = self.task.rule, self._position(state.prediction)
         if rule.threshold is None:
             reason = "and the cheapest decision"
@@ -199,40 +225,28 @@ class DecisionPhrasing(ClassPhrasing):
             reason = f"{side} the threshold of {threshold}, so the decision"
         return f"{super().forecast(state)}, {reason} is {self.class_name(k)}"
 
-    def new_forecast(self, before: RowState, after: RowState) -> str:
+    def new_forecast(self, before: Snapshot, after: Snapshot) -> str:
         k, is_same = (
             self._position(after.prediction),
             after.prediction == before.prediction,
         )
         return (
-            f". With the changes it would be {self._new_likelihood(before, after)}, "
+            f"it would be {self._new_likelihood(after)}, "
             f"and the decision {'still ' * int(is_same)}{self.class_name(k)}"
         )
 
-    def closeness(self, state: RowState) -> str:
-        expected, k = (
-            state.output @ np.array(self.task.rule.costs),
-            self._position(state.prediction),
-        )
-        rival = int(np.where(np.arange(len(expected)) == k, np.inf, expected).argmin())
-        ratio = expected[rival] / expected[k] if expected[k] else np.inf
-        call = next((words for most, words in _CLOSENESS.items() if ratio < most), None)
-        if ratio < 1.005 or ratio > 99:
-            price = "about the same" if ratio < 2 else "far more"
-        else:
-            price = (
-                f"{ratio - 1:.0%} more" if ratio < 2 else f"{ratio:.2g} times as much"
-            )
-        return (
-            f"It is {call or 'not a close call'}: deciding {self.class_name(rival)} "
-            f"instead is expected to cost {price}."
-        )
+
+def _widening(before: Snapshot, after: Snapshot) -> float:
+    """Return the share by which an interval widens, to a whole percentage."""
+    old, new = (np.ptp(np.asarray(state.intervals)) for state in (before, after))
+    return round(new / old - 1, 2) if 0 < old < np.inf else 0
 
 
-def _interval(state: RowState) -> str:
-    assert state.interval is not None
-    return format_range(state.interval.low, state.interval.high)
+def _interval(state: Snapshot) -> str:
+    assert state.intervals is not None
+    return format_range(*state.intervals)
 
 
-def _percentiles(before: RowState, after: RowState, k: int) -> tuple[float, float]:
-    return float(before.output_percentiles[k]), float(after.output_percentiles[k])
+def _percentiles(before: Snapshot, after: Snapshot, k: int) -> tuple[float, float]:
+    old, new = (float(side.percentiles["output"][k]) for side in (before, after))
+    return old, new

@@ -5,95 +5,171 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._details import Details, Snapshot
 from .._table import CategoricalColumn
-from .._wording import format_pair, one_line
+from .._wording import first_few, format_pair, in_a_list, one_line
 from ._cards import Card, Line, describe_effect
 from ._doubts import doubts
+from ._outcomes import outcome_sentence
 from ._phrasing import ClassPhrasing, Phrasing, phrasing_for
 from ._pictures import triptych
-from ._row_facts import RowFacts
 
 # Percentiles are ratios of counts, so a shift of just the limit must not be lost.
 _SLACK = 1e-9
-_LEVEL_NOTE = (
-    "Most of this drop comes from lowering the prediction, where the model is always "
-    "surer."
-)
+_MOST_NAMED, _MOST_FOLLOWERS = 4, 2
+_LEVEL_NOTE = "Most of the gain is what usually comes with a lower prediction."
+#: By `Details.is_confirmed`.
+_NO_CHANGE_FOUND = {
+    True: "No plausible change was found that holds up across samples of the data.",
+    False: "No plausible change was found that makes the model surer.",
+}
 
 
-def row_card(row: RowFacts, sides: list[RowFacts], min_shift: float) -> Card:
-    """Describe a row, showing the changes of at least ``min_shift`` points."""
-    words = phrasing_for(row.task, row.target_name)
-    card = _card(row, words, min_shift)
+def row_cards(
+    details: Details,
+    sides: list[Details],
+    min_shift: float | None,
+    target_name: str | None,
+) -> list[Card]:
+    """Describe each row, showing the changes of at least ``min_shift`` points."""
+    min_shift = details.min_shift if min_shift is None else min_shift
+    name = target_name or details.training_facts["target"]["name"]
+    words = phrasing_for(details.task, name, details.interval_level)
+    cards = [_card(details, i, words, min_shift) for i in range(len(details.labels))]
     if not (sides and isinstance(words, ClassPhrasing)):
-        return card
-    cards = []
-    for k, side in zip(row.side_classes, sides, strict=True):
-        if side.status == "explained":
-            verdict = f"{words.side(side.after, k)}."
-            own = replace(_card(side, words, min_shift), cause="", outcomes=[])
-            cards.append(replace(own, subject="With these changes", verdict=verdict))
-        else:
-            subject = f"To be surer of {words.class_name(k)}"
-            cards.append(
-                Card(subject, "no plausible change was found.", "", [], [], "")
-            )
-    verdict = f"from both sides: {words.forecast(row.before)}"
-    if len(words.task.classes) > 2:
-        verdict += f"; it is {words.likelihood(row.before, row.side_classes[1])}"
-    cause = doubts(row, words)
-    return Card(card.subject, f"{verdict}.", cause, [], [], "", sides=tuple(cards))
-
-
-def _card(row: RowFacts, words: Phrasing, min_shift: float) -> Card:
-    old, new = (side.uncertainty[row.kind] for side in (row.before, row.after))
-    verdict = f"{row.status.replace('_', ' ')}: {words.forecast(row.before)}"
-    cause = doubts(row, words)
-    if row.changed.any():
-        verdict += words.new_forecast(row.before, row.after)
-        cause += (
-            f" With the changes, {words.noun(row.kind)} {describe_effect(old, new)}."
+        return cards
+    pairs = words.task.sides(details.before.predictions).tolist()
+    return [
+        replace(
+            card,
+            figures=[],
+            changes=[],
+            note="",
+            picture=None,
+            remedy="",
+            sides=tuple(
+                _side(side, i, k, words, min_shift)
+                for k, side in zip(pairs[i], sides, strict=True)
+            ),
         )
-    head = f"Row {one_line(row.label)}", f"{verdict}.", cause, _outcomes(row, words)
-    if row.schema.image_shape is not None:
-        before, after = row.before.values, row.after.values
-        n_up, n_down = np.sum(after > before), np.sum(after < before)
-        note = f"{n_up:,} pixels rise, and {n_down:,} fall."
-        return Card(*head, [], note, triptych(row.schema, before, after))
-    changes = sorted(_changes(row), key=lambda line: -line.shift)
-    if new < old:
-        changes.sort(key=lambda line: (line.follows, -np.nan_to_num(line.share)))
-    shown = [line for line in changes if line.shift >= min_shift - _SLACK]
-    note = "" if changes else "Nothing was changed."
-    if n_hidden := len(changes) - len(shown):
-        subject = "change is" if n_hidden == 1 else "changes are"
-        note = (
-            f"{n_hidden} smaller {subject} hidden "
-            f"(under {min_shift:g} percentile points)."
-        )
-    if row.level_share > 0.5:
-        hint = "relative=True looks for other causes."
-        return Card(*head, shown, f"{note} {_LEVEL_NOTE}".strip(), hint=hint)
-    return Card(*head, shown, note)
+        for i, card in enumerate(cards)
+    ]
 
 
-def _outcomes(row: RowFacts, words: Phrasing) -> list[Line]:
-    before, after, kind = row.before, row.after, row.kind
-    line = words.uncertainty_line(
-        kind, before.uncertainty[kind], after.uncertainty[kind]
+def _card(details: Details, i: int, words: Phrasing, min_shift: float) -> Card:
+    before, after, kind = details.before[i], details.after[i], details.kind
+    call, verdict = words.closeness(before), words.forecast(before)
+    if call and isinstance(words, ClassPhrasing) and len(words.task.classes) > 2:
+        verdict += f"; it is {words.likelihood(before, details.leading_classes[i][1])}"
+    card = Card(
+        subject := f"Row {one_line(details.labels[i])}",
+        f"{subject}{call and ' is '}{call}: {verdict}.",
+        doubts(details, i, words),
+        _figures(before, after, kind, words),
+        [],
+        "",
     )
-    ranks = before.uncertainty_percentiles[kind], after.uncertainty_percentiles[kind]
+    if details.outcomes is not None:
+        card = replace(
+            card,
+            outcome=outcome_sentence(details, i, words),
+            is_contradicted=bool(details.outcomes["contradicts"][i]),
+        )
+    result = words.new_forecast(before, after)
+    # The forecast shows no other kind than the total, and no slight change.
+    if (
+        kind != "total"
+        or details.status[i] != "explained"
+        or words.looks_alike(before, after)
+    ):
+        effect = describe_effect(before.uncertainty(kind), after.uncertainty(kind))
+        result += f", and its {words.noun(kind)} {effect}"
+    return _with_changes(card, details, i, min_shift, result)
+
+
+def _side(
+    side: Details, i: int, k: int, words: ClassPhrasing, min_shift: float
+) -> Card:
+    """Describe the changes that make the model surer of the class at position k."""
+    name = words.class_name(k)
+    card = Card(name, f"Towards {name}:", "", [], [], "")
+    if side.status[i] != "explained":
+        return replace(
+            card, remedy=f"No plausible way to be surer of {name} was found."
+        )
+    return _with_changes(card, side, i, min_shift, words.side(side.after[i], k))
+
+
+def _with_changes(
+    card: Card, details: Details, i: int, min_shift: float, result: str
+) -> Card:
+    """Add a row's changes to a card, and a sentence that ends in their ``result``."""
+    before, after, kind = details.before, details.after, details.kind
+    if details.schema.image_shape is not None:
+        old, new = before.values[i], after.values[i]
+        card = replace(card, picture=triptych(details.schema, old, new))
+        moves = f"{np.sum(new > old):,} pixels raised and {np.sum(new < old):,} lowered"
+        remedy = f"With {moves}, {result}."
+    else:
+        changes = sorted(_changes(details, i), key=lambda line: -line.shift)
+        if after.uncertainty(kind)[i] < before.uncertainty(kind)[i]:
+            changes.sort(key=lambda line: (line.follows, -np.nan_to_num(line.share)))
+        shown = [line for line in changes if line.shift >= min_shift - _SLACK]
+        card = replace(card, changes=shown)
+        if n_hidden := len(changes) - len(shown):
+            subject = "change is" if n_hidden == 1 else "changes are"
+            limit = f"under {min_shift:g} percentile points"
+            card = replace(card, note=f"{n_hidden} smaller {subject} hidden ({limit}).")
+        remedy = _remedy(shown, len(changes), result)
+    if not details.changed[i].any():
+        remedy = _NO_CHANGE_FOUND[details.is_confirmed]
+        if details.status[i] == "no_alternative":
+            remedy = "No further alternative was found."
+        elif not details.is_sparse:
+            remedy = "Nothing was changed."
+        return replace(
+            card,
+            figures=card.figures if card.picture is not None else [],
+            remedy=remedy,
+        )
+    if details.level_shares[i] > 0.5:
+        remedy += f" {_LEVEL_NOTE}"
+    return replace(card, remedy=remedy)
+
+
+def _remedy(shown: list[Line], n_changes: int, result: str) -> str:
+    """Name the main changes and what follows them, and count any others."""
+    leads = [line for line in shown if not line.follows][:_MOST_NAMED]
+    followers = [f"{line.label} = {line.new}" for line in shown if line.follows]
+    moves = [f"{line.label} = {line.new} (now {line.old})" for line in leads]
+    if n_more := n_changes - len(leads) - len(followers):
+        more = "more" if moves else "small"
+        moves.append(f"{n_more:,} {more} change{'s' * (n_more > 1)}")
+    sentence = f"With {in_a_list(moves)}, {result}."
+    if followers:
+        sentence += f" {in_a_list(first_few(followers, _MOST_FOLLOWERS))} would follow."
+    return sentence
+
+
+def _figures(
+    before: Snapshot, after: Snapshot, kind: str, words: Phrasing
+) -> list[Line]:
+    line = words.uncertainty_line(
+        kind, before.uncertainty(kind), after.uncertainty(kind)
+    )
+    ranks = before.percentiles[kind].item(), after.percentiles[kind].item()
     return [*words.row_lines(before, after), replace(line, percentiles=ranks)]
 
 
-def _changes(row: RowFacts) -> Iterator[Line]:
-    sides = row.before, row.after
-    for j in np.flatnonzero(row.changed):
-        column = row.schema.columns[j]
-        name, share = one_line(column.name), float(row.shares[j])
-        old, new = column.cells(np.array([side.values[j] for side in sides]))
+def _changes(details: Details, i: int) -> Iterator[Line]:
+    sides = details.before, details.after
+    for j in np.flatnonzero(details.changed[i]):
+        column, follows = details.schema.columns[j], details.follows[i, j]
+        name = one_line(column.name)
+        share = np.nan if details.shares is None else float(details.shares[i, j])
+        old, new = column.cells(np.array([side.values[i, j] for side in sides]))
         if isinstance(column, CategoricalColumn):
-            yield Line(name, one_line(old), one_line(new), None, share, row.follows[j])
+            yield Line(name, one_line(old), one_line(new), None, share, follows)
         else:
-            low, high = (float(side.value_percentiles[j]) for side in sides)
-            yield Line(name, *format_pair(old, new), (low, high), share, row.follows[j])
+            low, high = (float(side.percentiles["value"][i, j]) for side in sides)
+            yield Line(name, *format_pair(old, new), (low, high), share, follows)

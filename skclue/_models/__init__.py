@@ -1,32 +1,43 @@
 """One interface to a model's prediction and uncertainty, for every kind of model."""
 
-from ._choice import (
-    as_model,
+from ._categories import declared_codes
+from ._classifier import UncertaintyClassifier
+from ._copies import RoutesFitParams, TrainingSet
+from ._errors import errors_by_uncertainty
+from ._estimator_type import choose_task, task_of
+from ._fitting import check_frozen, needs_target, warn_of_retraining
+from ._held_out import HeldOutRows
+from ._model import (
+    Model,
+    Variants,
+    check_kind,
+    differ,
     ends_in_network,
-    model_from_state,
+    noting_model,
     task_state_of,
     wrap_model,
 )
-from ._classifier import UncertaintyClassifier
-from ._copies import RoutesFitParams, TrainingSet
-from ._distillation import distil
-from ._errors import errors_by_uncertainty
-from ._estimator_type import task_of
-from ._external import ExternalModel, noting_model
-from ._fitting import check_frozen, needs_target, warn_of_retraining
-from ._interface import Model, Originals, Outputs, UncertaintyFunction, check_kind
-from ._network import NetworkModel
-from ._probing import check_unread, probe
+from ._native import is_function, unadapted
+from ._probing import probe
 from ._regressor import UncertaintyRegressor
+from ._slopes import Outputs, UncertaintyFunction, differentiable
 from ._sources import nearest_level
-from ._steps import Step, flatten, fresh_copy, is_frozen, transform, unfreeze
-from ._variants import Variants, differ
+from ._steps import (
+    Step,
+    copy_rows,
+    flatten,
+    fresh_copy,
+    is_frozen,
+    parts_within,
+    transform,
+    unfreeze,
+)
+from ._surrogate import distil
+from ._unread import check_unread, unread_columns
 
 __all__ = [
-    "ExternalModel",
+    "HeldOutRows",
     "Model",
-    "NetworkModel",
-    "Originals",
     "Outputs",
     "RoutesFitParams",
     "Step",
@@ -35,26 +46,32 @@ __all__ = [
     "UncertaintyFunction",
     "UncertaintyRegressor",
     "Variants",
-    "as_model",
     "check_frozen",
     "check_kind",
     "check_unread",
+    "choose_task",
+    "copy_rows",
+    "declared_codes",
     "differ",
+    "differentiable",
     "distil",
     "ends_in_network",
     "errors_by_uncertainty",
     "flatten",
     "fresh_copy",
     "is_frozen",
-    "model_from_state",
+    "is_function",
     "nearest_level",
     "needs_target",
     "noting_model",
+    "parts_within",
     "probe",
     "task_of",
     "task_state_of",
     "transform",
+    "unadapted",
     "unfreeze",
+    "unread_columns",
     "warn_of_retraining",
     "wrap_model",
 ]

@@ -1,20 +1,22 @@
 """Any classifier, with its uncertainty."""
 
-import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from .._table import Target
-from .._task import Classification, SavesErrorCosts, Task, has_explicit_costs
+from .._table import Target, listing, quietly, read_target
+from .._task import Classification, SavesErrorCosts, Task, class_sum, has_explicit_costs
 from .._typing import Array, Seed, TableLike
 from ._copies import Resampling
 from ._decisions import classification_task
 from ._estimator_type import task_of
-from ._sources import Parts, is_one_against_all, predicts_likeliest, read_parts
-from ._steps import ask, flatten, unfreeze
+from ._native import Function
+from ._reader import Reader
+from ._sources import Parts
+from ._steps import ask
 from ._wrapper import Wrapper
 
 # How far from 1 probabilities may add up, as they do in half precision.
@@ -32,15 +34,17 @@ class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
 
     Parameters
     ----------
-    estimator : classifier
+    estimator : classifier or callable
         A model with ``predict_proba``, or a pipeline or search that ends in one. It is
-        cloned and fitted, unless wrapped in ``FrozenEstimator``.
+        cloned and fitted, unless wrapped in ``FrozenEstimator``. Or a function from a
+        table to its rows' probabilities: of each class, or of the second of two.
     error_costs : "auto", None, dict or DataFrame, default="auto"
         What a classifier's mistakes cost: a dict with the cost of missing each class,
         or a DataFrame of true classes by decisions. The prediction is then the cheapest
         class, and the uncertainty is its expected cost. ``"auto"`` takes the costs that
-        a ``FixedThresholdClassifier`` or ``TunedThresholdClassifierCV`` implies. For
-        any other model, and with None, the uncertainty is the entropy.
+        a ``FixedThresholdClassifier``, a ``TunedThresholdClassifierCV`` or CatBoost's
+        own threshold implies. For any other model, and with None, the uncertainty is
+        the entropy.
     cv : int, cross-validation splitter or iterable, default=5
         The folds on which the copies train a calibrator or a stack whose parts came
         fitted. A number gives shuffled folds, which keep any ``groups`` whole.
@@ -59,7 +63,8 @@ class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
     refits_ : list of estimators
         Its copies.
     classes_ : ndarray of shape (n_classes,)
-        The model's labels, or else the positions of its probabilities.
+        The model's labels, or else the positions of its probabilities. For a function,
+        the sorted labels of any ``y``.
     n_features_in_ : int
         The model's own, if it has one.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -110,8 +115,8 @@ class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
         ndarray of shape (n_samples,)
             The labels.
         """
-        self._check_columns(X)
-        if (task := self._task).rule.overrides:
+        self._reader.check_columns(X)
+        if (task := self._task).rule.overrides or self._is_function:
             output = self._output(self.estimator_, X)
             self._check_finite("prediction", output)
             return task.predict(output)
@@ -130,53 +135,62 @@ class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
         ndarray of shape (n_samples, n_classes)
             Probabilities, in the order of `classes_`.
         """
-        self._check_columns(X)
-        return _probabilities(self.estimator_, X)
+        (reader := self._reader).check_columns(X)
+        return _probabilities(reader, reader.inputs(X), self.classes_)
 
     @property
     def _task(self) -> Classification:
-        return Classification.from_state(self.classes_, self._task_state)
+        state = self._task_state
+        return self._kept(
+            "task", partial(Classification.from_state, self.classes_, state), state
+        )
 
-    def _uncertainty_parts(self, X: TableLike, task: Task) -> Parts:
-        """Answer a wrapper around this one, whose measure may be another."""
-        self._check_columns(X)
-        output = self._output(self.estimator_, X).astype(float)
-        parts = read_parts(self.estimator_, copy.deepcopy(X), task)
-        uncertainty, members = self._uncertainty(X, output, task, parts)
-        if np.isnan(uncertainty.epistemic).all():
-            return Parts(uncertainty.total)
-        return Parts(**vars(uncertainty), members=members)
-
-    def _labels(self, model: Any, X: TableLike, output: Array) -> Array:
-        if self._task.rule.overrides or predicts_likeliest(unfreeze(model)):
-            return self._task.predict(output)
-        return np.ravel(ask(model, "predict", X))
+    def _asks_for_labels(self, reader: Reader) -> bool:
+        return not (reader.predicts_likeliest or self._task.rule.overrides)
 
     def _check_settings(self) -> None:
         has_explicit_costs(self.error_costs)
-        if task_of(self.estimator) != "classification":
+        if not self._is_function and task_of(self.estimator) != "classification":
             raise TypeError(f"{self._name} is a regressor. Use UncertaintyRegressor.")
 
     def _check_target(self, target: Target) -> None:
         target.check_text(is_classification=True)
 
     def _learn(self, resampling: Resampling) -> None:
-        *_, last = flatten(self.estimator_)
-        if (classes := getattr(last.estimator, "classes_", None)) is None:
-            classes = np.arange(self.predict_proba(resampling.data.X).shape[-1])
+        reader, data = self._reader, resampling.data
+        if (classes := getattr(reader.last, "classes_", None)) is None:
+            proba = _probabilities(reader, reader.inputs(data.X), None)
+            classes = np.arange(proba.shape[-1])
+        if self._is_function and data.y is not None:
+            with quietly():
+                labels = np.unique(read_target(data.y, data.X, "").values)
+            if len(labels) != len(classes):
+                raise ValueError(
+                    f"The function gives probabilities of {len(classes)} classes, but "
+                    f"y has {len(labels):,}: {listing(labels)}. Pass rows of every "
+                    "class, or leave y out to have the classes numbered."
+                )
+            classes = labels
         self.classes_ = np.asarray(classes)
-        task = classification_task(self.estimator_, self.classes_, self.error_costs)
+        task = classification_task(
+            self.estimator_, self.classes_, self.error_costs, resampling.data.X
+        )
         self._task_state = task.to_state()
 
-    def _output(self, model: Any, X: TableLike) -> Array:
-        proba = _probabilities(model, X)
-        classes = getattr(model, "classes_", self.classes_)
+    def _read_output(self, reader: Reader, inputs: TableLike) -> Array:
+        proba = _probabilities(reader, inputs, self.classes_)
+        classes = self.classes_ if reader.classes is None else reader.classes
         # NaN passes, and gets a message of its own.
-        if proba.shape[1:] != (len(classes),) or np.any(
-            (proba.min(axis=1) < 0) | (abs(proba.sum(axis=1) - 1) > _SLACK)
+        if (
+            proba.shape[1:] != (len(classes),)
+            or (proba < 0).any()
+            or (abs(class_sum(proba) - 1) > _SLACK).any()
         ):
+            what = (
+                "The function" if self._is_function else f"{self._name}'s predict_proba"
+            )
             raise ValueError(
-                f"{self._name}'s predict_proba must give each row a probability for "
+                f"{what} must give each row a probability for "
                 f"each of its {len(classes)} classes, and these must add up to 1; got "
                 f"{proba[0]} for the first. A network may lack its softmax."
             )
@@ -191,8 +205,9 @@ class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
         return task.total(output) if parts.total is None else parts.total
 
 
-def _probabilities(model: Any, X: TableLike) -> Array:
-    proba = ask(model, "predict_proba", X)
-    *_, last = flatten(model)
-    is_apart = is_one_against_all(last.estimator)
+def _probabilities(reader: Reader, inputs: TableLike, classes: Array | None) -> Array:
+    if isinstance(reader.model, Function):
+        return reader.model.predict_proba(inputs, classes)
+    proba = np.asarray(reader.model.predict_proba(inputs))
+    is_apart = reader.is_one_against_all
     return proba / proba.sum(axis=1, keepdims=True) if is_apart else proba

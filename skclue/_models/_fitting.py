@@ -8,7 +8,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._steps import inside, outer_steps, unfreeze
+from ._steps import inside, is_wrapper, outer_steps, unfreeze
 
 
 def needs_target(estimator: Any) -> bool:
@@ -17,7 +17,7 @@ def needs_target(estimator: Any) -> bool:
     if not steps or steps[-1].is_frozen:
         return not steps
     last = steps[-1].estimator
-    return not _is_wrapper(last) or last.n_refits != 0 or needs_target(last.estimator)
+    return not is_wrapper(last) or last.n_refits != 0 or needs_target(last.estimator)
 
 
 def warn_of_retraining(estimator: Any) -> None:
@@ -33,7 +33,7 @@ def warn_of_retraining(estimator: Any) -> None:
             UserWarning,
             stacklevel=3,
         )
-    elif _is_wrapper(model):
+    elif is_wrapper(model):
         warn_of_retraining(model.estimator)
 
 
@@ -51,10 +51,6 @@ def _learner(estimator: Any) -> Any:
     """Look inside a fixed threshold, which needs no fit of its own."""
     model = unfreeze(estimator)
     return inside(model) if isinstance(model, FixedThresholdClassifier) else model
-
-
-def _is_wrapper(model: Any) -> bool:
-    return hasattr(model, "n_refits") and hasattr(model, "estimator")
 
 
 def _can_be_checked(model: Any) -> bool:

@@ -3,30 +3,48 @@
 An adapter is made whenever it is needed, so what is saved is the user's own object.
 """
 
-import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
+from sklearn.utils.validation import _num_samples
 
 from .._typing import Array, TableLike
+from ._objectives import REGRESSION, is_native, library_of, objective_of, xgboost_config
 
-_LIGHTGBM_BINARY = {"binary", "cross_entropy", "xentropy"}
+# Those of a CatBoost that say more than its predictions do.
+_CATBOOST_ATTRIBUTES = {
+    *("get_all_params", "get_metadata", "tree_count_", "virtual_ensembles_predict"),
+    "n_features_in_",
+}
+#: These losses predict the exponential of the trees' sum.
+CATBOOST_LOG_LINK = {"Poisson", "Tweedie"}
 
 
 def adapt(model: Any) -> Any:
     """Return an adapter if the model needs one, and otherwise the model."""
     if isinstance(model, type):
         return model
-    if hasattr(model, "num_model_per_iteration"):
-        return _adapt_lightgbm(model)
-    if hasattr(model, "inplace_predict"):
-        return _adapt_xgboost(model)
+    if is_native(model):
+        regressor, classifier = _BOOSTERS[library_of(model)]
+        return (regressor if objective_of(model) in REGRESSION else classifier)(model)
     if hasattr(model, "predict_set") and hasattr(model, "_mapie_classifier"):
         return MapieClassifier(model)
-    return model
+    return Function(model) if is_function(model) else model
+
+
+def is_function(model: Any) -> bool:
+    """Tell whether a model can only be called. A torch module would want tensors."""
+    methods = "predict", "predict_proba", "fit", "transform", "forward"
+    return (
+        callable(model)
+        and not isinstance(model, type)
+        and not any(hasattr(model, name) for name in methods)
+    )
 
 
 @dataclass(frozen=True)
@@ -34,6 +52,44 @@ class Adapter:
     """A view of a fitted model."""
 
     model: Any
+
+
+def unadapted(model: Any) -> Any:
+    """Undo `adapt`."""
+    return model.model if isinstance(model, Adapter) else model
+
+
+class Function(Adapter):
+    """A plain function of a table. Its wrapper knows which of the two it returns."""
+
+    def predict(self, X: TableLike) -> Array:
+        n_rows = _num_samples(X)
+        return self._numbers(self.model(X), n_rows)
+
+    def predict_proba(self, X: TableLike, classes: Array | None = None) -> Array:
+        n_rows = _num_samples(X)
+        answer = self.model(X)
+        if isinstance(answer, pd.DataFrame) and classes is not None:
+            is_labelled = set(answer.columns) == set(classes)
+            answer = answer.reindex(columns=classes) if is_labelled else answer
+        proba = self._numbers(answer, n_rows)
+        return np.column_stack([1 - proba, proba]) if proba.ndim == 1 else proba
+
+    def _numbers(self, answer: Any, n_rows: int) -> Array:
+        """Return (rows,) for one number in each row, and otherwise (rows, numbers)."""
+        problem = "The function must return probabilities or numbers, "
+        try:
+            numbers = np.asarray(answer).astype(float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{problem}not labels: for a classifier, use predict_proba. {error}"
+            ) from None
+        if numbers.ndim not in {1, 2} or len(numbers) != n_rows:
+            raise ValueError(
+                f"{problem}one or a list of them for each row; got the shape "
+                f"{numbers.shape} for {n_rows:,} rows."
+            )
+        return numbers[:, 0] if numbers.shape[1:] == (1,) else numbers
 
 
 class BoosterClassifier(ABC):
@@ -76,7 +132,7 @@ class LightGBMClassifier(BoosterClassifier, LightGBMBooster):
 
 
 class XGBoostBooster(Adapter):
-    """An ``xgboost.Booster``, up to its best round, as its own wrapper has it."""
+    """An ``xgboost.Booster``, with all its rounds, as its own ``predict`` has it."""
 
     @property
     def feature_names_in_(self) -> Array:
@@ -92,10 +148,10 @@ class XGBoostBooster(Adapter):
         return self._predict(X, "value")
 
     def _predict(self, X: TableLike, kind: str) -> Array:
-        n_rounds = int(self.model.attr("best_iteration") or -1) + 1  # 0 means all.
-        return self.model.inplace_predict(
-            X, iteration_range=(0, n_rounds), predict_type=kind
-        )
+        if xgboost_config(self.model)["gradient_booster"]["name"] != "gblinear":
+            return self.model.inplace_predict(X, predict_type=kind)
+        rows = import_module("xgboost").DMatrix(X)
+        return self.model.predict(rows, output_margin=kind == "margin")
 
 
 class XGBoostClassifier(BoosterClassifier, XGBoostBooster):
@@ -107,6 +163,40 @@ class XGBoostClassifier(BoosterClassifier, XGBoostBooster):
         if margins.ndim == 1:
             return special.expit(margins)
         return special.softmax(margins, axis=1)
+
+
+class CatBoostBooster(Adapter):
+    """A plain ``catboost.CatBoost``, whose own ``predict`` gives the trees' sum."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _CATBOOST_ATTRIBUTES:
+            raise AttributeError(name)
+        return getattr(self.model, name)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return np.array(self.model.feature_names_, dtype=object)
+
+    def predict(self, X: TableLike) -> Array:
+        if (loss := objective_of(self.model)) == "RMSEWithUncertainty":
+            return self.model.predict(X, loss)
+        is_log = loss in CATBOOST_LOG_LINK
+        return self.model.predict(X, "Exponent" if is_log else "RawFormulaVal")
+
+
+class CatBoostClassifier(CatBoostBooster):
+    """One that was trained on classes."""
+
+    @property
+    def classes_(self) -> Array:
+        own = self.model.classes_  # CrossEntropy has none.
+        return own if len(own) else np.arange(2)
+
+    def predict(self, X: TableLike) -> Array:
+        return self.model.predict(X, "Class")
+
+    def predict_proba(self, X: TableLike) -> Array:
+        return self.model.predict(X, "Probability")
 
 
 class MapieClassifier(Adapter):
@@ -128,15 +218,8 @@ class MapieClassifier(Adapter):
         return vars(self.model)["_mapie_classifier"]
 
 
-def _adapt_lightgbm(booster: Any) -> Adapter:
-    is_binary = booster.params.get("objective") in _LIGHTGBM_BINARY
-    if is_binary or booster.num_model_per_iteration() > 1:
-        return LightGBMClassifier(booster)
-    return LightGBMBooster(booster)
-
-
-def _adapt_xgboost(booster: Any) -> Adapter:
-    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
-    if objective.startswith(("binary:", "multi:")):
-        return XGBoostClassifier(booster)
-    return XGBoostBooster(booster)
+_BOOSTERS: dict[str | None, tuple[type[Adapter], type[Adapter]]] = {
+    "lightgbm": (LightGBMBooster, LightGBMClassifier),
+    "xgboost": (XGBoostBooster, XGBoostClassifier),
+    "catboost": (CatBoostBooster, CatBoostClassifier),
+}

@@ -11,14 +11,13 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.compose import ColumnTransformer
 
-from .._table import Edit, NumericColumn, Schema, Table, as_table
+from .._table import NumericColumn, Schema, Table, as_table
 from .._typing import Array, TableLike
-from ._interface import Model
-from ._network import NetworkModel
+from ._model import Model
 from ._steps import flatten
+from ._unread import rows_differ
 
 _N_PROBES, _MAX_CELLS = 64, 2**22
 # In standard deviations: small, yet well above single precision's rounding error.
@@ -33,8 +32,6 @@ _OFFSET = 2**-0.5
 class Findings:
     """How the last step's inputs depend on the raw columns, given by position."""
 
-    #: Not at all: they are dropped, or constant.
-    ignored: list[int]
     #: Their numbers are codes for categories, and those in between mean nothing.
     codes: list[int]
     #: In jumps, which hide a network's gradient; each with the step responsible.
@@ -42,24 +39,19 @@ class Findings:
 
 
 def probe(model: Model, schema: Schema, table: Table, values: Array) -> Findings:
-    """Try other values in each column of the training table, one at a time."""
-    findings = Findings([], [], [])
+    """Try other values in each numeric column of the training table, one at a time."""
+    findings = Findings([], [])
     if not model.steps:
         return findings
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Encoders complain of made-up values.
-        varying = np.flatnonzero(~schema.constant)
-        followed = set(_clearly_followed(model, schema, table, values, varying))
-        for j, column in enumerate(schema.columns):
-            use = "followed" if j in followed else "ignored"
-            if not (column.constant or j in followed):
-                column_probe = _ColumnProbe.of(model, schema, table, values, j)
-                use = column_probe.use()
-            if use == "ignored":
-                findings.ignored.append(j)
-            elif use == "codes":
+        numbers = np.flatnonzero(~(schema.constant | schema.categorical))
+        followed = _clearly_followed(model, schema, table, values, numbers)
+        for j in np.setdiff1d(numbers, followed).tolist():
+            column_probe = _ColumnProbe.of(model, schema, table, values, j)
+            if (use := column_probe.use()) == "codes":
                 findings.codes.append(j)
-            elif use == "flat" and isinstance(model, NetworkModel):
+            elif use == "flat" and model.is_network:
                 findings.flat.append((j, column_probe.culprit()))
     return findings
 
@@ -87,10 +79,10 @@ def _clearly_followed(
                         exact=True,
                     )
                 )
-                for cells in np.hstack([p.close_pair() for p in probes])
+                for cells in np.hstack([p.unseen_numbers() for p in probes])
             )
             return columns[
-                _differ(first, second).reshape(-1, n_each).all(axis=1)
+                rows_differ(first, second).reshape(-1, n_each).all(axis=1)
             ].tolist()
         except ValueError:  # An encoder refuses what it has not seen.
             pass
@@ -100,18 +92,6 @@ def _clearly_followed(
         for half in halves
         for j in _clearly_followed(model, schema, table, values, half)
     ]
-
-
-def check_unread(
-    refusals: dict[int, Exception], model: Model, table: Table, advice: str
-) -> None:
-    """Raise the error of a column that skclue cannot use, unless the model drops it."""
-    rows = as_table(table.thin(_N_PROBES))
-    for j, refusal in refusals.items():
-        swapped = rows.edit({j: Edit(np.arange(rows.n_rows), rows.cells(j)[::-1])})
-        if _n_different(model.inputs(rows.native), model.inputs(swapped)):
-            refusal.add_note(advice)
-            raise refusal
 
 
 @dataclass(frozen=True)
@@ -150,18 +130,10 @@ class _ColumnProbe:
     def rows(self) -> Table:
         return as_table(self.table.take(self.positions))
 
-    def close_pair(self) -> tuple[Array, Array]:
-        """Return two values for each row, which a smooth step tells apart."""
-        if self.schema.categorical[self.j]:
-            return self.own, self.neighbour
-        return self._unseen_numbers()
-
     def use(self) -> Literal["followed", "ignored", "codes", "flat"]:
         """Tell how the column reaches the last step; see `Findings`."""
         at_own = self._encode(self.own)
-        if self.schema.categorical[self.j]:
-            return "followed" if self._matters(at_own) else "ignored"
-        between, nudged = self._unseen_numbers()
+        between, nudged = self.unseen_numbers()
         try:
             at_between = self._encode(between)
         except ValueError:  # An encoder refuses what it has not seen.
@@ -178,7 +150,7 @@ class _ColumnProbe:
 
     def culprit(self) -> str:
         """Name the first step after which a nudge has left no trace."""
-        tables = [self._table(cells) for cells in self._unseen_numbers()]
+        tables = [self._table(cells) for cells in self.unseen_numbers()]
         for step in self.model.steps:
             before, tables = tables[0], [step.estimator.transform(X) for X in tables]
             if _n_different(*tables) <= _MAX_CROSSINGS:
@@ -198,7 +170,7 @@ class _ColumnProbe:
         stepped = self._encode(self.own + np.sign(self.neighbour - self.own))
         return _n_different(at_own, stepped) > _N_PROBES // 2
 
-    def _unseen_numbers(self) -> tuple[Array, Array]:
+    def unseen_numbers(self) -> tuple[Array, Array]:
         """Return numbers between those of the column, and the same after a nudge."""
         column = self.schema.columns[self.j]
         assert isinstance(column, NumericColumn)
@@ -242,13 +214,4 @@ def _selected(columns: Any, labels: list[Hashable]) -> list[Hashable]:
 
 
 def _n_different(first: TableLike, second: TableLike) -> int:
-    return int(_differ(first, second).sum())
-
-
-def _differ(first: TableLike, second: TableLike) -> Array:
-    """Mark the rows in which two tables differ. Missing cells equal each other."""
-    a, b = (
-        pd.DataFrame(X.toarray() if sparse.issparse(X) else np.asarray(X))
-        for X in (first, second)
-    )
-    return ((a != b) & ~(a.isna() & b.isna())).any(axis=1).to_numpy()
+    return int(rows_differ(first, second).sum())

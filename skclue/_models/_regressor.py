@@ -1,8 +1,7 @@
 """Any regressor, with its uncertainty."""
 
-import copy
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,28 +10,35 @@ from sklearn.base import RegressorMixin
 from .._parameters import check_real
 from .._table import Target, quietly, read_target
 from .._task import Regression, Task
-from .._typing import Array, TableLike
+from .._typing import Array, State, TableLike
 from ._conformal import (
     UNLIMITED,
     ErrorModel,
     error_model_from_state,
     held_out_predictions,
     natural_limits,
+    tree_from_state,
+    tree_to_state,
 )
 from ._copies import Resampling
 from ._estimator_type import task_of
+from ._reader import Reader
 from ._sources import (
     Parts,
     interval_levels,
     nearest_level,
     normal_interval,
     out_of_bag,
-    predicts_variance_too,
     read_interval,
     read_parts,
+    takes_return_std,
 )
-from ._steps import ask, flatten
+from ._steps import copy_rows, flatten
 from ._wrapper import Wrapper
+
+# Cards, plots and the report make do with those of these that there are rows for.
+_USUAL_LEVELS = 0.5, 0.8, 0.9, 0.95
+_N_ROWS_PROBED = 50
 
 
 class UncertaintyRegressor(RegressorMixin, Wrapper):
@@ -41,20 +47,24 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
     A model that predicts a distribution or an interval is taken at its word: a Gaussian
     process, ``BayesianRidge``, NGBoost, MAPIE's regressors, or one with its own
     ``predict_interval``, ``predict_quantiles`` or ``predict_uncertainty``. For any
-    other, both are learnt from its errors on rows that it was not trained on. The parts
-    are NaN unless it has members or `n_refits` is set.
+    other, and for a distribution whose spread is a constant, both are learnt from its
+    errors on rows that it was not trained on. The parts are NaN unless it has members
+    or `n_refits` is set.
 
     Parameters
     ----------
-    estimator : regressor
+    estimator : regressor or callable
         The model, or a pipeline, search or ``TransformedTargetRegressor`` around it.
         It is cloned and fitted, unless it is wrapped in ``FrozenEstimator`` or cannot
         be trained again. A frozen model's errors are those on the rows given to `fit`,
         which should be new to it. If they seem to be its training rows, copies of it
-        are cross-validated instead.
-    cv : int, cross-validation splitter or iterable, default=5
+        are cross-validated instead. A function from a table to its rows' predictions
+        is a frozen model that has no copies.
+    cv : int, cross-validation splitter or iterable, default=None
         The folds in which errors are measured. A number gives shuffled folds, which
-        keep any ``groups`` whole. For rows in order of time, pass ``TimeSeriesSplit``.
+        keep any ``groups`` whole. If the rows are sorted by a date, in the index or a
+        column, each fold follows its training rows, as with ``TimeSeriesSplit``. None
+        is 5, or up to 20 shuffled folds for a small table.
     n_refits : int, default=0
         The number of copies to fit to bootstrap resamples of the rows or groups. Their
         disagreement is then the epistemic part. About 10 will do.
@@ -86,8 +96,9 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
     >>> quiet, noisy = model.predict_uncertainty([[0.1], [0.9]]).total
     >>> bool(noisy > 3 * quiet)
     True
-    >>> model.predict_interval([[0.1], [0.9]]).round().tolist()
-    [[0.0, 1.0], [1.0, 4.0]]
+    >>> low, high = model.predict_interval([[0.9]])[0]
+    >>> bool(1 < low < 2 and 4 < high < 5)
+    True
     """
 
     _task = Regression()
@@ -105,7 +116,7 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         ndarray of shape (n_samples,)
             The predictions. Of CatBoost's mean and variance, the mean.
         """
-        self._check_columns(X)
+        self._reader.check_columns(X)
         return self._output(self.estimator_, X)
 
     def predict_interval(self, X: TableLike, confidence_level: float = 0.9) -> Array:
@@ -122,32 +133,73 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
             The rows.
         confidence_level : float, default=0.9
             The share of targets that the intervals are to hold. MAPIE's regressors
-            know only the levels that they were made with.
+            know only the levels that they were made with. A conformal interval takes
+            the errors of ``confidence_level / (1 - confidence_level)`` rows or more.
 
         Returns
         -------
         ndarray of shape (n_samples, 2)
             The lower and upper ends.
         """
-        self._check_columns(X)
-        level = check_real("confidence_level", confidence_level, below=1)
-        if (own := read_interval(self.estimator_, copy.deepcopy(X), level)) is not None:
-            return own
-        errors = self._errors_state and error_model_from_state(self._errors_state)
+        self._reader.check_columns(X)
+        return self._intervals(
+            X, check_real("confidence_level", confidence_level, below=1)
+        )
+
+    def _intervals(
+        self, X: TableLike, level: float, predicted: Array | None = None
+    ) -> Array:
+        if self._reader.has_intervals and not self._ignores_spread:
+            own = read_interval(self.estimator_, copy_rows(X), level)
+            if own is not None:
+                return own
+        errors = self._errors
         if not isinstance(errors, ErrorModel):
             found = self._predictions(X)
             normal = normal_interval(found.output, found.uncertainty.total, level)
             return normal.clip(*self._limits)
-        predicted = self.predict(X).astype(float)
+        predicted = self.predict(X).astype(float) if predicted is None else predicted
         self._check_finite("prediction", predicted)
-        return errors.intervals(X, predicted, level, self._limits)
+        ends = errors.intervals(X, predicted, level, self._limits)
+        if self._earlier_copy is None:
+            return ends
+        # What the model made of the latest rows was never tested on later ones. So the
+        # interval also reaches as far around the prediction of a copy that lacked them.
+        shift = self._output(self._earlier_copy, X) - predicted
+        ends += np.column_stack([np.fmin(shift, 0), np.fmax(shift, 0)])
+        return ends.clip(*self._limits)
+
+    @property
+    def _errors(self) -> Any:
+        """The model of its errors, if it has one."""
+        state = self._errors_state
+        return state and self._kept(
+            "errors", partial(error_model_from_state, state), state
+        )
+
+    @property
+    def _reads_errors(self) -> bool:
+        return self._errors_state is not None
 
     @property
     def _interval_levels(self) -> Sequence[float] | None:
+        errors = self._errors
+        if isinstance(errors, ErrorModel) and not errors.reaches(_USUAL_LEVELS[-1]):
+            return list(filter(errors.reaches, _USUAL_LEVELS))
         return interval_levels(self.estimator_)
 
+    @property
+    def _learns_from_rows(self) -> bool:
+        return super()._learns_from_rows or self._reads_errors
+
+    def _to_state(self) -> State:
+        return _with_trees(super()._to_state(), tree_to_state)
+
+    def _from_state(self, state: State) -> State:
+        return _with_trees(state, tree_from_state)
+
     def _check_settings(self) -> None:
-        if task_of(self.estimator) != "regression":
+        if not self._is_function and task_of(self.estimator) != "regression":
             raise TypeError(f"{self._name} is a classifier. Use UncertaintyClassifier.")
 
     def _check_target(self, target: Target) -> None:
@@ -155,58 +207,61 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
 
     def _learn(self, resampling: Resampling) -> None:
         model, data = self.estimator_, resampling.data
-        self.predict(some := data.take(np.zeros(2, int)).X)
+        self.predict(data.take(np.zeros(2, int)).X)
         with quietly():
             y = None if data.y is None else read_target(data.y, data.X, "").numbers()
-        self._limits, self._errors_state = UNLIMITED, None
+        self._limits, self._errors_state, self._ignores_spread = UNLIMITED, None, False
+        self._earlier_copy, labels = None, resampling.clusters.labels
+        some = data.take(np.linspace(0, len(labels) - 1, _N_ROWS_PROBED).astype(int)).X
         level = nearest_level(self._interval_levels)
-        if read_interval(model, copy.deepcopy(some), level) is not None:
-            return
+        if (own := read_interval(model, copy_rows(some), level)) is not None:
+            self._ignores_spread = _has_fixed_spread(model, self.predict(some), own)
+            if not self._ignores_spread:
+                return
         known = None
-        if resampling.has_independent_rows or y is None:
-            known = out_of_bag(model, copy.deepcopy(data.X), y)
+        if resampling.is_random:
+            known = out_of_bag(model, copy_rows(data.X), y, labels)
         if known is None and y is None:
-            self._check_without_errors(read_parts(model, some, self._task))
+            self._check_without_errors(read_parts(model, some, self._task), data.X)
             return
         if known is None:
             assert y is not None
-            known = held_out_predictions(self, resampling, y), y
+            predicted, last = held_out_predictions(self, resampling, y)
+            known, self._earlier_copy = (
+                (predicted, y),
+                last if resampling.is_forward else None,
+            )
         predicted, y = known
-        rows = np.flatnonzero(~np.isnan(predicted + y))
         self._limits = natural_limits(y[~np.isnan(y)])
-        self._errors_state = ErrorModel.fit(
-            data.take(rows).X,
-            predicted[rows],
-            y[rows],
-            resampling.blocks(rows),
-            self._limits,
-            resampling.rng,
-        ).to_state()
-
-    def _check_without_errors(self, parts: Parts) -> None:
-        """Raise or warn unless the model's own word will do."""
-        advice = (
-            "so that must be learnt from its errors. Call fit(X, y) with held-out "
-            "rows, which it was not trained on"
+        errors = ErrorModel.fit(
+            resampling, predicted, y, data.weights(model), self._limits
         )
-        if parts.total is None:
-            raise ValueError(
-                f"{self._name} does not say how unsure it is, {advice}. To inspect it, "
-                "pass UncertaintyRegressor(FrozenEstimator(model)).fit(X, y)."
-            )
-        if parts.is_understated:
-            warnings.warn(
-                f"This {self._name} understates how unsure it is, {advice}.",
-                UserWarning,
-                stacklevel=4,
-            )
+        self._errors_state = errors.to_state()
 
-    def _output(self, model: Any, X: TableLike) -> Array:
-        predicted = ask(model, "predict", X)
+    def _check_without_errors(self, parts: Parts, X: TableLike) -> None:
+        """Raise unless the model's own word will do."""
+        if parts.total is None or self._ignores_spread:
+            problem = "does not say how unsure it is of each row"
+        elif parts.is_understated:
+            problem = "understates how unsure it is"
+        elif out_of_bag(self.estimator_, copy_rows(X), None) is not None:
+            problem = (
+                "was trained on rows that are repeated, grouped or in order of time"
+            )
+        else:
+            return
+        raise ValueError(
+            f"This {self._name} {problem}, so its uncertainty must be learnt from its "
+            "errors. Call fit(X, y), best with held-out rows, which it was not trained "
+            "on. To inspect it, pass "
+            "UncertaintyRegressor(FrozenEstimator(model)).fit(X, y)."
+        )
+
+    def _read_output(self, reader: Reader, inputs: TableLike) -> Array:
+        predicted = np.asarray(reader.model.predict(inputs))
         if predicted.ndim == 1:
             return predicted
-        *_, last = flatten(model)
-        if predicted.shape[1:] == (1,) or predicts_variance_too(last.estimator):
+        if predicted.shape[1:] == (1,) or reader.predicts_variance_too:
             return predicted[:, 0]
         raise ValueError(
             f"{self._name} predicts {predicted[0].size} numbers for each row, but only "
@@ -214,10 +269,31 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         )
 
     def _total(self, X: TableLike, output: Array, parts: Parts, task: Task) -> Array:
-        is_stated = parts.total is not None and not parts.is_rough
+        is_stated = not (parts.total is None or parts.is_rough or self._ignores_spread)
         if is_stated or self._errors_state is None:
             assert parts.total is not None
             return parts.total
-        usual = error_model_from_state(self._errors_state).std(X, output)
+        usual = self._errors.std(X, output)
         # Far from the data, members can differ by more than any error seen so far.
         return usual if parts.epistemic is None else np.maximum(usual, parts.epistemic)
+
+
+def _has_fixed_spread(model: Any, predicted: Array, intervals: Array) -> bool:
+    """Tell whether a predicted distribution has the same width for differing rows."""
+    *_, last = flatten(model)
+    # A conformal interval is rightly the same for all: it comes from errors.
+    if not hasattr(last.estimator, "pred_dist") and not takes_return_std(
+        last.estimator
+    ):
+        return False
+    widths = np.ptp(intervals, axis=1)
+    return bool(np.ptp(predicted) > 0 and np.ptp(widths) <= 1e-6 * widths.mean())
+
+
+def _with_trees(state: State, convert: Callable[[Any], Any]) -> State:
+    if "forest" not in (errors := state.get("_errors_state") or {}):
+        return state
+    trees = [*map(convert, errors["forest"]["trees"])]
+    return state | {
+        "_errors_state": errors | {"forest": errors["forest"] | {"trees": trees}}
+    }

@@ -3,17 +3,23 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from skorch import NeuralNet
 
 from .._typing import Array, TableLike
 from ._native import Adapter, adapt
+from ._objectives import is_native
 
 THRESHOLD_CLASSIFIERS = FixedThresholdClassifier, TunedThresholdClassifierCV
 
@@ -35,7 +41,7 @@ def is_frozen(estimator: Any) -> bool:
 def can_be_refitted(item: Any) -> bool:
     """Tell whether something is an estimator that can be cloned and fitted."""
     is_estimator = hasattr(item, "fit") and hasattr(item, "get_params")
-    return is_estimator and not isinstance(item, type)
+    return is_estimator and not (isinstance(item, type) or is_native(item))
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,34 @@ def inside(threshold_classifier: Any) -> Any:
     return getattr(threshold_classifier, "estimator_", threshold_classifier.estimator)
 
 
+def parts_within(model: Any) -> list[Any]:
+    """List the fitted models to which a meta-estimator hands its rows as they are."""
+    if isinstance(model, CalibratedClassifierCV):
+        return [each.estimator for each in model.calibrated_classifiers_]
+    if isinstance(model, TransformedTargetRegressor):
+        return [model.regressor_]
+    if hasattr(model, "named_estimators_") or isinstance(model, OneVsRestClassifier):
+        return list(model.estimators_)
+    if is_wrapper(model):
+        return [model.estimator_, *getattr(model, "refits_", [])]
+    return []
+
+
+def model_inputs(estimator: Any, X: TableLike) -> Iterator[tuple[Any, TableLike]]:
+    """Yield each model within a fitted estimator, with what it gets for ``X``."""
+    model, X = last_step(estimator, copy_rows(X))
+    parts = parts_within(model)
+    if not parts or getattr(model, "passthrough", False):
+        yield model, X
+    for part in parts:
+        yield from model_inputs(part, X)
+
+
+def is_wrapper(model: Any) -> bool:
+    """Tell whether it is an ``UncertaintyClassifier`` or ``UncertaintyRegressor``."""
+    return hasattr(model, "n_refits") and hasattr(model, "estimator")
+
+
 def transform(steps: list[Step], X: TableLike) -> TableLike:
     """Pass rows through some transformers."""
     for step in steps:
@@ -96,29 +130,24 @@ def last_step(estimator: Any, X: TableLike) -> tuple[Any, TableLike]:
     return last.estimator, transform(steps, X)
 
 
-def past_transformers(estimator: Any, X: TableLike) -> tuple[Any, TableLike]:
-    """Run a pipeline's transformers once, so that its model can be asked many things.
-
-    A subclass of Pipeline may predict in its own way, and is left whole.
-    """
-    while type(pipeline := unfreeze(estimator)) is Pipeline:
-        *steps, (_, estimator) = pipeline.steps
-        active = [Step(name, s, True) for name, s in steps if hasattr(s, "transform")]
-        X = transform(active, copy.deepcopy(X))
-    return estimator, X
+def copy_rows(X: TableLike) -> TableLike:
+    """Return rows that a model may overwrite."""
+    if type(X) is np.ndarray:
+        return X.copy(order="K")
+    return X.copy() if type(X) is pd.DataFrame else copy.deepcopy(X)
 
 
 def ask(model: Any, method: str, X: TableLike) -> Array:
     """Call a model on a copy of the rows, since a transformer may work in place."""
-    adapter = adapt(unfreeze(model))
-    model = adapter if isinstance(adapter, Adapter) else model
-    return np.asarray(getattr(model, method)(copy.deepcopy(X)))
+    return np.asarray(getattr(adapt(unfreeze(model)), method)(copy_rows(X)))
 
 
 def detach(estimator: Any) -> Any:
     """Return a cheap copy that a later fit of the estimator leaves alone."""
     if isinstance(estimator, FrozenEstimator):
         return FrozenEstimator(detach(estimator.estimator))
+    if isinstance(estimator, MethodType) and can_be_refitted(estimator.__self__):
+        return MethodType(estimator.__func__, detach(estimator.__self__))
     if isinstance(adapt(estimator), Adapter):
         return estimator
     if isinstance(estimator, NeuralNet):

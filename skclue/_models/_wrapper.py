@@ -1,20 +1,24 @@
 """What the two wrappers of other people's models share."""
 
 import copy
-import re
 import warnings
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from .._base import all_or_nothing
+from .._evidence import Clusters, record_rows
 from .._parameters import check_count, check_n_jobs
 from .._saving import Versioned
-from .._table import Target, check_same_names, read_target
+from .._table import Target, read_target
 from .._task import Predictions, Task
 from .._training import numpy_generator
 from .._typing import Array, Seed, TableLike
@@ -27,14 +31,30 @@ from ._copies import (
     template_of,
 )
 from ._fitting import check_frozen, needs_target, warn_of_retraining
-from ._native import adapt
-from ._sources import Parts, member_weights, read_parts
-from ._steps import flatten, fresh_copy, is_frozen, past_transformers, unfreeze
+from ._held_out import check_scale, is_vouched_for
+from ._native import adapt, is_function
+from ._reader import Reader
+from ._sources import Parts, member_weights
+from ._steps import (
+    copy_rows,
+    flatten,
+    fresh_copy,
+    is_frozen,
+    is_wrapper,
+    unfreeze,
+)
+from ._unread import unread_columns
 
 # A model is unlike its copies if it is so many times as far from their mean as they
 # are, and if that is such a share of how much its output varies among the rows.
 _FAR_FROM_COPIES, _NOTICEABLE = 2, 0.25
+# A copy is far worse if its squared error is so many times the model's, and if it
+# loses such a share of what the model gains over a constant.
+_FAR_WORSE, _LOST_SKILL = 1.25, 0.25
 _MAX_ROWS_COMPARED = 1000
+T = TypeVar("T")
+#: What each wrapper has built from its attributes. Kept here, it is never saved.
+_KEPT: WeakKeyDictionary[object, dict[str, tuple[Any, Any]]] = WeakKeyDictionary()
 
 
 class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
@@ -44,7 +64,7 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
         self,
         estimator: Any,
         *,
-        cv: Any = 5,
+        cv: Any = None,
         n_refits: int = 0,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -80,19 +100,59 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
         """Learn what else is needed, once `estimator_` is fitted."""
 
     @abstractmethod
-    def _output(self, model: Any, X: TableLike) -> Array:
+    def _read_output(self, reader: Reader, inputs: TableLike) -> Array:
         """Return a model's means, or its probabilities of `classes_`."""
 
     @abstractmethod
     def _total(self, X: TableLike, output: Array, parts: Parts, task: Task) -> Array:
         """Return the total uncertainty, given what the model states."""
 
-    def _labels(self, model: Any, X: TableLike, output: Array) -> Array:
-        """Return what `predict` does, given the model's output."""
-        return output
+    @property
+    def _learns_from_rows(self) -> bool:
+        """Whether the rows given to `fit` are not new to it. An inner wrapper knows."""
+        *_, last = flatten(self.estimator_)
+        return not (last.is_frozen or is_wrapper(last.estimator))
+
+    @property
+    def _reads_errors(self) -> bool:
+        """Whether the total comes from a model of the errors, which needs the rows."""
+        return False
+
+    @property
+    def _reader(self) -> Reader:
+        """The fitted model, taken apart again whenever its owner has refitted it."""
+        if "estimator_" not in vars(self):
+            check_is_fitted(self)
+        built = _KEPT.setdefault(self, {})
+        _, reader = built.get("reader", (None, None))
+        if reader is None or not reader.describes(self.estimator_):
+            built["reader"] = None, (reader := Reader(self.estimator_))
+        return reader
+
+    def _kept(self, key: str, build: Callable[[], T], source: Any) -> T:
+        """Build something once, and again after a fit has replaced its ``source``."""
+        built = _KEPT.setdefault(self, {})
+        if key not in built or built[key][0] is not source:
+            built[key] = source, build()
+        return built[key][1]
+
+    def _output(self, model: Any, X: TableLike) -> Array:
+        """Return the output of the model or of a copy, for raw rows."""
+        reader = self._reader if model is self.estimator_ else Reader(model)
+        return self._read_output(reader, reader.inputs(X))
+
+    def _asks_for_labels(self, reader: Reader) -> bool:
+        """Tell whether the model's own ``predict`` says more than its output does."""
+        return False
 
     def fit(
-        self, X: TableLike, y: Any = None, *, groups: Any = None, **fit_params: Any
+        self,
+        X: TableLike,
+        y: Any = None,
+        *,
+        groups: Any = None,
+        held_out: bool | str = "auto",
+        **fit_params: Any,
     ) -> Self:
         """Fit a copy of the model, unless it is frozen, and what its uncertainty needs.
 
@@ -105,7 +165,12 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
             regressor whose uncertainty must be learnt from its errors.
         groups : array-like of shape (n_samples,), default=None
             The patient, shop or other group of each row. Folds and resamples keep
-            groups whole, so that the uncertainty is that of new groups.
+            groups whole, so that the uncertainty is that of new groups. Without them,
+            the copies of a row are a group, and rows that are sorted by a date are
+            tested on those that follow.
+        held_out : "auto" or True, default="auto"
+            True is your word that the rows are new to a frozen regressor, and that a
+            regressor predicts this target, whatever its errors suggest.
         **fit_params : dict
             What the model's own ``fit`` takes, such as ``sample_weight`` or
             ``eval_set``. Every copy gets them too, with its own rows of those that
@@ -120,13 +185,14 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
         check_n_jobs(self.n_jobs)
         if self.n_refits != 0 and check_count("n_refits", self.n_refits) < 2:
             raise ValueError("n_refits must be 0, or else 2 or more, which can differ.")
+        if isinstance(self.cv, Integral | str):
+            check_cv(self.cv)
         if y is not None or needs_target(self):
             self._check_target(read_target(y, X, type(self).__name__))
-        data, rng = (
-            TrainingSet(X, y, groups, fit_params),
-            numpy_generator(self.random_state),
-        )
-        resampling = Resampling(data, self.cv, is_classifier(self), self.n_jobs, rng)
+        if (is_vouched := is_vouched_for(held_out)) and is_wrapper(self.estimator):
+            fit_params["held_out"] = True
+        data = TrainingSet(X, y, groups, fit_params)
+        clusters = Clusters.of(X, y, groups)
         warn_of_retraining(self.estimator)
         with all_or_nothing(self):
             if is_frozen(self.estimator):
@@ -134,8 +200,28 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
                 self.estimator_ = self.estimator
             else:
                 self.estimator_ = data.fit(fresh_copy(self.estimator))
-            self._check_columns(X)
+            self._reader.check_columns(X)
+            if unread := [] if y is None else unread_columns(self.estimator_, X):
+                clusters = Clusters.of(X, y, groups, unread)
+            resampling = Resampling(
+                data,
+                clusters,
+                self.cv,
+                is_classifier(self),
+                self.n_jobs,
+                numpy_generator(self.random_state),
+                self._check_copy,
+                is_vouched,
+            )
             self._learn(resampling)
+            self._training_rows = None
+            if y is not None:
+                some = _thin(data)
+                output = self._output(self.estimator_, some.X).astype(float)
+                truth = self._truth(some.y)
+                check_scale(self.estimator_, self._task, output, truth, is_vouched)
+                if self._learns_from_rows:
+                    self._training_rows = record_rows(clusters)
             self.refits_ = self._refit(resampling) if self.n_refits else []
         return self
 
@@ -166,32 +252,63 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
         return adapt(unfreeze(self.estimator_)).feature_names_in_
 
     def _predictions(
-        self, X: TableLike, per_member: str | None = None, *, labels: bool = False
+        self,
+        X: TableLike,
+        per_member: str | None = None,
+        *,
+        labels: bool = False,
+        split: bool = True,
+        copy: bool = True,
     ) -> Predictions:
-        """As `ExternalModel.predict`."""
-        self._check_columns(X)
-        task, last = self._task, past_transformers(self.estimator_, X)
-        output = self._output(*last).astype(float)
-        self._check_finite("prediction", output)
-        uncertainty, members = self._uncertainty(
-            X, output, task, read_parts(last[0], copy.deepcopy(last[1]), task)
-        )
-        contributions = np.empty((len(output), 0))
+        """As `Model.predict`."""
+        task, split = self._task, split or per_member is not None
+        parts, own = self._ask(X, task, labels=labels, split=split, copy=copy)
+        assert parts.output is not None
+        uncertainty, members = self._uncertainty(X, task, parts, split=split)
+        contributions = np.empty((len(parts.output), 0))
         if per_member is not None and members is not None:
             contributions = task.per_member(
                 members, uncertainty.aleatoric, per_member, member_weights(self)
             )
-        return Predictions(
-            output,
-            self._labels(*last, output) if labels else task.predict(output),
-            uncertainty,
-            contributions,
-        )
+        prediction = task.predict(parts.output) if own is None else own
+        return Predictions(parts.output, prediction, uncertainty, contributions)
+
+    def _uncertainty_parts(self, X: TableLike, task: Task, *, split: bool) -> Parts:
+        """Answer a wrapper around this one, whose measure may be another."""
+        parts, _ = self._ask(X, task, labels=False, split=split, copy=True)
+        uncertainty, members = self._uncertainty(X, task, parts, split=split)
+        if np.isnan(uncertainty.epistemic).all():
+            return Parts(uncertainty.total, output=parts.output)
+        members = None if task.classes is None else members
+        return Parts(**vars(uncertainty), members=members, output=parts.output)
+
+    def _ask(
+        self, X: TableLike, task: Task, *, labels: bool, split: bool, copy: bool
+    ) -> tuple[Parts, Array | None]:
+        """Return what the model states, with its output, and any labels of its own."""
+        reader, reads_errors = self._reader, self._reads_errors
+        reader.check_columns(X)
+        is_needed = copy or reads_errors or (split and bool(self.refits_))
+        inputs = reader.inputs(X, copy=is_needed)
+        source = reader.source(task, split=split, rough=not reads_errors)
+        labels = labels and self._asks_for_labels(reader)
+        if source is not None and reader.gives_output:
+            parts = reader.parts(source, inputs, task)
+        else:
+            is_last_use = source is None and not labels
+            rows = inputs if is_last_use else copy_rows(inputs)
+            output = self._read_output(reader, rows).astype(float)
+            self._check_finite("prediction", output)
+            parts = Parts() if source is None else reader.parts(source, inputs, task)
+            parts = parts._replace(output=output)
+        return parts, np.ravel(reader.model.predict(inputs)) if labels else None
 
     def _uncertainty(
-        self, X: TableLike, output: Array, task: Task, parts: Parts
+        self, X: TableLike, task: Task, parts: Parts, *, split: bool
     ) -> tuple[Uncertainty, Array | None]:
         """Return the uncertainty of an output, and the outputs of any members."""
+        output = parts.output
+        assert output is not None
         total = self._total(X, output, parts, task)
         if total.shape != output.shape[:1]:
             raise ValueError(
@@ -199,20 +316,21 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
                 f"have one number for each of the {len(output):,} rows."
             )
         self._check_finite("uncertainty", total)
-        if self.refits_:
+        if self.refits_ and not split:
+            parts = Parts()
+        elif self.refits_:
             members = np.array([self._output(m, X) for m in self.refits_], float)
             parts = Parts(epistemic=task.disagreement(members), members=members)
 
-        def rest(part: Array | None) -> Array:
-            return task.measure.subtract(
-                total, total * np.nan if part is None else part
-            )
-
         epistemic, aleatoric = parts.epistemic, parts.aleatoric
-        epistemic = (
-            rest(aleatoric) if epistemic is None else np.minimum(epistemic, total)
-        )
-        aleatoric = rest(epistemic) if aleatoric is None else aleatoric
+        if epistemic is not None:
+            epistemic = np.minimum(epistemic, total)
+        elif aleatoric is not None:
+            epistemic = task.measure.subtract(total, aleatoric)
+        else:
+            epistemic, aleatoric = np.full((2, len(total)), np.nan)
+        if aleatoric is None:
+            aleatoric = task.measure.subtract(total, epistemic)
         return Uncertainty(total, aleatoric, epistemic), parts.members
 
     def _refit(self, resampling: Resampling) -> list[Any]:
@@ -223,11 +341,34 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
         except CannotRefitError as error:
             raise ValueError(f"n_refits={self.n_refits}, but {error}") from None
         if not needs_target(self.estimator):
-            rows = np.arange(len(resampling.groups))
-            self._compare(
-                copies, data.take(rows[:: 1 + len(rows) // _MAX_ROWS_COMPARED]).X
-            )
+            self._compare(copies, _thin(data).X)
         return copies
+
+    def _truth(self, y: Any) -> Array:
+        """Return targets as numbers, or as positions among the classes."""
+        return self._task.to_decisions(np.ravel(y)).astype(float)
+
+    def _check_copy(self, model: Any, data: TrainingSet) -> None:
+        """Raise if a frozen model far outdoes a copy on the copy's training rows."""
+        if needs_target(self.estimator):
+            return
+        some = _thin(data)
+        theirs, own = (
+            self._output(m, some.X).astype(float) for m in (model, self.estimator_)
+        )
+        truth = self._truth(some.y)
+        ideal = truth if own.ndim == 1 else truth[:, None] == np.arange(own.shape[1])
+        best, worse, blind = (
+            np.mean((ideal - output) ** 2)
+            for output in (own, theirs, ideal.mean(axis=0))
+        )
+        if worse > max(_FAR_WORSE * best, best + _LOST_SKILL * abs(blind - best)):
+            raise CannotRefitError(
+                f"a copy of this {self._name} is far worse than it, with a squared "
+                f"error of {worse:.3g} against {best:.3g}. Set its parameters so that "
+                "one call of fit trains it fully, as after partial_fit they may not, "
+                "and pass enough rows."
+            )
 
     def _compare(self, copies: list[Any], X: TableLike) -> None:
         """Warn if a frozen model's copies agree with each other, but not with it."""
@@ -247,29 +388,23 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
 
     @property
     def _name(self) -> str:
-        return type(unfreeze(self.estimator)).__name__
-
-    def _check_columns(self, X: TableLike) -> None:
-        """Raise if the columns are not the model's, which LightGBM would not notice."""
-        if "estimator_" not in vars(self):
-            check_is_fitted(self)
-        first, *others = flatten(self.estimator_)
-        names = (
-            getattr(first.estimator, "feature_names_in_", []),
-            getattr(X, "column_names", getattr(X, "columns", [])),
+        return (
+            "function" if self._is_function else type(unfreeze(self.estimator)).__name__
         )
-        if others or list(names[0]) == list(names[1]):
-            return
-        # It also writes spaces as underscores, and makes up names for an array.
-        own, given = ([re.sub(r"\s", "_", str(n)) for n in side] for side in names)
-        if own != given and set(own) & set(given):
-            spellings = dict(zip(given, names[1], strict=True))
-            check_same_names([spellings.get(name, name) for name in own], [*names[1]])
+
+    @property
+    def _is_function(self) -> bool:
+        return is_function(unfreeze(self.estimator))
 
     def _check_finite(self, what: str, values: Array) -> None:
-        is_finite = np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
-        if not is_finite.all():
+        if not np.isfinite(values).all():
+            is_finite = np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
             raise ValueError(
                 f"{self._name}'s {what} is NaN or infinite for {np.sum(~is_finite):,} "
                 f"of {len(values):,} rows, first at position {is_finite.argmin()}."
             )
+
+
+def _thin(data: TrainingSet) -> TrainingSet:
+    rows = np.random.default_rng(0).permutation(_num_samples(data.X))
+    return TrainingSet(data.X, data.y).take(np.sort(rows[:_MAX_ROWS_COMPARED]))

@@ -1,115 +1,137 @@
-"""What makes a model unsure, counted over the rows that it is unsure of."""
+"""Why a model is unsure, counted over the explained rows."""
 
-from collections.abc import Iterator
+from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import pandas as pd
 
-from .._display import Card, GroupFacts, group_card, remedy
-from .._table import CategoricalColumn, Column
+from .._display import CAUSES, Card, GroupFacts, group_card, remedy
 from .._typing import Array
-from .._wording import format_cell, format_pair, one_line
-from ..explain import Explanation, details_of, most_uncertain
+from .._wording import one_line
+from ..explain import Explanation, cards_of, details_of
 from ..summary import (
     CLUESummariser,
     Summary,
+    explanation_of,
     groups_of,
     labels_of,
     make_summary,
 )
-from ._held_out import UNCERTAIN_SHARE, HeldOut
 
-_N_CAUSES, _N_TRAITS, _MOST_COLUMNS = 6, 2, 1000
-# A trait tells a group apart if its share differs by this much, and not by chance.
-_LEAST_CONTRAST, _CHANCE = 0.25, 0.01
-# New rows are a little more uncertain than training rows, or a little less.
-_UNCERTAIN_PERCENTILE = 75
+_N_COLUMNS, _N_GROUPS = 3, 5
+# A column, or a change, is common if this share of the rows have it.
+_COMMON_COLUMN, _COMMON_CHANGE, _FEWEST_IN_GROUP = 0.1, 0.05, 3
 
 
 class Cause(NamedTuple):
-    """A group of uncertain rows that need the same changes."""
+    """The rows that have one cause. The words are those of `CAUSES`."""
 
-    group: GroupFacts
+    name: str
+    meaning: str
+    action: str
+    n_rows: int
+    #: The columns that it commonly rests on, each with its number of rows.
+    columns: list[tuple[str, int]]
+
+
+class Group(NamedTuple):
+    """Some rows that the same change would make the model surer of."""
+
+    facts: GroupFacts
     remedy: str
-    #: How its rows differ from the other uncertain ones.
-    traits: list[str]
+    causes: list[Cause]
+    #: That of a typical row with its commonest cause, or of its mean image.
     card: Card
 
 
-class Causes(NamedTuple):
-    """The uncertain rows, and the commonest causes among them."""
+class Checked(NamedTuple):
+    """How the explained rows' changes fare against real outcomes."""
 
-    rows: Explanation
-    causes: list[Cause]
-    #: For each row, the number of its cause, from 1; or else 0.
-    numbers: Array
-
-    @property
-    def n_unexplained(self) -> int:
-        return int(np.sum(~self.rows.changed.any(axis=1)))
+    #: Of the rows that have enough real ones on both sides of their change.
+    n_rows: int
+    #: The positions of those that are contradicted.
+    contradicted: Array
 
 
-def find_causes(e: Explanation, uncertain: Array, summary: Summary | None) -> Causes:
-    """Group some of the rows, as the summary of them all does if there is one."""
-    rows = e[uncertain]
-    if summary is None:
-        labels = CLUESummariser(random_state=0).fit(rows).labels_.copy()
-        # Groups that differ only in their followers, or in degree, are one cause.
-        firsts: dict[frozenset[str], int] = {}
-        for group in groups_of(make_summary(rows, labels.copy())):
-            if key := frozenset(group.headline):
-                labels[labels == group.label] = firsts.setdefault(key, group.label)
-    else:
-        labels = labels_of(summary)[uncertain]
-    groups = sorted(groups_of(make_summary(rows, labels)), key=lambda g: -g.n_rows)
-    if details_of(rows).schema.image_shape is None:
-        groups = [group for group in groups if group.headline]
-    causes, numbers = [], np.zeros(len(rows), dtype=int)
-    for number, group in enumerate(groups[:_N_CAUSES], 1):
-        numbers[is_own := labels == group.label] = number
-        traits = _traits(rows, is_own)
-        causes.append(Cause(group, remedy(group), traits, group_card(group)))
-    return Causes(rows, causes, numbers)
+def check_outcomes(e: Explanation) -> Checked | None:
+    """Count the rows that real outcomes contradict, if those are known."""
+    if (frame := e.outcomes) is None or (found := details_of(e).outcomes) is None:
+        return None
+    return Checked(int(frame["n_before"].count()), np.flatnonzero(found["contradicts"]))
 
 
-def uncertain_rows(e: Explanation, held: HeldOut | None) -> Array:
-    """Return the positions of the uncertain rows, the most uncertain first."""
-    amounts = getattr(e.uncertainty_before, e.kind)
-    if held is None:
-        ranks = details_of(e).before.percentiles[e.kind].ravel()
-        is_uncertain = ranks >= _UNCERTAIN_PERCENTILE
-    else:
-        is_uncertain = amounts >= held.amounts[held.uncertain[-1]] * (1 - 1e-9)
-    count = max(int(is_uncertain.sum()), round(UNCERTAIN_SHARE * len(e)), 1)
-    return most_uncertain(amounts, count)
+def count_causes(diagnosis: pd.DataFrame) -> list[Cause]:
+    """Return the causes, the commonest first; rows that have none come last."""
+    found = []
+    for key in _commonest_first(diagnosis):
+        rests_on = diagnosis["columns"][diagnosis["cause"] == key]
+        counts = Counter(name for names in rests_on for name in names)
+        columns = [
+            (one_line(name), count)
+            for name, count in counts.most_common(_N_COLUMNS)
+            if count >= _COMMON_COLUMN * len(rests_on)
+        ]
+        found.append(Cause(*CAUSES[key], len(rests_on), columns))
+    return found
 
 
-def _traits(rows: Explanation, is_own: Array) -> list[str]:
-    schema, values = details_of(rows).schema, details_of(rows).before.values
-    found = [
-        trait
-        for j in np.flatnonzero(~schema.pixels)[:_MOST_COLUMNS]
-        for trait in _contrast(schema.columns[j], values[is_own, j], values[~is_own, j])
-    ]
-    # Tied columns tell the same story, with the same figure.
-    best = dict(sorted(found, reverse=True))
-    return list(best.values())[:_N_TRAITS]
+def _commonest_first(diagnosis: pd.DataFrame) -> list[str]:
+    sizes = Counter(diagnosis["cause"])
+    return sorted(sizes, key=lambda key: (key == "none", -sizes[key], key))
 
 
-def _contrast(column: Column, own: Array, rest: Array) -> Iterator[tuple[float, str]]:
-    own, rest, name = own[~np.isnan(own)], rest[~np.isnan(rest)], one_line(column.name)
-    if not (len(own) and len(rest)):
-        return
-    medians = [float(np.quantile(side, 0.5, method="lower")) for side in (own, rest)]
-    if isinstance(column, CategoricalColumn) or medians[0] == medians[1]:
-        level = stats.mode(own).mode
-        own, rest = own == level, rest == level
-        size, (cell,) = own.mean() - rest.mean(), column.cells(np.array([level]))
-        shares = f"{own.mean():.0%} (against {rest.mean():.0%})"
-        words = f'{name} is "{format_cell(cell)}" in {shares}'
-    else:
-        size = stats.ks_2samp(own, rest, method="asymp").statistic
-        words = "{} is typically {} (against {})".format(name, *format_pair(*medians))
-    if size >= _LEAST_CONTRAST and stats.mannwhitneyu(own, rest).pvalue < _CHANCE:
-        yield float(size), words
+def group_by_change(e: Explanation) -> Summary:
+    """Group the rows that have a cause by their main change, if that is confirmed."""
+    details, labels = details_of(e), np.full(len(e), -1)
+    if details.schema.image_shape is not None:
+        return CLUESummariser(random_state=0).fit(e).summarise(e)
+    if details.is_confirmed:
+        is_counted = (e.status == "explained") & (e.diagnosis["cause"] != "none")
+        rows = np.flatnonzero(is_counted)
+        _, own, sizes = np.unique(
+            _main_changes(e[rows]),
+            axis=0,
+            return_inverse=True,
+            return_counts=True,
+        )
+        is_common = sizes >= max(_FEWEST_IN_GROUP, _COMMON_CHANGE * len(rows))
+        labels[rows] = np.where(is_common[own], own, -1)
+    return make_summary(e, labels)
+
+
+def _main_changes(e: Explanation) -> Array:
+    """Return each row's main changed column, and its new level or its direction."""
+    details, shares = details_of(e), np.full(e.changed.shape, -np.inf)
+    shares[e.changed] = e.to_frame()["share"]
+    columns = shares.argmax(axis=1)
+    cells = np.arange(len(columns)), columns
+    old, new = details.before.values[cells], details.after.values[cells]
+    is_level = details.schema.categorical[columns]
+    return np.column_stack([columns, np.where(is_level, new, new > old)])
+
+
+def describe_groups(summary: Summary, target_name: str | None) -> list[Group]:
+    """Describe the largest groups whose rows have a change in common."""
+    e, labels, found = explanation_of(summary), labels_of(summary), []
+    is_image, diagnosis = details_of(e).schema.image_shape is not None, e.diagnosis
+    groups = [facts for facts in groups_of(summary) if is_image or facts.headline]
+    for facts in sorted(groups, key=lambda facts: -facts.n_rows)[:_N_GROUPS]:
+        own = diagnosis[is_own := labels == facts.label]
+        if is_image:
+            card = group_card(facts)
+        else:
+            is_usual = is_own & (diagnosis["cause"] == _commonest_first(own)[0])
+            row = make_summary(e, np.where(is_usual, 0, -1)).typical_rows
+            [card] = cards_of(replace(row, sides=None), target_name=target_name)
+        found.append(Group(facts, remedy(facts), count_causes(own), card))
+    return found
+
+
+def unfamiliarity(e: Explanation) -> float | None:
+    """Return the share of the uncertainty that more data would remove, if known."""
+    aleatoric, epistemic = details_of(e).additive_parts
+    # Row by row, or one wild row would speak for all.
+    share = np.mean(epistemic / (aleatoric + epistemic).clip(min=np.finfo(float).tiny))
+    return None if np.isnan(share) else share

@@ -6,7 +6,7 @@ import uuid
 from pathlib import Path
 
 
-def replace_file(path: str | os.PathLike[str], text: str) -> None:
+def replace_file(path: str | os.PathLike[str], content: str | bytes) -> None:
     """Replace a regular file once the new one is complete, and keep its permissions."""
     target, shown = Path(path).expanduser().resolve(), os.fspath(path)
     if not target.parent.is_dir():
@@ -18,7 +18,10 @@ def replace_file(path: str | os.PathLike[str], text: str) -> None:
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         draft.touch(0o666 if old is None else 0o600, exist_ok=False)
-        draft.write_text(text, encoding="utf-8")
+        if isinstance(content, str):
+            draft.write_text(content, encoding="utf-8")
+        else:
+            draft.write_bytes(content)
         if old is not None:
             _share_as(draft, old)
         draft.replace(target)

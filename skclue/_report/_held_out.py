@@ -5,13 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._table import Table, as_table, read_target
-from .._task import Classification, Predictions, Task
+from .._evidence import suspected_leaks
+from .._models import HeldOutRows
+from .._table import as_table
+from .._task import Classification, Task
 from .._typing import Array, TableLike
-from ..explain import Details, most_uncertain
-
-#: The share of the rows that count as uncertain.
-UNCERTAIN_SHARE = 0.2
+from .._wording import one_line
+from ..explain import Explanation, details_of, model_of
 
 
 def positive_class(task: Task, truth: Array | None) -> int | None:
@@ -23,36 +23,47 @@ def positive_class(task: Task, truth: Array | None) -> int | None:
     return task.rule.positive
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """Some rows, the model's predictions, and perhaps the true targets."""
+@dataclass(frozen=True, kw_only=True)
+class HeldOut(HeldOutRows):
+    """Those rows, with what several parts of the report work out from them."""
 
-    table: Table
-    predictions: Predictions
     #: Of the kind that was explained.
     amounts: Array
-    #: Both are numbers, or positions among the classes.
+    #: Numbers, or positions among the classes.
     decisions: Array
-    truth: Array | None
-    target_name: str | None
-    #: Of two classes, the position of the one that the report speaks of.
+    #: Of two classes, the position of the one whose catch and calibration are shown.
     positive: int | None
 
     @classmethod
-    def read(cls, details: Details, X: TableLike, y: Any) -> Self:
+    def of(
+        cls, e: Explanation, X: TableLike, y: Any, groups: Any, held_out: bool | str
+    ) -> Self:
+        details = details_of(e)
         details.schema.check_columns(table := as_table(X), "The explainer")
         details.schema.read(table)  # For its errors and warnings.
-        predictions = details.model.predict(table)
-        decisions = details.task.to_decisions(predictions.prediction)
-        amounts = getattr(predictions.uncertainty, details.kind)
-        truth = name = None
-        if y is not None:
-            target = read_target(y, table, "write_report")
-            truth, name = details.task.read_truth(target), target.name
-        positive = positive_class(details.task, truth)
-        return cls(table, predictions, amounts, decisions, truth, name, positive)
+        rows = HeldOutRows.read(model_of(e), table, y, groups=groups, held_out=held_out)
+        return cls(
+            **vars(rows),
+            amounts=getattr(rows.predictions.uncertainty, details.kind),
+            decisions=details.task.to_decisions(rows.predictions.prediction),
+            positive=positive_class(details.task, rows.truth),
+        )
 
     @property
-    def uncertain(self) -> Array:
-        """The positions of the most uncertain rows, in that order."""
-        return most_uncertain(self.amounts, UNCERTAIN_SHARE)
+    def leaks(self) -> list[str]:
+        """The names of the model's columns that seem to give the target away."""
+        found = [] if self.target is None else suspected_leaks(self.table, self.target)
+        read = (j for j in found if j not in self.clusters.unread)
+        return [one_line(self.table.labels[j]) for j in read]
+
+    def independent_share(self, values: Array) -> float:
+        """Return the share of their number that the rows count for, in a mean."""
+        rows = np.flatnonzero(self.counts)
+        return self.clusters.effective_size(rows, values[rows]) / len(values)
+
+    def has_at_its_top(self, amounts: Array) -> bool:
+        """Tell whether some amounts are those of the most uncertain of these rows."""
+        top = np.sort(self.amounts)[-len(amounts) :]
+        return len(top) < len(self.amounts) and np.allclose(
+            top, np.sort(amounts), atol=0
+        )

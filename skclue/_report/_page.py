@@ -7,6 +7,7 @@ import numpy as np
 
 from .._base import fitted_schema
 from .._display import template_environment
+from .._parameters import check_real
 from .._task import Classification, Task
 from .._typing import TableLike
 from .._wording import (
@@ -17,19 +18,36 @@ from .._wording import (
     in_a_list,
     one_line,
 )
-from ..explain import Explainer, Explanation, details_of
+from ..explain import (
+    Explainer,
+    Explanation,
+    details_of,
+    model_of,
+    most_uncertain,
+    outcomes_on,
+)
 from ..summary import Summary, explanation_of
 from ._cases import cases
-from ._causes import find_causes, uncertain_rows
+from ._causes import (
+    check_outcomes,
+    count_causes,
+    describe_groups,
+    group_by_change,
+    unfamiliarity,
+)
 from ._file import replace_file
 from ._held_out import HeldOut, positive_class
-from ._level import explain_for_their_size, for_their_size, is_about_level
-from ._remedies import requests, rows_to_label, unfamiliarity
 from ._review import review
 from ._segments import segments
 from ._trust import trust
 
-_FILTERS = {"chance": format_chance, "in_a_list": in_a_list, "number": format_roughly}
+_N_CASES, _N_CONTRADICTED = 10, 3
+_FILTERS = {
+    "chance": format_chance,
+    "in_a_list": in_a_list,
+    "number": format_roughly,
+    "rate": format_threshold,
+}
 
 
 def write_report(
@@ -42,34 +60,50 @@ def write_report(
     y: Any = None,
     title: str | None = None,
     by: Any = None,
+    groups: Any = None,
+    held_out: bool | str = "auto",
+    max_error: float | None = None,
+    tolerance: float | None = None,
 ) -> None:
     """Write one self-contained HTML page about a model, for a lay reader.
 
-    It says whether the model can be trusted and where it cannot, which rows to review,
-    what makes it unsure and what would help, and shows the ten most uncertain rows.
+    It says why the model is unsure of the explained rows and what to do about it, where
+    real outcomes contradict it, whether it can be trusted and which rows to review.
     What the arguments or the model cannot answer is left out. The page has no scripts
-    and makes no network requests. It does show those rows' values.
+    and makes no network requests. It does show some rows' values.
 
     Parameters
     ----------
     path : str or path
         The file. An existing one is replaced only once the new one is complete.
     explanation : Explanation
-        The result of ``explain``, best with ``top=0.2``. Only its uncertain rows count.
+        The result of ``explain``, best with ``top=0.2``. The page is about its rows.
     summary : Summary, default=None
-        How to group them. None finds groups with a default `CLUESummariser`.
+        How to group them. None groups them by their main confirmed change.
     explainer : CLUEExplainer or another explainer, default=None
-        The one that explained them. It finds both sides of a classifier's cases
-        and, with ``X``, the cells to ask for and the rows to label.
+        The one that explained them. It finds both sides of a classifier's cases.
     X : array or DataFrame of shape (n_samples, n_features), default=None
         Rows that the model was not trained on, such as those given to ``explain``.
     y : array-like of shape (n_samples,), default=None
-        Their targets, to judge the model by. The name of a Series names the target.
+        Their targets, to judge the model by, and for `Explanation.with_outcomes` unless
+        the explanation has outcomes. The name of a Series names the target.
     title : str, default=None
         The heading.
     by : column name, list of them, Series or DataFrame, default=None
         Columns whose groups are to be compared, as in
         `inspection.find_segments`.
+    groups : array-like of shape (n_samples,), default=None
+        The patient, shop or other group of each row of ``X``. A group is one piece of
+        evidence, as the copies of a row always are.
+    held_out : "auto" or True, default="auto"
+        ``"auto"`` refuses ``X`` and ``y`` if the model seems to have been trained on
+        them. True is your word that they are new.
+    max_error : float, default=None
+        The error rate for which to advise a threshold, as in
+        `inspection.review_threshold`. None aims to halve the model's.
+    tolerance : float, default=None
+        For a regressor, the greatest absolute error that counts as right. None takes
+        its root mean square uncertainty.
 
     Examples
     --------
@@ -92,11 +126,17 @@ def write_report(
         raise ValueError("y needs X: pass the rows that these targets belong to.")
     if by is not None and X is None:
         raise ValueError("by needs X: pass the rows whose groups are to be compared.")
+    if groups is not None and X is None:
+        raise ValueError("groups needs X: pass the rows that these groups belong to.")
+    _check_promise(details_of(explanation).task, y, max_error, tolerance)
     _check_same_fit(explanation, summary, explainer)
-    held = None if X is None else HeldOut.read(details_of(explanation), X, y)
+    held = None if X is None else HeldOut.of(explanation, X, y, groups, held_out)
     environment = template_environment(__package__)
     environment.filters |= _FILTERS
+    if held and held.truth is not None and explanation.outcomes is None:
+        explanation = outcomes_on(explanation, held)
     contents = _contents(explanation, summary, explainer, held, by)
+    contents["review"] = held and review(explanation, held, max_error, tolerance)
     replace_file(
         path, environment.get_template("report.html").render(contents, title=title)
     )
@@ -118,6 +158,17 @@ def _check_types(explanation: Any, summary: Any, explainer: Any) -> None:
         )
 
 
+def _check_promise(task: Task, y: Any, max_error: Any, tolerance: Any) -> None:
+    if y is None and not (max_error is None and tolerance is None):
+        raise ValueError("max_error and tolerance need X and y, to find a threshold.")
+    if max_error is not None:
+        check_real("max_error", max_error, below=1)
+    if tolerance is not None:
+        if isinstance(task, Classification):
+            raise ValueError(f"A classifier takes no tolerance; got {tolerance!r}.")
+        check_real("tolerance", tolerance, allow_zero=True)
+
+
 def _check_same_fit(e: Explanation, summary: Summary | None, explainer: Any) -> None:
     columns = details_of(e).schema.columns
     if explainer is not None and fitted_schema(explainer).columns != columns:
@@ -137,19 +188,15 @@ def _task_words(task: Task, name: str | None, held: HeldOut | None) -> dict[str,
     """Return the classes, and of two the positive one's position and threshold."""
     positive = positive_class(task, None) if held is None else held.positive
     words = dict[str, Any](
-        loss=task.loss_name, classes=None, positive=positive, threshold=None
+        loss=task.loss_name, classes=None, positive=positive, shown=None, threshold=None
     )
     if isinstance(task, Classification):
         words["classes"] = [class_value(label, name) for label in task.classes]
+        # Rows are spoken of as in the cards and the queue, whichever class is rare.
+        words["shown"] = positive_class(task, None)
         if task.rule.threshold is not None:
             words["threshold"] = format_threshold(task.rule.threshold)
     return words
-
-
-def _holds_the_top(e: Explanation, held: HeldOut) -> bool:
-    """Tell whether the explained rows are the most uncertain of them all."""
-    least = getattr(e.uncertainty_before, e.kind).min()
-    return bool(np.sum(held.amounts > least * (1 + 1e-6)) <= len(e))
 
 
 def _contents(
@@ -159,45 +206,39 @@ def _contents(
     held: HeldOut | None,
     by: Any,
 ) -> dict[str, Any]:
-    details, uncertain = details_of(e), e[uncertain_rows(e, held)]
-    target, ranked, relative = details.training_facts["target"], held, None
-    name = (held and held.target_name) or target["name"]
-    if (is_level := is_about_level(uncertain)) and held is not None:
-        ranked = for_their_size(details.task, held)
-        relative = (
-            None if summary is not None else explain_for_their_size(explainer, ranked)
-        )
-    if relative is not None:
-        found = find_causes(uncertain := relative, np.arange(len(relative)), None)
-    else:
-        grouped = e if summary is None else explanation_of(summary)
-        found = find_causes(grouped, uncertain_rows(grouped, held), summary)
-    is_grouped = details_of(found.rows).labels.equals(details_of(uncertain).labels)
+    details, amounts = details_of(e), getattr(e.uncertainty_before, e.kind)
+    target = details.training_facts["target"]
+    name = (held and held.target and held.target.name) or target["name"]
+    causes, checked = count_causes(e.diagnosis), check_outcomes(e)
+    summary = group_by_change(e) if summary is None else summary
+    belied = e[:0] if checked is None else e[checked.contradicted[:_N_CONTRADICTED]]
+    # Most of the rows owe most of their drop to a lower prediction.
+    is_level = bool(np.mean(details.level_shares > 0.5) > 0.5)
     return {
         "name": name and one_line(name),
         **_task_words(details.task, name, held),
         "kind": e.kind,
         "item": "row" if details.schema.image_shape is None else "image",
         "is_sparse": details.is_sparse,
-        "is_top": held is None or _holds_the_top(uncertain, held),
+        "is_confirmed": details.is_confirmed,
+        "is_top": held and held.has_at_its_top(amounts),
         "is_level": is_level,
-        "is_relative": relative is not None,
         "n_columns": details.schema.n_varying,
         "n_trained": target["n_rows"],
         # Only skclue's own networks leave anything out.
         "n_wild_rows": target.get("n_wild_rows", 0),
         "n_wild_cells": target.get("n_wild_cells", 0),
         "n_rows": len(e) if held is None else held.table.n_rows,
-        "trust": held and trust(details, held),
-        "segments": ranked and segments(details, ranked, by),
-        "review": held and review(details.task, held),
-        "found": found,
-        "explained": np.mean(uncertain.status == "explained"),
-        "removed": details_of(uncertain).drop.sum()
-        / (getattr(uncertain.uncertainty_before, e.kind).sum() or 1),
-        "unfamiliarity": unfamiliarity(uncertain),
-        "requests": requests(explainer, held),
-        "to_label": rows_to_label(explainer, held),
-        "cases": cases(uncertain, explainer, name),
-        "case_numbers": found.numbers if is_grouped else np.zeros(len(uncertain), int),
+        "n_uncertain": len(e),
+        "n_unexplained": np.sum(e.status != "explained"),
+        "leaks": held and held.leaks,
+        "checked": checked,
+        "contradicted": cases(belied, None, name) if len(belied) else [],
+        "causes": causes,
+        "unfamiliarity": unfamiliarity(e),
+        "trust": held and trust(model_of(e), held),
+        "segments": held and segments(e, held, by, is_level),
+        "n_grouped": summary.n_rows,
+        "groups": describe_groups(summary, name),
+        "cases": cases(e[most_uncertain(amounts, _N_CASES)], explainer, name),
     }

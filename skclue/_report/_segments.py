@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..explain import Details
+from .._search import UsualUncertainty
+from .._task import Regression, Task
+from .._typing import Array
+from ..explain import Explanation, details_of, model_of
 from ..inspection import _Evidence
 from ._held_out import HeldOut
 
@@ -17,15 +20,16 @@ _LEAST_CONTRAST = 1.25
 _LEAST_EXCESS, _LEAST_DOUBT = 1.3, 1.15
 
 
-def segments(details: Details, rows: HeldOut, by: Any) -> dict[str, Any] | None:
+def segments(
+    e: Explanation, rows: HeldOut, by: Any, is_level: bool
+) -> dict[str, Any] | None:
     """Return the confirmed segments of errors and of doubt, and the named groups."""
-    if details.schema.image_shape is not None:
+    if (schema := details_of(e).schema).image_shape is not None:
         return None
-    is_label, rng = details.schema.categorical, np.random.default_rng(0)
-    evidence = _Evidence.of(
-        details.model, rows.table, is_label, rows.predictions, rows.truth
-    )
-    doubt = replace(evidence, uncertainty=rows.amounts, errors=None, expected=None)
+    is_label, rng = schema.categorical, np.random.default_rng(0)
+    evidence = _Evidence.of(model_of(e), rows, is_label)
+    amounts = _for_their_size(details_of(e).task, rows) if is_level else rows.amounts
+    doubt = replace(evidence, uncertainty=amounts, errors=None, expected=None)
     wrong = None
     if evidence.errors is not None and evidence.expected is not None:
         found = evidence.search(_ALPHA, rng)
@@ -35,7 +39,7 @@ def segments(details: Details, rows: HeldOut, by: Any) -> dict[str, Any] | None:
         contrast = found["error"] / found["expected_error"] / (observed / expected)
         wrong = found[~(contrast < _LEAST_CONTRAST)][:_MOST_SEGMENTS].to_dict("records")
     unsure = doubt.search(_ALPHA, rng)
-    unsure["times"] = unsure["uncertainty"] / (rows.amounts.mean() or 1)
+    unsure["times"] = unsure["uncertainty"] / (amounts.mean() or 1)
     groups = [] if by is None else evidence.groups(by).to_dict("records")
     return {
         "wrong": wrong,
@@ -53,3 +57,10 @@ def segments(details: Details, rows: HeldOut, by: Any) -> dict[str, Any] | None:
         "mean_uncertainty": evidence.uncertainty.mean(),
         "alpha": _ALPHA,
     }
+
+
+def _for_their_size(task: Task, rows: HeldOut) -> Array:
+    """Set aside that a regressor is less sure of larger amounts, which is no news."""
+    assert isinstance(task, Regression)
+    raw = task.to_raw(rows.predictions.output)
+    return rows.amounts / np.exp(UsualUncertainty.fit(raw, rows.amounts).log(raw))

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from .._models import Model, nearest_level
 from .._task import Classification, ExpectedCost
 from .._typing import Array
-from ..explain import Details
 from ._held_out import HeldOut
 
 _LEVELS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
@@ -20,14 +20,14 @@ _TOLERANCE, _STANDARD_ERRORS = 0.03, 2
 _ODDS_RATIO, _CHANCE = 1.5, 0.0025
 
 
-def trust(details: Details, rows: HeldOut) -> dict[str, Any] | None:
+def trust(model: Model, rows: HeldOut) -> dict[str, Any] | None:
     """Return the model's accuracy, and the points of its calibration curve."""
     if rows.truth is None:
         return None
-    if not isinstance(task := details.task, Classification):
-        return _of_regressor(details, rows, rows.truth)
-    proba, truth = rows.predictions.output, rows.truth
-    return _calibration(proba, rows.positive, truth) | {
+    if not isinstance(task := model.task, Classification):
+        return _of_regressor(model, rows, rows.truth)
+    truth = rows.truth
+    return _calibration(rows, truth) | {
         "score": np.mean(rows.decisions == truth),
         "baseline": pd.Series(truth).value_counts().iloc[0] / len(truth),
         "costs": _costs(task, rows.decisions, truth),
@@ -60,17 +60,20 @@ def _cases(rows: HeldOut, positive: int) -> dict[str, Any]:
     }
 
 
-def _calibration(proba: Array, positive: int | None, truth: Array) -> dict[str, Any]:
+def _calibration(rows: HeldOut, truth: Array) -> dict[str, Any]:
+    proba, positive = rows.predictions.output, rows.positive
     confidence, is_right = proba.max(axis=1), proba.argmax(axis=1) == truth
     claims, events = confidence, is_right
     if positive is not None:
         claims, events = proba[:, positive], truth == positive
-    n_bins = int(np.clip(len(truth) // _ROWS_PER_BIN, 1, _MAX_BINS))
+    share = rows.independent_share(events - claims)
+    n_rows = max(round(share * len(truth)), 1)
+    n_bins = int(np.clip(n_rows // _ROWS_PER_BIN, 1, _MAX_BINS))
     bins = pd.qcut(pd.Series(claims).rank(), n_bins, labels=False, duplicates="drop")
     frame = pd.DataFrame({"claim": claims, "event": events}, dtype=float)
     groups = frame.groupby(bins.fillna(0))
-    points, sizes = groups.mean(), groups.size()
-    result = _verdict(confidence.mean(), is_right.mean(), len(truth))
+    points, sizes = groups.mean(), (share * groups.size()).round().clip(lower=1)
+    result = _verdict(confidence.mean(), is_right.mean(), n_rows)
     # Misses in both directions cancel in the mean, and those of a rare class are small.
     is_off = _is_off(points["claim"], points["event"], sizes)
     chance = np.sqrt(points["claim"] * (1 - points["claim"]) / sizes).mean()
@@ -88,7 +91,7 @@ def _calibration(proba: Array, positive: int | None, truth: Array) -> dict[str, 
 
     means = proba.mean(axis=0)
     rates = np.mean(truth[:, None] == np.arange(len(means)), axis=0)
-    if len(shifted := np.flatnonzero(_is_off(means, rates, len(truth)))):
+    if len(shifted := np.flatnonzero(_is_off(means, rates, n_rows))):
         k = (
             positive
             if positive in shifted
@@ -110,17 +113,20 @@ def _is_off(claimed: Array, observed: Array, n_rows: Array | int) -> Array:
     return (np.minimum(below, above) < _CHANCE) & (ratios > np.log(_ODDS_RATIO))
 
 
-def _of_regressor(details: Details, rows: HeldOut, truth: Array) -> dict[str, Any]:
+def _of_regressor(model: Model, rows: HeldOut, truth: Array) -> dict[str, Any]:
     some = np.arange(len(truth))[:: -(-len(truth) // _MAX_ROWS_COVERED)]
     table, coverage = rows.table.take(some), {}
-    for level in sorted(details.model.interval_levels or _LEVELS):
-        low, high = details.model.intervals(table, level).T
+    for level in sorted(model.interval_levels or _LEVELS):
+        low, high = model.intervals(table, level).T
         coverage[level] = np.mean((low <= truth[some]) & (truth[some] <= high))
+    share = rows.independent_share(abs(rows.decisions - truth))
+    n_rows = min(len(some), max(round(share * len(truth)), 1))
+    shown = nearest_level(model.interval_levels)
     return {
         "score": np.mean(np.abs(rows.predictions.prediction - truth)),
         "baseline": np.mean(np.abs(np.median(truth) - truth)),
         "points": list(coverage.items()),
-    } | _verdict(details.interval_level, coverage[details.interval_level], len(some))
+    } | _verdict(shown, coverage[shown], n_rows)
 
 
 def _verdict(claimed: float, observed: float, n_rows: int) -> dict[str, Any]:

@@ -1,32 +1,47 @@
-"""Searches for counterfactuals, on tensors. Nothing here knows of estimators."""
+"""Searches for counterfactuals. Nothing here knows of estimators."""
 
 from ._constraints import CellBounds, Constraints
-from ._dense import DenseSearch
-from ._descent import Descent
-from ._following import TieKeeper
-from ._gradient_step import GradientStep, unit_step
-from ._interfaces import Generator, Search, Trace
-from ._masking import MaskSearch
-from ._objective import Goal, Objective
-from ._sparse import Exemplars, Preferences, SparseSearch
-from ._usual import UsualUncertainty
+from ._examples import Examples
+from ._goal import UsualUncertainty
+from ._gradient import (
+    Generator,
+    GradientSearch,
+    GradientStep,
+    LatentSearch,
+    MaskSearch,
+    Method,
+    objective_for,
+    unit_step,
+)
+from ._rows import Counterfactuals, ExplainedRows, Search
+from ._rules import Function, Rules, check_functions, reads
+from ._selection import SelectionSearch
+from ._witnesses import LabelledRows, ModelAsWitness, Witnesses, confirms, fit_witnesses
 
 __all__ = [
     "CellBounds",
     "Constraints",
-    "DenseSearch",
-    "Descent",
-    "Exemplars",
+    "Counterfactuals",
+    "Examples",
+    "ExplainedRows",
+    "Function",
     "Generator",
-    "Goal",
+    "GradientSearch",
     "GradientStep",
+    "LabelledRows",
+    "LatentSearch",
     "MaskSearch",
-    "Objective",
-    "Preferences",
+    "Method",
+    "ModelAsWitness",
+    "Rules",
     "Search",
-    "SparseSearch",
-    "TieKeeper",
-    "Trace",
+    "SelectionSearch",
     "UsualUncertainty",
+    "Witnesses",
+    "check_functions",
+    "confirms",
+    "fit_witnesses",
+    "objective_for",
+    "reads",
     "unit_step",
 ]

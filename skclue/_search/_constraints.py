@@ -7,12 +7,10 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from .._table import (
     CategoricalColumn,
     Column,
-    Layout,
     NumericColumn,
     Schema,
     Table,
@@ -20,7 +18,6 @@ from .._table import (
     select_columns,
 )
 from .._typing import Array
-from ._batch import SearchBatch
 
 
 @dataclass(frozen=True)
@@ -41,20 +38,6 @@ class CellBounds:
     def without(self, cells: Array) -> Self:
         """Fix some more cells."""
         return replace(self, free=self.free & ~cells)
-
-    def encode(self, schema: Schema, values: Array, layout: Layout) -> SearchBatch:
-        """Encode the rows and their bounds for a search."""
-        rows = schema.encode(values)
-        # A category may always stay as it is.
-        free = self.free[:, schema.owners] & (self.allowed | (rows == 1))
-        is_number = ~(schema.categorical | schema.constant)[schema.owners]
-        with np.errstate(invalid="ignore"):
-            low = np.where(is_number, schema.encode(self.low), -np.inf)
-            high = np.where(is_number, schema.encode(self.high), np.inf)
-        arrays = rows, np.arange(len(rows)), free, low, high
-        return SearchBatch(
-            layout, *(torch.tensor(a, device=layout.owners.device) for a in arrays)
-        )
 
 
 @dataclass(frozen=True)

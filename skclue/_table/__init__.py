@@ -16,26 +16,29 @@ categorical cell has an entry per level. A *gap* is a missing cell.
 """
 
 from ._columns import CategoricalColumn, Column, NumericColumn, centre_and_scale
+from ._conditions import Condition, as_frame, level_conditions, meeting_all
 from ._container import Edit, Table
+from ._duplicates import Duplicates, find_duplicates
 from ._grid_search import commonest, find_grid
-from ._inference import declared_categorical, without_unusable
+from ._inference import date_columns, declared_categorical, without_unusable
 from ._layout import Layout
 from ._limits import check_default_width
-from ._names import check_same_names, listing, select_columns
-from ._pairing import by_label, pick_rows
+from ._names import check_same_names, listing, quietly, select_columns, warn
+from ._pairing import by_label, pick_rows, warn_if_reordered
 from ._percentiles import percentiles, reference_values, typical_values
 from ._reading import as_table, wrap
 from ._schema import Schema
 from ._targets import TASKS, UNSEEN_TARGET, Target, infer_task, read_target
 from ._ties import Draft, Tie, Ties, find_dummies, find_ties
-from ._warnings import quietly, warn
 
 __all__ = [
     "TASKS",
     "UNSEEN_TARGET",
     "CategoricalColumn",
     "Column",
+    "Condition",
     "Draft",
+    "Duplicates",
     "Edit",
     "Layout",
     "NumericColumn",
@@ -44,18 +47,23 @@ __all__ = [
     "Target",
     "Tie",
     "Ties",
+    "as_frame",
     "as_table",
     "by_label",
     "centre_and_scale",
     "check_default_width",
     "check_same_names",
     "commonest",
+    "date_columns",
     "declared_categorical",
     "find_dummies",
+    "find_duplicates",
     "find_grid",
     "find_ties",
     "infer_task",
+    "level_conditions",
     "listing",
+    "meeting_all",
     "percentiles",
     "pick_rows",
     "quietly",
@@ -64,6 +72,7 @@ __all__ = [
     "select_columns",
     "typical_values",
     "warn",
+    "warn_if_reordered",
     "without_unusable",
     "wrap",
 ]

@@ -82,8 +82,14 @@ class Table(ABC):
         """Return a copy in which these columns are numbers that are all missing."""
 
     @abstractmethod
-    def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> TableLike:
-        """Return a copy with some cells replaced.
+    def edit(
+        self,
+        edits: Mapping[int, Edit],
+        *,
+        exact: bool = False,
+        rows: Array | None = None,
+    ) -> TableLike:
+        """Return a copy, or `take` some ``rows``, with some of its cells replaced.
 
         A column keeps its dtype unless that cannot hold the new cells. With
         ``exact``, floats narrower than 64 bits count as unable to.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._typing import Array, State
-from ._cells import is_number
+from ._columns import is_number
 
 
 def with_nan(cells: Array) -> Array:
@@ -24,7 +24,7 @@ def wider_dtype(
     if (is_missing := pd.isna(cells)).any():
         known = cells[~is_missing]
         wider = wider_dtype(dtype, known, exact=exact) if len(known) else None
-        if (kind := (dtype if wider is None else wider).kind) == "f":
+        if (kind := (dtype if wider is None else wider).kind) in "fmM":
             return wider
         return np.dtype(np.float64 if kind in "iu" else object)
     content = pd.api.types.infer_dtype(cells, skipna=False)
@@ -35,13 +35,10 @@ def wider_dtype(
         return np.dtype(np.float64 if numbers and dtype.kind == "b" else object)
     values = cells.astype(np.float64)
     if dtype.kind == "f":
-        overflows = np.any(np.abs(values) > np.finfo(dtype).max)
-        return (
-            np.dtype(np.float64)
-            if dtype.itemsize < 8 and (exact or overflows)
-            else None
-        )
-    if np.all(values == np.round(values)):
+        is_narrow = dtype.itemsize < 8
+        is_due = is_narrow and (exact or np.any(np.abs(values) > np.finfo(dtype).max))
+        return np.dtype(np.float64) if is_due else None
+    if (values == np.rint(values)).all():
         for candidate in (dtype, np.dtype(np.int64)):
             limits = np.iinfo(candidate)
             if limits.min <= int(values.min()) and int(values.max()) <= limits.max:

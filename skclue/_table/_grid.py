@@ -76,15 +76,11 @@ class Grid:
 
     def nearest(self, values: Array) -> Array:
         """Round to the nearest value."""
-        return self._round(values, np.round, np.abs)
+        return self._round(values, up=False)
 
     def at_least(self, values: Array) -> Array:
         """Round up. Above the largest of a column's `few` values, give infinity."""
-        return self._round(
-            values,
-            lambda k: np.ceil(k - 1e-9),
-            lambda offsets: np.where(offsets >= 0, offsets, np.inf),
-        )
+        return self._round(values, up=True)
 
     def at_most(self, values: Array) -> Array:
         """Round down."""
@@ -108,25 +104,22 @@ class Grid:
         """Whether the `few` values skip grid points, so that rounding is not enough."""
         return np.any(abs(np.diff(self.few)) > 1.5 * self.spacing[..., None], axis=-1)
 
-    def _round(
-        self,
-        values: Array,
-        to_whole: Callable[[Array], Array],
-        cost: Callable[[Array], Array],
-    ) -> Array:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            scaled = round_to_grid(
-                values * self.scale, self.origin, self.size, to_whole
-            )
+    @cached_property
+    def _steps(self) -> Array:
+        """(steps, irregular columns): their `few` values, sorted between infinities."""
+        few = np.sort(np.fmin(self.few[self._is_irregular], np.inf)).T
+        return np.pad(few, [(1, 1), (0, 0)], constant_values=(-np.inf, np.inf))
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def _round(self, values: Array, *, up: bool) -> Array:
+        to_whole = (lambda k: np.ceil(k - 1e-9)) if up else np.rint
+        scaled = round_to_grid(values * self.scale, self.origin, self.size, to_whole)
         rounded = np.where(self.size > 0, scaled / self.scale, values)
-        if (is_irregular := self._is_irregular).any():
-            few = self.few[is_irregular]
-            # Minus infinity would be equally far from them all.
-            floored = values[..., is_irregular].clip(min=np.nanmin(few, axis=1))
-            costs = np.fmin(cost(few - floored[..., None]), np.inf)
-            chosen = few[np.arange(len(few)), costs.argmin(-1)]
-            beyond = np.where(np.isnan(values[..., is_irregular]), np.nan, np.inf)
-            rounded[..., is_irregular] = np.where(
-                costs.min(-1) < np.inf, chosen, beyond
-            )
+        if (steps := self._steps).size:
+            cells, each = values[..., self._is_irregular], np.arange(steps.shape[1])
+            k = np.sum(steps[1:] < cells[..., None, :], axis=-2, dtype=np.uint8)
+            below, above = steps[k, each], steps[k + 1, each]
+            is_down = cells - below <= above - cells
+            chosen = np.where(is_down & (not up), below, above)
+            rounded[..., self._is_irregular] = np.where(np.isnan(cells), np.nan, chosen)
         return rounded

@@ -1,24 +1,31 @@
 """Decide what each training column is, and refuse those that would be misread."""
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._typing import Array, ColumnSpec
-from ._cells import check_usable, factorise, is_number, read_numbers
 from ._columns import (
     CategoricalColumn,
     Column,
     NumericColumn,
     centre_and_scale,
+    check_usable,
+    factorise,
+    is_number,
+    read_numbers,
 )
 from ._container import Table
 from ._limits import check_levels, check_n_columns
-from ._names import select_columns
-from ._outliers import describe_values, find_outliers, unpredicted
-from ._text import check_text, warn_of_spellings
-from ._warnings import quietly, warn
+from ._names import quietly, select_columns, warn
+from ._outliers import describe_values, find_outliers
+from ._text import are_dates, check_text, warn_of_spellings
+
+# How the names of dtypes begin, in any library.
+_TEMPORAL = re.compile("date|time|period|duration", re.IGNORECASE)
 
 
 def declared_categorical(spec: ColumnSpec, table: Table) -> Array:
@@ -36,7 +43,7 @@ def infer_columns(
     drop_outliers: bool = True,
     target: Array | None = None,
 ) -> list[Column]:
-    """Describe every column of a training table. A target may explain outliers."""
+    """Describe every column of a training table. A target tells alike rows apart."""
     check_n_columns(table.n_columns)
     labels = table.labels
     declared = declared_categorical(categorical_features, table)
@@ -50,8 +57,16 @@ def infer_columns(
         _infer_column(table, j, declared[j], whole[j]) for j in range(table.n_columns)
     ]
     check_levels(columns)
-    for j, wild in _wild_values(table, columns, target) if drop_outliers else ():
-        columns[j] = _numeric(labels[j], table.cells(j), whole[j], wild)
+
+    def all_cells() -> list[Array]:
+        cells = [table.cells(j) for j in range(table.n_columns)]
+        return cells if target is None else [*cells, target]
+
+    for j, column in enumerate(columns):
+        if drop_outliers and isinstance(column, NumericColumn):
+            numbers = column.read(table.cells(j))[0]
+            if wild := find_outliers(numbers, all_cells):
+                columns[j] = _numeric(labels[j], numbers, whole[j], wild)
     _warn_of_outliers(columns)
     return columns
 
@@ -69,6 +84,28 @@ def without_unusable(
         except (TypeError, ValueError) as error:
             refusals[j] = error
     return (table.emptied(list(refusals)) if refusals else table), refusals
+
+
+def date_columns(table: Table, categorical_features: ColumnSpec) -> list[int]:
+    """Find the columns of dates or times, in any dtype, that are not categories."""
+
+    def holds_dates(j: int) -> bool:
+        content = pd.api.types.infer_dtype(cells := table.cells(j))
+        if _TEMPORAL.match(content) or _TEMPORAL.match(table.describe_dtype(j)["name"]):
+            return True
+        if content != "string":
+            return False
+        positions, distinct = factorise(table.labels[j], cells)
+        counts = np.bincount(positions[positions >= 0])
+        return bool(distinct) and are_dates(distinct, counts)
+
+    check_n_columns(table.n_columns)
+    undeclared = np.flatnonzero(~declared_categorical(categorical_features, table))
+    return [
+        j
+        for j in undeclared.tolist()
+        if not table.has_category_dtype(j) and holds_dates(j)
+    ]
 
 
 def _infer_column(
@@ -89,28 +126,6 @@ def _infer_column(
     counts = np.bincount(positions[positions >= 0])
     check_text(f"Column {name!r}", distinct, counts, "list it in categorical_features")
     return _categorical(name, distinct)
-
-
-def _wild_values(
-    table: Table, columns: list[Column], target: Array | None
-) -> list[tuple[int, list[float]]]:
-    """Return some columns, each with its gross outliers that nothing predicts."""
-    suspects = {}
-    for j, column in enumerate(columns):
-        if isinstance(column, NumericColumn):
-            numbers = column.read(table.cells(j))[0]
-            if outliers := find_outliers(numbers[~np.isnan(numbers)]):
-                suspects[j] = outliers
-    if not suspects:
-        return []
-    read = [column.read(table.cells(j))[0] for j, column in enumerate(columns)]
-    if target is not None:
-        read.append(np.unique(target, return_inverse=True)[1])
-    values = np.column_stack(read)
-    return [
-        (j, unpredicted(outliers, values[:, j], values, j))
-        for j, outliers in suspects.items()
-    ]
 
 
 def _warn_of_outliers(columns: list[Column]) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._columns import CategoricalColumn, NumericColumn
+from ._columns import NumericColumn
 from ._grid import round_to_grid
 from ._schema import Schema
 
@@ -18,15 +18,11 @@ class Layout:
         self, schema: Schema, device: torch.device, dtype: torch.dtype
     ) -> None:
         low, high, grid_spacing, grid_origin = np.zeros((4, len(schema.owners)))
-        scales, centres = np.zeros((2, len(schema.owners)))
         for column, span in zip(schema.columns, schema.spans, strict=True):
             if isinstance(column, NumericColumn) and not column.constant:
                 anchors = np.array([*column.limits, round(column.centre)], float)
                 low[span], high[span], grid_origin[span] = column.encode(anchors)
                 grid_spacing[span] = column.whole / column.scale
-                scales[span], centres[span] = column.scale, column.centre
-            elif isinstance(column, CategoricalColumn):
-                scales[span] = np.arange(column.width)
 
         def tensor(array: np.ndarray) -> Tensor:
             return torch.tensor(array, device=device, dtype=dtype)
@@ -67,7 +63,6 @@ class Layout:
             self._column_indicator = tensor(
                 (schema.owners[:, None] == columns) & is_counted
             )
-        self._scales, self._centres = tensor(scales), tensor(centres)
         self._low, self._high = tensor(low), tensor(high)
         self._grid_spacing, self._grid_origin = (
             tensor(grid_spacing),
@@ -124,10 +119,6 @@ class Layout:
         sums[..., self.owners[numbers]] = entries[..., numbers]
         sums[..., self._groups] = entries @ self._membership
         return sums
-
-    def values(self, rows: Tensor) -> Tensor:
-        """Decode varying numbers and categories; missing cells get any value."""
-        return self.sum_by_column(rows.nan_to_num() * self._scales + self._centres)
 
     def _column_maxima(self, scores: Tensor) -> Tensor:
         """Give each entry the largest score in its column."""

@@ -1,12 +1,34 @@
-"""Find columns by name, and say which ones are wrong."""
+"""Find columns by name, and tell the user of a table's faults just once."""
 
-from collections.abc import Hashable, Iterable, Sequence
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral
 
 import numpy as np
 
 from .._typing import Array, ColumnSpec
 from .._wording import shortened
+
+# Unlike warnings.catch_warnings, a context variable is safe among threads.
+_QUIET = ContextVar("quiet", default=False)
+
+
+def warn(message: str) -> None:
+    """Warn about the user's table, unless within `quietly`."""
+    if not _QUIET.get():
+        warnings.warn(message, UserWarning, stacklevel=2)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Read tables without warning: the user has already been told."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
 
 
 def listing(items: Iterable[object], limit: int = 10) -> str:

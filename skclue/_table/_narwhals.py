@@ -67,10 +67,19 @@ class NarwhalsTable(Table):
         )
         return self._frame.with_columns(columns).to_native()
 
-    def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> TableLike:
+    def edit(
+        self,
+        edits: Mapping[int, Edit],
+        *,
+        exact: bool = False,
+        rows: Array | None = None,
+    ) -> TableLike:
+        if rows is not None:
+            taken = NarwhalsTable(nw.from_native(self.take(rows), eager_only=True))
+            return taken.edit(edits, exact=exact)
         columns = []
-        for j, (rows, cells) in edits.items():
-            old, whole = self._column(j), merged(self.cells(j), rows, cells)
+        for j, (at, cells) in edits.items():
+            old, whole = self._column(j), merged(self.cells(j), at, cells)
             dtype = _dtype_for(old.dtype, cells, exact=exact)
             new = _series(old.name, whole, dtype, self.library)
             if (

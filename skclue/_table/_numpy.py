@@ -31,7 +31,13 @@ class NumpyTable(Table):
         array[:, columns] = np.nan
         return NumpyTable(array)
 
-    def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> Array:
+    def edit(
+        self,
+        edits: Mapping[int, Edit],
+        *,
+        exact: bool = False,
+        rows: Array | None = None,
+    ) -> Array:
         dtype = self.native.dtype
         for _, cells in edits.values():
             wider = wider_dtype(dtype, cells, exact=exact)
@@ -39,12 +45,12 @@ class NumpyTable(Table):
                 dtype = wider
             elif dtype.kind == "U":  # Or NumPy would cut longer text short.
                 dtype = np.promote_types(dtype, cells.astype(str).dtype)
-        edited = self.native.astype(dtype)
-        for j, (rows, cells) in edits.items():
+        edited = (self.native if rows is None else self.take(rows)).astype(dtype)
+        for j, (at, cells) in edits.items():
             if edited.dtype == object:
-                edited[:, j] = merged(edited[:, j], rows, cells)
+                edited[:, j] = merged(edited[:, j], at, cells)
             else:
-                edited[rows, j] = with_nan(cells)
+                edited[at, j] = with_nan(cells)
         return edited
 
     @staticmethod

@@ -1,120 +1,54 @@
-"""Find gross outliers: data-entry errors, and sentinel codes such as 999999.
+"""Find gross outliers: lone data-entry errors, and sentinel codes such as -999.
 
-A long tail is ordinary, and must not be taken for them. So a value is an outlier only
-if it lies far beyond all the others, and either looks like a sentinel or is far larger
-than the tail below it would lead one to expect. Even then it is real if the rest of its
-rows predicts it.
+A long tail is ordinary, and so is a large value that several rows share. A value is an
+outlier only if it is a sentinel that cannot be data, or if one row alone has it and it
+is far larger than the tail below it would lead one to expect.
 """
 
-import math
 import re
+from collections.abc import Callable, Iterable
 
 import numpy as np
-import pandas as pd
-from scipy import stats
-from sklearn.ensemble import RandomForestClassifier
 
 from .._typing import Array
+from ._duplicates import find_duplicates
 from ._names import listing
 
-_SENTINEL = re.compile(r"-?9{1,9}[89]")
-_MIN_ROWS = 10
+# Such as 99, 998, -999.9 and -8888.
+_SENTINEL = re.compile(r"-?9+[789]|(-99|-?9{3,})\.\d+|-([678])\2+")
+_MIN_ROWS, _FEW, _MANY = 10, 3, 20
 # The least distance from the other values, in multiples of their range.
 _MIN_GAP, _MIN_SENTINEL_GAP = 10.0, 2.0
-# The largest share of rows. A sentinel, or any one value, may be commoner than errors.
-_MAX_SHARE, _MAX_SHARE_OF_ONE_VALUE = 0.01, 0.1
-_FEW = 3
-_MAX_DISTINCT = 10
+# Beside a fill value such as 1e30, single precision cannot tell the others apart.
+_MIN_FILL_VALUE_GAP = 1e7
+# Commoner nines may be data. To leave out a policy's limit would bias every prediction,
+# so a target has its own share, unless it is a count or score of one or two digits.
+_MAX_SHARE, _MAX_SHARE_OF_TARGET = 0.1, 0.01
+# Nines that are so many times the greatest other value are no price or limit.
+_IMPOSSIBLE_RATIO = 1000.0
 # The rows from which the tail index is estimated, and the fewest above the median.
 _TAIL_ROWS, _MIN_ROWS_ABOVE = 20, 8
 # Minus the log-probability that a Pareto tail of that index makes so large a jump.
 _MIN_NEG_LOG_PROB = 9.0
-# Values are predicted if a forest tells their rows from the rest with this AUC, which
-# chance would give less often than this.
-_MIN_AUC, _MAX_CHANCE = 0.85, 1e-3
-_N_TREES, _MAX_ROWS_PER_SIDE = 40, 500
 
 
-def find_outliers(numbers: Array) -> list[float]:
-    """Return the distinct gross outliers among numbers that have no NaN."""
+def find_outliers(
+    numbers: Array, columns: Callable[[], Iterable[Array]], *, is_target: bool = False
+) -> list[float]:
+    """Return the distinct gross outliers of a column, which may have NaN.
+
+    ``columns`` gives the whole table, by which to know the copies of a row.
+    """
     outliers: list[float] = []
-    if len(numbers) < _MIN_ROWS:
-        return outliers
-    rest = np.sort(numbers)
     # One outlier can mask another, so the search is repeated without it.
-    while (
-        found := _sentinels(rest)
-        or _extreme_values(rest)
-        or [-x for x in _extreme_values(-rest[::-1])]
+    while np.count_nonzero(~np.isnan(numbers)) >= _MIN_ROWS and (
+        found := _sentinels(numbers[~np.isnan(numbers)], is_target)
+        or _lone_maximum(numbers, columns)
+        or [-x for x in _lone_maximum(-numbers, columns)]
     ):
         outliers += found
-        rest = rest[~np.isin(rest, found)]
+        numbers = np.where(np.isin(numbers, found), np.nan, numbers)
     return sorted(outliers)
-
-
-def unpredicted(
-    outliers: list[float], cells: Array, values: Array, own: int | None = None
-) -> list[float]:
-    """Keep those of a column's outliers that the rows' ``values`` do not predict.
-
-    ``own`` is the column's position, if it is among those.
-    A value that repeats is judged alone, and the rest together.
-    """
-    if np.isin(cells, outliers).sum() < _FEW or values.shape[1] == (own is not None):
-        return outliers
-    rng, is_outlier = np.random.default_rng(0), np.isin(cells, outliers)
-    sides = np.flatnonzero(is_outlier), np.flatnonzero(~is_outlier & ~np.isnan(cells))
-    rows = np.concatenate(
-        [rng.permutation(side)[:_MAX_ROWS_PER_SIDE] for side in sides]
-    )
-    cells, others = (
-        cells[rows],
-        np.delete(values[rows], own if own is not None else [], 1),
-    )
-    is_outlier = is_outlier[rows]
-    # A row's copy would give it away, unless a table of a few levels is all copies.
-    is_first = ~pd.DataFrame(others).assign(own=cells).duplicated().to_numpy()
-    if is_first.sum() > _TAIL_ROWS:
-        cells, others, is_outlier = (
-            cells[is_first],
-            others[is_first],
-            is_outlier[is_first],
-        )
-    if all(map(_is_sentinel, outliers)):
-        others = _without_unknowns(others, rng)
-    forest = RandomForestClassifier(
-        _N_TREES, max_features=0.5, oob_score=True, random_state=0
-    )
-    forest.fit(pd.DataFrame(others).rank().fillna(0), is_outlier)
-    scores = forest.oob_decision_function_[:, 1]
-    aucs = stats.percentileofscore(scores[~is_outlier], scores, "mean") / 100
-
-    def is_predicted(value: float) -> bool:
-        ranks = aucs[cells == value]
-        ranks = ranks if len(ranks) >= _FEW else aucs[is_outlier & is_rare]
-        if (n := len(ranks)) < _FEW or ranks.mean() < _MIN_AUC:
-            return False
-        # A bound on the chance that so many uniform ranks miss 1 by so little in all.
-        misses = np.sum(1 - ranks) + n / len(cells)
-        return n * math.log(misses) - math.lgamma(n + 1) < math.log(_MAX_CHANCE)
-
-    is_rare = pd.Series(cells).groupby(cells).transform("size").to_numpy() < _FEW
-    return [value for value in outliers if not is_predicted(value)]
-
-
-def _without_unknowns(values: Array, rng: np.random.Generator) -> Array:
-    """Fill gaps and sentinels at random: one code for "unknown" explains no other."""
-    values = values.copy()
-    for column in values.T:
-        codes = _sentinels(column[~np.isnan(column)])
-        is_unknown = np.isnan(column) | np.isin(column, codes)
-        if not is_unknown.all():
-            column[is_unknown] = rng.choice(column[~is_unknown], is_unknown.sum())
-    return values
-
-
-def _is_sentinel(value: float) -> bool:
-    return bool(_SENTINEL.fullmatch(f"{value:.17g}"))
 
 
 def describe_values(values: list[float]) -> str:
@@ -124,42 +58,57 @@ def describe_values(values: list[float]) -> str:
     )
 
 
-def _sentinels(ordered: Array) -> list[float]:
-    """Return the sentinels at either end of sorted numbers, if they stand apart."""
-    values, counts = np.unique(ordered, return_counts=True)
+def _sentinels(numbers: Array, is_target: bool) -> list[float]:
+    """Return the sentinels at either end of some numbers, if they cannot be data."""
+    values, counts = np.unique(numbers, return_counts=True)
 
     def n_sentinels(inwards: Array) -> int:
-        return [*map(_is_sentinel, inwards[:_FEW]), False].index(False)
+        matches = [_SENTINEL.fullmatch(f"{x:.17g}") for x in inwards[:_FEW]]
+        return [*matches, None].index(None)
 
     rest = values[n_sentinels(values) : len(values) - n_sentinels(values[::-1])]
-    if len(rest) < 2:
+    if not 2 <= len(rest) < len(values):
         return []
     gaps = np.maximum(rest[0] - values, values - rest[-1])
     stands_apart = gaps / _MIN_SENTINEL_GAP > rest[-1] - rest[0]
     # However wide a column is, -999 does not belong among many amounts.
-    has_wrong_sign = (values < 0) & (rest[0] >= 0) & (len(rest) >= _TAIL_ROWS)
-    # Among a few prices, such as 19 and 29, a common 99 is one more.
-    is_credible = (
-        (counts <= _MAX_SHARE_OF_ONE_VALUE * len(ordered))
-        | (values < 0)
-        | (len(rest) >= _TAIL_ROWS)
-    )
-    return values[(stands_apart & is_credible) | has_wrong_sign].tolist()
+    has_wrong_sign = (values < 0) & (rest[0] >= 0) & (len(rest) >= _MANY)
+    is_score = rest[-1] < 100 and not np.any(rest % 1)
+    share = _MAX_SHARE_OF_TARGET if is_target and not is_score else _MAX_SHARE
+    is_credible = (values > 0) & (values / _IMPOSSIBLE_RATIO < np.abs(rest).max())
+    is_common = counts[stands_apart & is_credible].sum() > max(1, share * len(numbers))
+    may_be_data = is_credible & (is_common or _are_prices(rest))
+    return values[(stands_apart & ~may_be_data) | has_wrong_sign].tolist()
 
 
-def _extreme_values(ordered: Array) -> list[float]:
-    """Return the few greatest of sorted numbers, if they are far above the rest."""
-    values, firsts = np.unique(ordered, return_index=True)
-    for n_outliers in range(1, min(_MAX_DISTINCT + 1, len(values) - 1)):
-        rest, least = ordered[: firsts[-n_outliers]], values[-n_outliers]
-        share = _MAX_SHARE if n_outliers > 1 else _MAX_SHARE_OF_ONE_VALUE
-        if len(ordered) - len(rest) > max(_FEW, share * len(ordered)):
-            break
-        # The very lowest may be outliers too, so they do not count for the range.
-        span = rest[-1] - rest[min(_FEW, len(rest) // _TAIL_ROWS)]
-        if (least - rest[-1]) / _MIN_GAP > span > 0 and _is_beyond_tail(least, rest):
-            return values[-n_outliers:].tolist()
-    return []
+def _are_prices(values: Array) -> bool:
+    """Tell whether sorted values are a short list with gaps, or mostly end in 9."""
+    if len(values) < _MANY and np.median(np.diff(values)) > 1:
+        return True
+    some = values[:: len(values) // _MANY + 1]
+    return bool(np.mean([f"{x:g}".endswith("9") for x in some]) > 0.5)
+
+
+def _lone_maximum(
+    numbers: Array, columns: Callable[[], Iterable[Array]]
+) -> list[float]:
+    """Return the greatest number, if it is far above the rest and in one row alone."""
+    top = np.nanmax(numbers)
+    is_top, is_rest = numbers == top, numbers < top
+    if len(rest := np.sort(numbers[is_rest])) < _MIN_ROWS_ABOVE:
+        return []
+    # The very lowest may be outliers too, so they do not count for the range.
+    span = rest[-1] - rest[min(_FEW, len(rest) // _TAIL_ROWS)]
+    if not (gap := top - rest[-1]) / _MIN_GAP > span > 0:
+        return []
+    if is_top.sum() > 1 and gap / _MIN_FILL_VALUE_GAP < span:
+        rows = find_duplicates(columns())
+        # In a narrow table, rows that merely share the value look like copies too.
+        most_copies = np.bincount(rows.originals[is_rest]).max()
+        if np.sum(is_top & rows.is_original) > 1 or is_top.sum() > most_copies:
+            return []
+        rest = np.sort(numbers[is_rest & rows.is_original])
+    return [float(top)] if _is_beyond_tail(top, rest) else []
 
 
 def _is_beyond_tail(value: float, ordered: Array) -> bool:

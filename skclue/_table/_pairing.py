@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._typing import Array, TableLike
-from ._warnings import warn
+from ._names import warn
 
 
 def warn_if_reordered(name: str, vector: Any, labels: Any) -> None:

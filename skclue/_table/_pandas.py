@@ -1,6 +1,7 @@
 """pandas DataFrames as tables."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from ._dtypes import (
 )
 
 _NULLABLE = {"int64": "Int64", "float64": "Float64", "object": "object"}
+# Up to here, making a column of text anew is quicker than writing to one.
+_FEW_ROWS = 1000
 
 
 class PandasTable(Table):
@@ -35,24 +38,30 @@ class PandasTable(Table):
     def own_index(self) -> pd.Index:
         return self.native.index
 
-    def _column(self, j: int) -> pd.Series:
-        # By name is quicker, but only a unique name is sure to give one column.
-        is_plain = isinstance(self.names[j], str) and self.native.columns.is_unique
-        return self.native[self.names[j]] if is_plain else self.native.iloc[:, j]
+    @cached_property
+    def _arrays(self) -> list[Any]:
+        """The columns, which pandas is slow to hand out one by one."""
+        return [
+            column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+            for _, column in self.native.items()
+        ]
 
     def has_category_dtype(self, j: int) -> bool:
         is_dictionary = _arrow_type(dtype := self._dtypes[j]).startswith("dictionary")
         return is_dictionary or isinstance(dtype, pd.CategoricalDtype)
 
     def cells(self, j: int) -> Array:
-        if isinstance(self._dtypes[j], np.dtype):
-            return self._column(j).to_numpy()
+        if isinstance(array := self._arrays[j], np.ndarray):
+            return array
+        if isinstance(array, pd.Categorical):
+            levels = np.fromiter([*array.categories.tolist(), np.nan], dtype=object)
+            return levels[array.codes]
         if _arrow_type(self._dtypes[j]) == "string_view":
             raise TypeError(
                 f"Column {self.names[j]!r} has Arrow's type string_view, from which "
                 "pandas cannot pick rows. Convert it with astype('string')."
             )
-        return np.asarray(self._column(j).array.astype(object))
+        return np.asarray(array.astype(object))
 
     def describe_dtype(self, j: int) -> State:
         dtype = self._dtypes[j]
@@ -84,21 +93,39 @@ class PandasTable(Table):
             frame.isetitem(j, column.set_axis(frame.index))
         return frame
 
-    def edit(self, edits: Mapping[int, Edit], *, exact: bool = False) -> pd.DataFrame:
-        edited = self.native.copy()
-        for j, (rows, cells) in edits.items():
-            dtype = _dtype_for(self._dtypes[j], cells, exact=exact)
-            # These arrays cannot be written to, or not without a look at the old cells.
-            if isinstance(dtype, pd.SparseDtype | pd.ArrowDtype) or dtype == "object":
-                array = _array(merged(self.cells(j), rows, cells), dtype)
+    def edit(
+        self,
+        edits: Mapping[int, Edit],
+        *,
+        exact: bool = False,
+        rows: Array | None = None,
+    ) -> pd.DataFrame:
+        if rows is None:
+            edited, rows = self.native.copy(), np.arange(self.n_rows)
+        elif len(rows) > self.n_rows:
+            edited = self.native.take(rows)
+        else:  # Convert no more cells than needed. And `take` may share all the rows.
+            return PandasTable(self.native.take(rows)).edit(edits, exact=exact)
+        for j, (at, cells) in edits.items():
+            if isinstance(old := self._arrays[j], pd.Categorical):
+                codes = old.codes[rows].astype(np.intp)
+                codes[at], dtype = _codes(cells, old.dtype)
+                array = pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
+            elif (dtype := _dtype_for(old.dtype, cells, exact=exact)) == "object":
                 # With the dtype spelt out, pandas infers nothing from objects.
+                array = with_nan(merged(self.cells(j)[rows], at, cells))
                 array = pd.Series(array, index=edited.index, dtype=dtype)
+            elif isinstance(dtype, pd.SparseDtype | pd.ArrowDtype) or (
+                isinstance(dtype, pd.StringDtype) and len(rows) <= _FEW_ROWS
+            ):
+                # These cannot be written to, or not without a look at the old cells.
+                array = _array(merged(self.cells(j)[rows], at, cells), dtype)
             elif isinstance(dtype, np.dtype):
-                array = self.cells(j).astype(dtype)
-                array[rows] = with_nan(cells)
+                array = self.cells(j)[rows].astype(dtype, copy=False)
+                array[at] = with_nan(cells)
             else:
-                array = self._column(j).array.astype(dtype).copy()
-                array[rows] = _array(cells, dtype)
+                array = old.take(rows).astype(dtype, copy=False)
+                array[at] = _array(cells, dtype)
             edited.isetitem(j, array)
         return edited
 
@@ -116,13 +143,18 @@ class PandasTable(Table):
         return pd.DataFrame(dict(zip(names, series, strict=True)))
 
 
+def _codes(cells: Array, dtype: pd.CategoricalDtype) -> tuple[Array, Any]:
+    """Return the cells' codes, and the dtype with any categories that it lacked."""
+    codes = {level: code for code, level in enumerate(dtype.categories.tolist())}
+    positions, distinct = pd.factorize(cells)
+    found = [codes.setdefault(cell, len(codes)) for cell in distinct]
+    if len(codes) > len(dtype.categories):
+        dtype = pd.CategoricalDtype(list(codes), dtype.ordered)
+    return np.array([*found, -1])[positions], dtype
+
+
 def _array(cells: Array, dtype: Any) -> Any:
     is_decimal = _arrow_type(dtype).startswith("decimal")
-    if isinstance(dtype, pd.CategoricalDtype):
-        codes = {level: code for code, level in enumerate(dtype.categories.tolist())}
-        positions, distinct = pd.factorize(cells)
-        found = np.array([*(codes[cell] for cell in distinct), -1])[positions]
-        return pd.Categorical.from_codes(found, dtype=dtype, validate=False)
     return pd.array(as_decimals(cells) if is_decimal else with_nan(cells), dtype=dtype)
 
 
@@ -150,9 +182,7 @@ def _numpy_dtype(dtype: Any) -> np.dtype[Any]:
 def _dtype_for(dtype: Any, cells: Array, *, exact: bool = False) -> Any:
     """Return ``dtype``, widened if it cannot hold ``cells``."""
     if isinstance(dtype, pd.CategoricalDtype):
-        levels = dtype.categories.tolist()
-        new = [c for c in pd.unique(cells) if not pd.isna(c) and c not in levels]
-        return pd.CategoricalDtype(levels + new, dtype.ordered) if new else dtype
+        return _codes(cells, dtype)[1]
     if not isinstance(dtype, np.dtype | pd.SparseDtype):  # It is nullable.
         cells = cells[~pd.isna(cells)]
     if not len(cells):

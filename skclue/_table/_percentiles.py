@@ -25,13 +25,12 @@ def percentiles(references: list[Array], matrix: Array) -> Array:
 
     Ties count half. The result is NaN for a missing value or an empty reference.
     """
-    result = np.full(matrix.shape, np.nan)
-    for j, reference in enumerate(references):
-        if len(reference):
-            below = np.searchsorted(reference, matrix[:, j], side="left")
-            up_to = np.searchsorted(reference, matrix[:, j], side="right")
-            result[:, j] = 50 * (below + up_to) / len(reference)
-    return np.where(np.isnan(matrix), np.nan, result)
+    counts = [
+        known.searchsorted(cells) + known.searchsorted(cells, "right")
+        for known, cells in zip(references, matrix.T, strict=True)
+    ]
+    sizes = [len(known) or np.nan for known in references]
+    return np.where(np.isnan(matrix), np.nan, 50 * np.transpose(counts) / sizes)
 
 
 def typical_values(matrix: Array) -> Array:

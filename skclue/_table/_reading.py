@@ -71,8 +71,9 @@ def as_table(X: TableLike) -> Table:
 def _as_array(X: TableLike) -> Array:
     if sparse.issparse(X):
         raise TypeError(
-            "X is a sparse matrix, but dense data is required. Pass X.toarray(), or "
-            "in a pipeline set sparse_output=False on the encoder that made it."
+            "X is a sparse matrix, but dense data is required. Pass X.toarray(). In a "
+            "pipeline, set sparse_output=False on the OneHotEncoder that made it, or "
+            "sparse_threshold=0 on the ColumnTransformer."
         )
     array = np.asarray(X)
     if array.dtype.kind in "ST" or (array.dtype.kind == "U" and array is not X):

@@ -16,9 +16,8 @@ from ._dtypes import as_decimals
 from ._grid import Grid
 from ._images import as_pixels, check_image_shape
 from ._inference import infer_columns
-from ._names import check_same_names, listing
+from ._names import check_same_names, listing, warn
 from ._reading import table_class, wrap
-from ._warnings import warn
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Schema:
         drop_outliers: bool = True,
         target: Array | None = None,
     ) -> Self:
-        """Learn the schema of a training table. A target may explain its outliers."""
+        """Learn the schema of a training table. A target tells alike rows apart."""
         columns = infer_columns(
             table,
             categorical_features,
@@ -140,6 +139,11 @@ class Schema:
         return np.log(scales) * ~self.pixels
 
     @cached_property
+    def inverse_scales(self) -> Array:
+        """The standard deviations in one unit of each column; 0 if it has none."""
+        return 1 / np.array([getattr(c, "scale", 0) or np.inf for c in self.columns])
+
+    @cached_property
     def spans(self) -> list[slice]:
         """Each column's entries in an encoded row."""
         edges = accumulate((column.width for column in self.columns), initial=0)
@@ -228,22 +232,25 @@ class Schema:
 
     def encode(self, values: Array) -> Array:
         """Standardise the numbers, and spread the categories one-hot."""
-        cells, (centres, scales, levels) = values[:, self.owners], self._encoding
-        encoded = (cells - centres) / scales
-        hot = np.flatnonzero(levels >= 0)
-        encoded[:, hot] = (cells[:, hot] == levels[hot]) + 0 * cells[:, hot]
+        encoded = values[:, self.owners].astype(float, copy=False)
+        centres, scales, levels = self._encoding
+        is_hot = encoded == levels
+        encoded -= centres
+        encoded /= scales
+        encoded += is_hot
         encoded[:, np.isnan(scales)] = 0
         return encoded
 
     @cached_property
     def _encoding(self) -> Array:
-        """Each entry's centre, its scale (NaN if it is empty), and its level or -1."""
-        entries: list[tuple[float, float, int]] = []
+        """Each entry's centre, its scale (NaN if it is empty), and its level or NaN."""
+        entries: list[tuple[float, float, float]] = []
         for c in self.columns:
             if isinstance(c, NumericColumn):
-                entries.append((c.centre, np.nan if c.empty else c.scale or np.inf, -1))
-            else:
-                entries += [(0, 1, level) for level in range(c.width)]
+                scale = np.nan if c.empty else c.scale or np.inf
+                entries.append((c.centre, scale, np.nan))
+            else:  # An infinite scale makes a known cell 0, and leaves a gap NaN.
+                entries += [(0, np.inf, level) for level in range(c.width)]
         return np.reshape(entries, (-1, 3)).T
 
     def decode(
@@ -277,14 +284,23 @@ class Schema:
         return sums
 
     def write(
-        self, table: Table, values: Array, where: Array, *, exact: bool = False
+        self,
+        table: Table,
+        values: Array,
+        where: Array,
+        *,
+        exact: bool = False,
+        rows: Array | None = None,
     ) -> TableLike:
-        """Copy a table, with ``values`` in the cells of ``where`` and no others."""
+        """Copy a table, with ``values`` in the cells of ``where`` and no others.
+
+        With ``rows``, the copy is of the rows at these positions, which may repeat.
+        """
         edits = {}
         for j in np.flatnonzero(where.any(axis=0)).tolist():
-            rows = np.flatnonzero(where[:, j])
-            edits[j] = Edit(rows, self.columns[j].cells(values[rows, j]))
-        return table.edit(edits, exact=exact)
+            (at,) = where[:, j].nonzero()
+            edits[j] = Edit(at, self.columns[j].cells(values[at, j]))
+        return table.edit(edits, exact=exact, rows=rows)
 
     def with_training_dtypes(
         self, table: Table, values: Array, *, only_levels: bool = False

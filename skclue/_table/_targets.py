@@ -11,7 +11,7 @@ from sklearn.utils import column_or_1d
 from .._typing import Array, State, TableLike
 from ._container import Table
 from ._names import listing
-from ._outliers import describe_values, find_outliers, unpredicted
+from ._outliers import describe_values, find_outliers
 from ._pairing import warn_if_reordered
 from ._reading import wrap
 from ._text import FEW_LEVELS, are_codes, check_text, warn_of_spellings
@@ -72,9 +72,9 @@ class Target(NamedTuple):
         return self.values.astype(np.float64)
 
     def inlier_rows(self, values: Array) -> Array:
-        """Mark all but the gross outliers that X's ``values`` do not predict; warn."""
+        """Mark all but the gross outliers, and warn of those. ``values`` are X's."""
         numbers = self.numbers()
-        outliers = unpredicted(find_outliers(numbers), numbers, values)
+        outliers = find_outliers(numbers, lambda: [*values.T, numbers], is_target=True)
         is_inlier = ~np.isin(numbers, outliers)
         if outliers:
             rest = numbers[is_inlier]

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
-from ._cells import dates_error
-from ._columns import group_spellings
-from ._names import listing
-from ._warnings import warn
+from ._columns import dates_error, group_spellings
+from ._names import listing, warn
 
 _MAX_LEVELS = 1000
 _MIN_ROWS_OF_AN_IDENTIFIER = 50
@@ -39,6 +37,18 @@ def are_codes(distinct: list[Any]) -> bool:
     return all(_CODE.fullmatch(str(cell).strip()) for cell in distinct)
 
 
+def are_dates(distinct: list[Any], counts: Array) -> bool:
+    """Tell whether most of the cells spell dates."""
+    return _mostly(_DATE, [str(cell).strip() for cell in distinct], counts) is not None
+
+
+def _mostly(pattern: re.Pattern[str], text: list[str], counts: Array) -> Array | None:
+    """Mark the distinct cells that match, if they or their rows are half of all."""
+    matches = np.array([bool(pattern.fullmatch(cell)) for cell in text])
+    share = max(matches.mean(), np.average(matches, weights=counts))
+    return matches if share >= 0.5 else None
+
+
 def check_text(subject: str, distinct: list[Any], counts: Array, declare: str) -> None:
     """Raise unless text looks like categories. ``declare`` says how to allow it."""
     text, n_cells = [str(cell).strip() for cell in distinct], counts.sum()
@@ -46,16 +56,12 @@ def check_text(subject: str, distinct: list[Any], counts: Array, declare: str) -
         return
     declare = f"If they really are categories, {declare}."
 
-    def mostly(pattern: re.Pattern[str]) -> Array | None:
-        matches = np.array([bool(pattern.fullmatch(cell)) for cell in text])
-        share = max(matches.mean(), np.average(matches, weights=counts))
-        return matches if share >= 0.5 else None
-
-    if (dates := mostly(_DATE)) is not None:
+    if (dates := _mostly(_DATE, text, counts)) is not None:
         raise ValueError(f"{dates_error(subject, text[dates.argmax()])} {declare}")
     units = {found["unit"] for cell in text if (found := _QUANTITY.fullmatch(cell))}
     has_units = len(text) > FEW_LEVELS and len(units) <= _MAX_UNITS
-    if (numbers := mostly(_QUANTITY if has_units else _NUMBER)) is not None:
+    pattern = _QUANTITY if has_units else _NUMBER
+    if (numbers := _mostly(pattern, text, counts)) is not None:
         # Show what stops the conversion: non-numbers first, then the oddest formats.
         oddness = np.array([len(re.sub(r"[\d.]", "", cell)) for cell in text])
         order = np.lexsort((-oddness, numbers))

@@ -11,8 +11,7 @@ decision
     The mean, or the position of the predicted class.
 """
 
-from ._classification import Classification
-from ._decision_rule import DecisionRule
+from ._classification import Classification, DecisionRule
 from ._error_costs import SavesErrorCosts, cost_matrix, has_explicit_costs
 from ._measures import (
     ConcaveMeasure,
@@ -20,11 +19,15 @@ from ._measures import (
     ExpectedCost,
     Measure,
     Members,
+    Numbers,
     StandardDeviation,
+    class_max,
+    class_sum,
+    like,
+    namespace,
 )
-from ._predictions import Predictions
 from ._regression import Regression
-from ._task import Task
+from ._task import Predictions, Task
 
 __all__ = [
     "Classification",
@@ -34,11 +37,16 @@ __all__ = [
     "ExpectedCost",
     "Measure",
     "Members",
+    "Numbers",
     "Predictions",
     "Regression",
     "SavesErrorCosts",
     "StandardDeviation",
     "Task",
+    "class_max",
+    "class_sum",
     "cost_matrix",
     "has_explicit_costs",
+    "like",
+    "namespace",
 ]

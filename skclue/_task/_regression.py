@@ -7,9 +7,8 @@ from torch import Tensor
 
 from .._table import Target
 from .._typing import Array
-from ._measures import StandardDeviation
-from ._predictions import Predictions
-from ._task import Task
+from ._measures import Members, Numbers, StandardDeviation
+from ._task import Predictions, Task, shares
 
 
 @dataclass(frozen=True)
@@ -45,18 +44,28 @@ class Regression(Task):
     def losses(self, truth: Array, decisions: Array) -> Array:
         return (decisions - truth) ** 2
 
-    def scores(self, raw: Tensor, decisions: Tensor | None = None) -> Tensor:
+    def disagreement(self, outputs: Array, weights: Array | None = None) -> Array:
+        members = Members(outputs, weights=shares(weights))
+        return np.sqrt(members.average((outputs - members.average(outputs)) ** 2))
+
+    def scores(self, raw: Numbers, decisions: Numbers = None) -> Numbers:
         return raw
 
-    def drift(self, before: Tensor, after: Tensor) -> Tensor:
-        return (after - before).abs().squeeze(-1)
+    def drift(self, before: Numbers, after: Numbers) -> Numbers:
+        return abs(after - before)[..., 0]
 
     def margin(self, raw: Tensor) -> Tensor:
-        return raw.squeeze(-1)
+        return raw[..., 0]
 
-    def value_of_information(self, draws: Predictions, shifts: Array) -> Array:
-        variance = np.mean(draws.uncertainty.total**2, axis=1) + draws.output.var(
-            axis=1
+    def value_of_information(
+        self, draws: Predictions, shifts: Array, now: Predictions
+    ) -> Array:
+        usual, own = (
+            np.mean(each.uncertainty.total**2, axis=1) + each.output.var(axis=1)
+            for each in (draws, now)
         )
-        left = variance - shifts.var(axis=(1, 2))
-        return np.sqrt(variance) - np.sqrt(left.clip(min=0))
+        explained = np.minimum(shifts.var(axis=(1, 2)), usual)
+        # Precisions add up, and the cell's is 1 / (usual - explained) - 1 / usual.
+        kept, gained = usual * (usual - explained), own * explained
+        left = np.divide(kept, kept + gained, out=np.ones_like(own), where=gained > 0)
+        return np.sqrt(own) * (1 - np.sqrt(left))

@@ -1,17 +1,70 @@
-"""All that differs between regression and classification."""
+"""A model's predictions, and all that differs between regression and classification."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from .._table import Target
-from .._typing import Array
-from .._uncertainty import Uncertainty
-from ._measures import Measure, Members
-from ._predictions import Predictions
+from .._typing import Array, State
+from .._uncertainty import KINDS, Uncertainty
+from ._measures import Measure, Members, Numbers
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Every field has the rows on its first axis, and is in the user's units."""
+
+    #: The means, or the class probabilities.
+    output: Array
+    #: The means, or the labels.
+    prediction: Array
+    uncertainty: Uncertainty
+    #: (rows, members): each one's contribution to the kind that was asked for. It has
+    #: no columns if none was, or if the model has no members.
+    per_member: Array
+
+    @classmethod
+    def combine(cls, function: Callable[..., Array], *others: "Predictions") -> Self:
+        """Apply a function to each array, or to the matching arrays of several."""
+        states = [other.to_state() for other in others]
+        return cls.from_state({k: function(*(s[k] for s in states)) for k in states[0]})
+
+    @classmethod
+    def concatenate(cls, parts: "list[Predictions]") -> Self:
+        """Join the predictions for several sets of rows."""
+        return cls.combine(lambda *arrays: np.concatenate(arrays), *parts)
+
+    def __getitem__(self, rows: Array) -> Self:
+        uncertainty = Uncertainty(*(getattr(self.uncertainty, k)[rows] for k in KINDS))
+        return type(self)(
+            self.output[rows], self.prediction[rows], uncertainty, self.per_member[rows]
+        )
+
+    @property
+    def output_matrix(self) -> Array:
+        """The output as (rows, outputs), so with one column for a regressor."""
+        return np.column_stack([self.output])
+
+    def to_state(self) -> State:
+        """Return all the arrays, by name."""
+        return {
+            "output": self.output,
+            "prediction": self.prediction,
+            "per_member": self.per_member,
+            **vars(self.uncertainty),
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Undo `to_state`."""
+        uncertainty = Uncertainty(**{kind: state[kind] for kind in KINDS})
+        return cls(
+            state["output"], state["prediction"], uncertainty, state["per_member"]
+        )
 
 
 class Task(ABC):
@@ -59,11 +112,15 @@ class Task(ABC):
         """Return each decision's loss. The mean is an error at the measure's power."""
 
     @abstractmethod
-    def scores(self, raw: Tensor, decisions: Tensor | None = None) -> Tensor:
+    def disagreement(self, outputs: Array, weights: Array | None = None) -> Array:
+        """Return the epistemic uncertainty of members' outputs, on the first axis."""
+
+    @abstractmethod
+    def scores(self, raw: Numbers, decisions: Numbers = None) -> Numbers:
         """Return what decisions rest on; any given ``decisions`` come out on top."""
 
     @abstractmethod
-    def drift(self, before: Tensor, after: Tensor) -> Tensor:
+    def drift(self, before: Numbers, after: Numbers) -> Numbers:
         """Return how far a prediction has moved, given its `scores`."""
 
     @abstractmethod
@@ -71,18 +128,23 @@ class Task(ABC):
         """Return one number per row whose slopes tell what moves the prediction."""
 
     @abstractmethod
-    def value_of_information(self, draws: Predictions, shifts: Array) -> Array:
+    def value_of_information(
+        self, draws: Predictions, shifts: Array, now: Predictions
+    ) -> Array:
         """Return the expected fall in uncertainty once a missing cell is known.
 
         ``draws`` has a (rows, draws) array of each row's completions. ``shifts`` is
         (rows, draws, outputs): by how much that cell's value moves the mean output.
+        ``now`` is like ``draws``, and pools to what the model says of the row as it is.
+        The two differ where a gap is telling. The cell's evidence is then added to
+        ``now`` by Bayes' rule, so it cannot remove more than the row's uncertainty.
         """
 
     def proba(self, predictions: Predictions) -> Array | None:
         """Return the class probabilities, if there are any."""
         return None
 
-    def split(self, members: Members) -> dict[str, Tensor]:
+    def split(self, members: Members) -> dict[str, Numbers]:
         """Return `Measure.split`, in multiples of the `unit`."""
         return self.measure.split(members)
 
@@ -98,27 +160,15 @@ class Task(ABC):
             np.empty((len(raw), 0)) if per_member is None else per_member,
         )
 
-    def disagreement(self, outputs: Array, weights: Array | None = None) -> Array:
-        """Return the epistemic uncertainty of members' outputs, on the first axis."""
-        members = Members(as_tensor(self.to_raw(outputs)), weights=_shares(weights))
-        return self.unit * self.split(members)["epistemic"].numpy()
-
     def per_member(
         self, outputs: Array, noise: Array, kind: str, weights: Array | None = None
     ) -> Array:
         """Return (rows, members) contributions; a regressor's share their ``noise``."""
-        members = Members(
-            as_tensor(self.to_raw(outputs)),
-            as_tensor(noise / self.unit) ** 2,
-            _shares(weights),
-        )
-        return self.measure.per_member(members)[kind].numpy().T
+        raw = self.to_raw(np.asarray(outputs, float))
+        members = Members(raw, (noise / self.unit) ** 2, shares(weights))
+        return self.measure.per_member(members)[kind].T
 
 
-def _shares(weights: Array | None) -> Tensor | None:
-    return None if weights is None else as_tensor(weights / weights.sum())
-
-
-def as_tensor(array: Array) -> Tensor:
-    """Copy an array to a tensor of doubles on the CPU."""
-    return torch.from_numpy(np.array(array, dtype=float))
+def shares(weights: Array | None) -> Array | None:
+    """Scale the weights of some members, if they have any, to add up to 1."""
+    return None if weights is None else weights / weights.sum()

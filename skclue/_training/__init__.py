@@ -2,13 +2,17 @@
 
 from ._batches import STEPS_PER_EPOCH, Batch, endless_batches
 from ._callbacks import usable_callbacks
-from ._devices import available_memory, chunk_rows, fits_in_memory, resolve_device
+from ._devices import (
+    available_memory,
+    chunk_rows,
+    fits_in_memory,
+    in_single_precision,
+    resolve_device,
+    threads_for,
+)
 from ._net import Learner, gradients_enabled, training
-from ._precision import in_single_precision
-from ._progress import progress_bar
 from ._seeds import normal_like, numpy_generator, torch_generator
-from ._threads import threads_for
-from ._workers import map_shards
+from ._workers import map_shards, progress_bar
 
 __all__ = [
     "STEPS_PER_EPOCH",

@@ -1,4 +1,4 @@
-"""Share rows among joblib's workers."""
+"""Share rows among joblib's workers, and show their progress."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,11 +8,16 @@ import numpy as np
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
+from tqdm.auto import tqdm
 
 from .._typing import Array
-from ._progress import progress_bar
 
 T = TypeVar("T")
+
+
+def progress_bar(total: int, description: str, unit: str, *, verbose: bool) -> tqdm:
+    """Make a bar on standard error that stays silent unless ``verbose``."""
+    return tqdm(total=total, desc=description, unit=unit, disable=not verbose)
 
 
 def map_shards(

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Generic, Self
 
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from .._base import TableEstimator
+from .._evidence import Clusters, record_rows
 from .._parameters import check_count, check_option, check_real
 from .._table import Layout, Target, as_table, read_target
 from .._task import Predictions, Task
@@ -21,7 +23,8 @@ from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from .._uncertainty import Uncertainty
 from ._chains import run_chains
 from ._diagnostics import diagnose, warn_of_convergence
-from ._features import Features, fit_features
+from ._features import Features, fit_features, input_roles
+from ._gains import Gains
 from ._gaps import Gaps
 from ._health import check_memory
 from ._inference import METHODS, Inference, MarkovChains, Problem
@@ -101,6 +104,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         ----------
         X : array or DataFrame of shape (n_samples, n_features)
             The training rows, unscaled. Categories and missing cells are welcome.
+            The copies of a row, as after a join or oversampling, count once.
         y : array-like of shape (n_samples,)
             The target.
         **fit_params : dict
@@ -114,8 +118,8 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         if given := [name for name, value in fit_params.items() if value is not None]:
             raise TypeError(
                 f"{type(self).__name__}.fit takes no {', '.join(given)}: its posterior "
-                "counts every row once. Repeat the rows that stand for several, give "
-                "an explainer error_costs, or explain a model that takes weights."
+                "counts every row once. Give an explainer error_costs, or explain a "
+                "model that takes weights."
             )
         with self._fitting():
             device, callbacks = (
@@ -128,8 +132,11 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
             schema, encoded = self._learn_table(table, target)
             n_wild = np.sum(np.isnan(schema.read(table)) & ~table.missing())
             self._target_facts = target.facts() | {"n_wild_cells": int(n_wild)}
+            clusters = Clusters.of(table, target.values)
+            self._training_rows = record_rows(clusters)
+            rows = clusters.duplicates.is_original
             with self._threads():
-                self._sample(encoded, target, callbacks, device, rng)
+                self._sample(encoded[rows], target.take(rows), callbacks, device, rng)
         return self
 
     def predict_uncertainty(self, X: TableLike) -> Uncertainty:
@@ -187,7 +194,10 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         gaps = Gaps.fit(rows, schema, rng)
         self._gaps_state = gaps.to_state()
         self._features_state = fit_features(
-            encoded, schema.measurements, self._target_for_jumps(target)
+            encoded,
+            schema.measurements,
+            self._target_for_jumps(target),
+            waves=self._has_gains,
         )
         features = Features(self._features_state, device)
         # Outliers of y are dropped only now, since a column may vary in those rows
@@ -228,6 +238,12 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         widths = sizes if isinstance(sizes, Iterable) else [sizes]
         return [check_count("Each of hidden_layer_sizes", width) for width in widths]
 
+    @property
+    def _has_gains(self) -> bool:
+        """Whether the prior has `Gains`, and so a linear path and waves."""
+        is_sampled = issubclass(METHODS[self.inference], MarkovChains)
+        return is_sampled and bool(self._hidden_widths()) and self.image_shape is None
+
     def _plan(self, n_rows: int) -> Plan:
         check_option("inference", self.inference, METHODS)
         method = METHODS[self.inference]
@@ -250,6 +266,13 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
         prior = Prior.for_inputs(
             inputs, self._widths, self._likelihood.outputs, method.output_prior_scale
         )
+        if self._has_gains:
+            n_flags = len(self._gaps_state["flagged"])
+            roles = input_roles(self._features_state, self._schema.owners, n_flags)
+            gains = Gains.for_inputs(
+                roles, self._widths[-1], self._likelihood.n_located
+            )
+            prior = replace(prior, gains=gains)
         return method(Problem(inputs, targets, self._likelihood, prior), plan, rng)
 
     def _posterior(self, device: torch.device) -> Posterior[P]:

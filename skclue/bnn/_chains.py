@@ -43,7 +43,11 @@ def run_chains(
             unstable = unstable_chains(chains, checkpoint, epoch_losses)
             if not unstable.any():
                 losses.append(epoch_losses.cpu().numpy())
-                chains.plan = chains.plan.given(np.concatenate(losses), chains.n_rows)
+                chains.plan = chains.plan.given(
+                    np.concatenate(losses),
+                    chains.n_rows,
+                    chains.problem.likelihood.tolerance,
+                )
                 bar.total = chains.plan.n_steps
                 bar.update(len(epoch_losses))
                 continue

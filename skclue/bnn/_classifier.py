@@ -51,8 +51,7 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[ClassProbabilities]):
         ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
         image. Pixels then share one scale.
     drop_outliers : bool, default=True
-        Whether to treat as missing, with a warning, the slips and codes such as 999999
-        that the rest of their rows do not predict.
+        Whether to treat as missing, with a warning, lone slips and codes such as -999.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False

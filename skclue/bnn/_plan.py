@@ -59,18 +59,18 @@ class Plan:
         first = self.n_steps - stride * (self.samples_per_chain - 1)
         return range(first, self.n_steps + 1, stride)
 
-    def given(self, losses: Array, n_rows: int) -> "Plan":
+    def given(self, losses: Array, n_rows: int, tolerance: float = 1.0) -> "Plan":
         """Return a plan whose steps start to decay now, if the losses have settled.
 
-        They have, once doubling the steps gained less than about the standard error
-        of a mean loss over the rows.
+        They have, once doubling the steps gained less than ``tolerance`` over the root
+        of the rows. With 1, that is about the standard error of their mean loss.
         """
         n_done = len(losses)
         least = max(_MIN_STEPS, _MIN_PASSES * n_rows / self.batch_size)
         if not self.stops_early or n_done < least:
             return self
         earlier, later = losses[n_done // 4 : n_done // 2], losses[n_done // 2 :]
-        if np.median(earlier) - np.median(later) > n_rows**-0.5:
+        if np.median(earlier) - np.median(later) > tolerance * n_rows**-0.5:
             return self
         n_steps = round(n_done / (_BURN_IN_SHARE * (1 - DECAY_SHARE)))
         n_steps = min(max(n_steps, self.samples_per_chain), self.n_steps)

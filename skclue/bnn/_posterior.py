@@ -118,34 +118,29 @@ class Posterior(Generic[P]):
         return found
 
     def coarse(self, n_samples: int) -> Self:
-        """Approximate for a search, with fewer samples, float32 and smoothed ramps."""
-        return self._approximation(0, n_samples, blurs=True)
+        """Approximate for a search, with fewer samples and smoothed ramps.
 
-    def held_out(self, n_used: int, n_samples: int) -> Self:
-        """Approximate by samples that `coarse` leaves out, unless those are too few."""
-        has_enough = self.n_samples >= 2 * n_used
-        return self.subset(n_used * has_enough, n_samples)
+        It keeps float64, as many steps would magnify a batch's rounding errors.
+        """
+        few = self._thinned(0, n_samples)
+        n_for_gaps = count_networks_for_gaps(few.n_samples)
+        return replace(few, features=self.features.blurred(), n_for_gaps=n_for_gaps)
 
     def subset(self, first: int, n_samples: int) -> Self:
         """Approximate in float32, by a run of the samples in `spread_evenly`."""
-        return self._approximation(first, n_samples, blurs=False)
-
-    def _approximation(self, first: int, n_samples: int, *, blurs: bool) -> Self:
-        if (key := (first, n_samples, blurs)) not in self._approximations:
-            thinned, features = self._thinned(first, n_samples), self.features.single()
-            self._approximations[key] = replace(
-                thinned,
-                samples=replace(
-                    thinned.samples, weights=thinned.samples.weights.float()
-                ),
-                extrapolation=thinned.extrapolation.float(),
-                features=features.blurred() if blurs else features,
-                n_for_gaps=count_networks_for_gaps(thinned.n_samples),
+        if (key := (first, n_samples)) not in self._subsets:
+            few = self._thinned(first, n_samples)
+            self._subsets[key] = replace(
+                few,
+                samples=replace(few.samples, weights=few.samples.weights.float()),
+                extrapolation=few.extrapolation.float(),
+                features=self.features.single(),
+                n_for_gaps=count_networks_for_gaps(few.n_samples),
             )
-        return self._approximations[key]
+        return self._subsets[key]
 
     @cached_property
-    def _approximations(self) -> dict[tuple[int, int, bool], Self]:
+    def _subsets(self) -> dict[tuple[int, int], Self]:
         return {}
 
     def _thinned(self, first: int, max_samples: int) -> Self:

@@ -3,7 +3,8 @@
 Weights are Gaussian, and each group of them shares a precision with a Gamma
 hyperprior (Neal, 1996; Antorán, 2019, section 5.2). Scales shrink with a layer's
 fan-in, so that the prior on functions hardly depends on the width. The weights that
-leave one input form a group, which lets a network switch that input off.
+leave one input form a group, which lets a network switch that input off. For the
+samplers, `Gains` multiply these weights, and add a linear path.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor
 
 from .._typing import Array
+from ._gains import Gains
 from ._network import count_weights, split_layers
 
 # Standard deviations of the weights, times the root of the fan-in.
@@ -60,6 +62,8 @@ class Prior:
     blocks: Sequence[Block]
     #: The outputs when a chain starts.
     start: Array | float = 0.0
+    #: With them come a linear path and standard normals, each with a precision of 1.
+    gains: Gains | None = None
 
     @classmethod
     def for_inputs(
@@ -90,7 +94,8 @@ class Prior:
 
     def mean_precision(self, like: Tensor) -> Tensor:
         """Return each weight's precision before any data, in the shape of ``like``."""
-        return self._per_weight([block.std**-2.0 for block in self.blocks], like)
+        precisions = [block.std**-2.0 for block in self.blocks]
+        return self._per_weight(precisions, like, extra=1.0)
 
     def initial_weights(
         self, n_chains: int, rng: np.random.Generator, like: Tensor
@@ -102,7 +107,8 @@ class Prior:
             _INITIAL_OUTPUT_SCALE * last,
             0.0,
         ]
-        noise = rng.standard_normal((n_chains, count_weights(self.widths)))
+        n_extra = self.gains.count_extra(self.widths[0]) if self.gains else 0
+        noise = rng.standard_normal((n_chains, count_weights(self.widths) + n_extra))
         draws = like.new_tensor(noise)
         means = [*(0.0 for _ in stds[1:]), self.start]
         return self._per_weight(means, draws) + draws * self._per_weight(stds, draws)
@@ -136,8 +142,10 @@ class Prior:
     def _split(self, flat: Tensor) -> list[Tensor]:
         return [tensor for layer in split_layers(flat, self.widths) for tensor in layer]
 
-    def _per_weight(self, values: Sequence[Array | float], like: Tensor) -> Tensor:
-        flat = torch.empty_like(like)
+    def _per_weight(
+        self, values: Sequence[Array | float], like: Tensor, extra: float = 0.0
+    ) -> Tensor:
+        flat = torch.full_like(like, extra)
         for target, value in zip(self._split(flat), values, strict=True):
             target.copy_(like.new_tensor(value))
         return flat

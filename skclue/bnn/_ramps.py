@@ -19,9 +19,8 @@ _BASE_RAMPS, _RAMPS_PER_ENTRY = 88, 0.2
 # A column gets up to this many ramps, or twice as many if there are very few columns.
 _RAMPS_PER_COLUMN, _FEW_COLUMNS = 8, 3
 # The norm of a column's ramp heights: how rough a function the prior expects. It
-# shrinks below `_ENOUGH_ROWS`, and is at least `_SHARED_ROUGHNESS` over the number of
-# columns.
-_ROUGHNESS, _ENOUGH_ROWS, _SHARED_ROUGHNESS = 1.2, 900, 3.0
+# shrinks below `_ENOUGH_ROWS`.
+_ROUGHNESS, _ENOUGH_ROWS = 1.2, 900
 _STEP_HEIGHT = 1.0
 _MAX_STEPS, _MAX_ROWS = 40, 50_000
 # The squared z-score that a jump needs. It allows for the many positions tried.
@@ -59,7 +58,7 @@ def place_ramps(
         wanted = _RAMPS_PER_COLUMN * (2 if len(columns) <= _FEW_COLUMNS else 1)
         n_each = min(wanted, budget // len(columns))
         if n_each > 1:
-            height = _roughness(len(rows), len(columns)) / math.sqrt(n_each)
+            height = _ROUGHNESS * math.sqrt(min(1, len(rows) / _ENOUGH_ROWS) / n_each)
             ramps = [
                 Ramp(j, start, end, height)
                 for j in columns
@@ -73,11 +72,6 @@ def place_ramps(
     ]
     sources = np.array([ramp.source for ramp in ramps], dtype=np.int64)
     return sources, np.array(parameters).reshape(-1, 4).T.copy()
-
-
-def _roughness(n_rows: int, n_columns: int) -> float:
-    usual = _ROUGHNESS * min(1.0, n_rows / _ENOUGH_ROWS) ** 0.5
-    return max(usual, _SHARED_ROUGHNESS / n_columns)
 
 
 def _knots(column: Array, n_ramps: int) -> Array:

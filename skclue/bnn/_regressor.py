@@ -70,8 +70,8 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
         ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
         image. Pixels then share one scale.
     drop_outliers : bool, default=True
-        Whether to treat as missing, with a warning, the slips and codes such as 999999
-        that the rest of their rows do not predict. Such a target costs its row.
+        Whether to treat as missing, with a warning, lone slips and codes such as -999.
+        Such a target costs its row.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
@@ -233,9 +233,9 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
                 f"{quantiles!r}."
             )
         levels = [check_real("Each of quantiles", q, below=1) for q in quantiles]
-        encoded = self._predict(
-            X, lambda m: torch.column_stack([m.quantile(level) for level in levels])
-        )
+        # Two at a time, to bound the memory.
+        pairs = [levels[i : i + 2] for i in range(0, len(levels), 2)]
+        encoded = self._predict(X, lambda m: torch.cat([*map(m.quantiles, pairs)]).T)
         return self._likelihood.decode(encoded)
 
     @property

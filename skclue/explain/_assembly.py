@@ -11,9 +11,7 @@ from sklearn.utils.validation import check_memory
 
 from .._base import TableEstimator, fitted_schema, on_device
 from .._models import (
-    ExternalModel,
     Model,
-    NetworkModel,
     Step,
     TrainingSet,
     check_frozen,
@@ -33,7 +31,6 @@ from .._table import (
     Target,
     declared_categorical,
     quietly,
-    without_unusable,
 )
 from .._training import numpy_generator
 from .._typing import Array, ColumnSpec, ImageShape, State
@@ -80,14 +77,22 @@ def drops_outliers(explainer: TableEstimator, parts: list[Any]) -> bool:
     return all(check_flag("drop_outliers", owner.drop_outliers) for owner in owners)
 
 
-def usable_part(
-    estimator: Any, table: Table, categorical: Array
-) -> tuple[Table, dict[int, Exception]]:
-    """Set aside the columns that skclue would refuse, if the model might not."""
-    if estimator is None or any(raw_steps(estimator)):
-        return table, {}
-    usable, refusals = without_unusable(table, categorical)
-    return (usable, refusals) if len(refusals) < table.n_columns else (table, {})
+def reads_all_columns(estimator: Any) -> bool:
+    """Tell whether one of skclue's networks gets the raw columns, or imputed ones."""
+    steps = raw_steps(estimator)
+    return estimator is None or any(not isinstance(s.estimator, Imputer) for s in steps)
+
+
+def frozen_columns(generators: list[Any]) -> set[int]:
+    """Return the columns that frozen generators know, and so encode in their way."""
+    steps = chain.from_iterable(map(raw_steps, generators))
+    return {
+        j
+        for step in steps
+        if step.is_frozen
+        for j, column in enumerate(fitted_schema(step.estimator).columns)
+        if not getattr(column, "empty", False)
+    }
 
 
 def inherit(
@@ -150,28 +155,29 @@ def _is_auto(value: object) -> bool:
 
 
 def fit_model(
-    estimator: Any, explainer: Any, table: Table, data: TrainingSet
+    estimator: Any, task: str, explainer: Any, table: Table, data: TrainingSet
 ) -> tuple[Any, Model]:
     """Fit what is to be explained; return it as the user knows it, and as a model."""
     if ends_in_network(estimator):
         estimator = fit_once(estimator, data, explainer.memory)
-        return estimator, NetworkModel.with_costs(estimator, explainer.error_costs)
-    wrapper = wrap_model(estimator, explainer.error_costs, explainer.random_state)
+        model = Model.of_network(estimator)
+        return estimator, model.with_costs(estimator, explainer.error_costs)
+    wrapper = wrap_model(estimator, task, explainer.error_costs, explainer.random_state)
     # A cache would hand back a copy of a frozen model.
     memory = None if is_frozen(estimator) else explainer.memory
     with noting_model(wrapper):
         wrapper = fit_once(wrapper, data, memory)
     estimator = wrapper.estimator_
     if ends_in_network(estimator):  # As a search does, once it is fitted.
-        return estimator, NetworkModel.of(estimator, task_state_of(wrapper))
-    return estimator, ExternalModel.of(wrapper, table)
+        return estimator, Model.of_network(estimator, task_state_of(wrapper))
+    return estimator, Model.of_wrapper(wrapper, table)
 
 
 def target_facts(target: Target | None, estimator: Any, model: Model) -> State:
     """Return `Target.facts` of the model's training, as far as they are known."""
     facts = UNSEEN_TARGET if target is None else target.facts()
-    if isinstance(model, NetworkModel):
-        own = FittedNetwork(model.network).target_facts
+    if model.is_network:
+        own = FittedNetwork(model.predictor).target_facts
         return own | {"name": facts["name"] or own["name"]}
     # A frozen model has learnt from other rows.
     return facts | {"n_rows": facts["n_rows"] if needs_target(estimator) else None}

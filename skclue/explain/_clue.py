@@ -1,86 +1,122 @@
 """Counterfactual latent uncertainty explanations."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from .._models import Model, unfreeze
+from .._evidence import Clusters
+from .._models import Model, Outputs, TrainingSet
 from .._parameters import check_count, check_flag, check_option, check_real
 from .._search import (
     Constraints,
-    DenseSearch,
-    Descent,
-    Exemplars,
-    Preferences,
+    Examples,
+    ExplainedRows,
+    Function,
+    LabelledRows,
+    LatentSearch,
+    ModelAsWitness,
+    Rules,
     Search,
-    SparseSearch,
+    SelectionSearch,
     UsualUncertainty,
+    Witnesses,
+    check_functions,
+    fit_witnesses,
+    reads,
 )
-from .._table import Schema, Table, Tie, Ties, find_grid, find_ties, quietly
+from .._table import (
+    Schema,
+    Table,
+    Target,
+    Tie,
+    Ties,
+    as_table,
+    find_grid,
+    find_ties,
+    quietly,
+    select_columns,
+)
 from .._task import Regression
-from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
-from ..generative import VAEImputer
+from .._training import threads_for
+from .._typing import Array, ColumnSpec, ImageShape, Seed, State, TableLike
+from ..generative import Imputer, VAEImputer, fit_to_values
 from . import _assembly as assembly
+from ._base import N_SETTINGS
 from ._diversity import alternatives, choose
-from ._exemplars import collect_exemplars
+from ._exemplars import collect_exemplars, idle_columns
 from ._explanation import Explanation
 from ._generative import GenerativeExplainer
-from ._rows import ExplainedRows
-from ._rules import Function, Rules, check_functions
 from ._score import column_weight
 
 _METHODS = "sparse", "dense"
-_DENSE_LAMBDA = 5.0
 # A classifier's entropy is flat where it is highest, so only long moves earn anything.
-# Pixels have no price per change, so distance must hold them back alone.
-_LAMBDA, _LAMBDA_FOR_ENTROPY, _LAMBDA_FOR_STROKES = 0.9, 0.2, 0.6
+_LAMBDA, _LAMBDA_FOR_ENTROPY = 0.9, 0.5
+# The latent search has no price per change, and most pixels are background.
+_LATENT_LAMBDA, _LAMBDA_FOR_IMAGES = 0.25, 2.0
+# A learnt variance would leave to noise whatever a column does not share with others.
+_DECODER_VARIANCE = 0.2
+_MAX_SHARE_OF_PIXELS = 0.25
 _N_ROWS_PROBED = 64
-# For a table, the sparse search gains nothing from a larger or longer-trained one.
+# Enough for paths, a radius and the value of measuring.
 _QUICK_VAE: dict[str, Any] = {"n_steps": 400, "width": 64}
 
 
 class CLUEExplainer(GenerativeExplainer):
     """Explain uncertainty by a small, plausible change that would reduce it.
 
-    CLUE searches the latent space of a generative model for a row that is close to
-    the given one, and about which the estimator is more certain. What differs
-    between the two is what makes the estimator unsure. That describes the model; it
-    is not a causal claim about the world.
+    It looks for a row that is close to the given one, and about which the estimator is
+    more certain. What differs between the two is what makes the estimator unsure.
+
+    On a table it selects up to four cells. It names a change only if small models that
+    are fitted to other samples of the rows confirm it, and says so if none holds up.
+    That shows a pattern in the data, not a cause in the world. For images, and with
+    ``method="dense"``, it searches the latent space of a generative model.
 
     Parameters
     ----------
-    estimator : classifier or regressor, default=None
+    estimator : classifier, regressor or callable, default=None
         The model to explain, in the raw columns: a Bayesian MLP, any model that
         `UncertaintyClassifier` or `UncertaintyRegressor` takes, or a pipeline. It is
         cloned and fitted, unless wrapped in ``FrozenEstimator``. None picks a Bayesian
-        MLP by `task`.
+        MLP by `task`. A function from a table to probabilities or predictions is a
+        fitted model.
     generator : VAEImputer or VAEACImputer, default=None
-        The generative model, cloned or frozen likewise. None is a ``VAEImputer``:
-        for the dense method, the published one, with unit variance and 4 latents, or
-        10 for images; for the sparse method on a table, a small one of 400 steps.
-        Pass ``VAEImputer()`` if `generator_` is also to impute as well as it can.
+        The generative model, cloned or frozen likewise. None is
+        ``VAEImputer(decoder_variance=0.2)`` for images and the dense method. The
+        sparse method on a table needs none, so there a small one is fitted to the
+        stored rows when `generator_`, a path or a radius asks for it. Pass
+        ``VAEImputer()`` if `generator_` is also to impute as well as it can.
     method : {"sparse", "dense"}, default="sparse"
-        ``"sparse"`` changes a few cells, each of which matters, and leaves a row as
-        it is if nothing plausible helps. ``"dense"`` is the published algorithm,
+        ``"sparse"`` changes a few cells, or a few strokes of an image, and leaves a row
+        as it is if nothing plausible helps. ``"dense"`` is the published algorithm,
         which moves every column.
+    confirm : bool, default=True
+        Whether a change must also hold for eight small models, each fitted to half of
+        the rows given to `fit`. Your own model is not refitted. False explains this
+        one fitted model, quirks included, as for debugging it. Only the sparse method
+        on a table confirms.
     lambda_0 : float or "auto", default="auto"
         The price of distance. The sparse method weighs it against the fraction of
-        the uncertainty that remains, and ``"auto"`` is 0.9, but 0.2 for a classifier's
-        total or aleatoric uncertainty, and 0.6 for images. The dense method weighs it
-        against nats or standard deviations of the target, and ``"auto"`` is 5.
+        the uncertainty that remains, and ``"auto"`` is 0.9, but 0.5 for a classifier's
+        total or aleatoric uncertainty, and 2 for images. The dense method weighs a
+        number against nats or standard deviations of the target. Its ``"auto"`` is a
+        quarter of the row's uncertainty, or of the training rows' mean if that is
+        greater. Beyond 25 columns it grows with them, and for images it is twice
+        that uncertainty.
     lambda_y : float, default=0.0
         The price, as a multiple of the row's uncertainty, of moving a regressor's
         prediction by a standard deviation of the target, or of a probability of 1
         that the predicted class loses, or by which it trails another. Where there are
         costs or a threshold, probabilities are weighted by those.
     max_changes : int, default=None
-        The most cells to change in a row. Only for the sparse method.
+        The most cells to change in a row, with those that follow. Only for the sparse
+        method.
     immutable : array-like, default=None
         Names, positions or a mask of columns that must not change.
     bounds : dict, default=None
@@ -101,13 +137,14 @@ class CLUEExplainer(GenerativeExplainer):
         counterfactuals. Only for the sparse method.
     relative : bool, default=False
         Whether to count only the part of a drop that is not owed to moving the
-        prediction to where the model is always surer. The uncertainty itself must
+        prediction to where the model is usually surer. The uncertainty itself must
         still fall. Only for a regressor and the sparse method.
     uncertainty : {"total", "aleatoric", "epistemic"}, default="total"
         The kind of uncertainty to explain.
     task : {"auto", "regression", "classification"}, default="auto"
         Which estimator None stands for. ``"auto"`` takes a text, bool, category or
-        two-valued target for classification, and any other for regression.
+        two-valued target for classification, and any other for regression. Also what
+        a function predicts, where its answers and ``y`` leave that in doubt.
     error_costs : "auto", None, dict or DataFrame, default="auto"
         What a classifier's mistakes cost: a dict with the cost of missing each class,
         or a DataFrame of true classes by decisions. The prediction is then the cheapest
@@ -116,10 +153,11 @@ class CLUEExplainer(GenerativeExplainer):
         any other model, and with None, the uncertainty is the entropy.
     min_drop : float, default=0.05
         The fraction by which a row's uncertainty must fall to count as explained.
-    step_size : float, default=0.1
-        The dense search's step in latent space.
-    max_steps : int, default=30
-        The most steps that a row takes in the dense search.
+    step_size : float, default=0.3
+        Adam's first step in latent space, for images and the dense method. The steps
+        then shrink evenly to nothing.
+    max_steps : int, default=40
+        The number of those steps.
     memory : str or joblib.Memory, default=None
         Where to cache fitted models, so that a search over settings trains each once.
     n_jobs : int, default=None
@@ -136,15 +174,15 @@ class CLUEExplainer(GenerativeExplainer):
         ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
         image. Pixels then share one scale, and results are shown as pictures.
     drop_outliers : bool, default=True
-        Whether to treat as missing, with a warning, the slips and codes such as 999999
-        that the rest of their rows do not predict. False also reaches the parts.
+        Whether to treat as missing, with a warning, lone slips and codes such as -999.
+        False also reaches the parts.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
         Whether to show progress bars.
     random_state : int, RandomState, Generator or None, default=None
-        The seed of the models that have none of their own, and of any surrogate. The
-        search itself draws nothing.
+        The seed of the models that have none of their own, and of those that confirm.
+        The search itself draws nothing.
 
     Attributes
     ----------
@@ -164,7 +202,8 @@ class CLUEExplainer(GenerativeExplainer):
     -----
     The settings of the search, from `method` to `max_steps` but for `task` and
     `error_costs`, take effect through `set_params`, with no refit. The generator stays
-    the one that was fitted, and ties are looked for only in `fit`.
+    the one that was fitted, and ties are looked for only in `fit`. Targets are not
+    stored, so if `confirm` is turned on after the fit, they are drawn from the model.
 
     A fitted explainer holds up to 2,048 training rows, and new values may be copied
     from them. Share it only with those who may see the data.
@@ -192,6 +231,7 @@ class CLUEExplainer(GenerativeExplainer):
         generator: Any = None,
         *,
         method: str = "sparse",
+        confirm: bool = True,
         lambda_0: float | str = "auto",
         lambda_y: float = 0.0,
         max_changes: int | None = None,
@@ -206,8 +246,8 @@ class CLUEExplainer(GenerativeExplainer):
         task: str = "auto",
         error_costs: Any = "auto",
         min_drop: float = 0.05,
-        step_size: float = 0.1,
-        max_steps: int = 30,
+        step_size: float = 0.3,
+        max_steps: int = 40,
         memory: Any = None,
         n_jobs: int | None = None,
         categorical_features: ColumnSpec = "from_dtype",
@@ -221,6 +261,7 @@ class CLUEExplainer(GenerativeExplainer):
         self.estimator = estimator
         self.generator = generator
         self.method = method
+        self.confirm = confirm
         self.lambda_0 = lambda_0
         self.lambda_y = lambda_y
         self.max_changes = max_changes
@@ -246,6 +287,26 @@ class CLUEExplainer(GenerativeExplainer):
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
+
+    def __dir__(self) -> list[str]:
+        # Or the generator would be trained whenever a notebook shows the explainer.
+        # scikit-learn's own method would train it too, as it tries every attribute.
+        names = {*object.__dir__(self)} - {"generator_"} | {*vars(self)}
+        return [name for name in names if hasattr(self, name)]
+
+    @cached_property
+    def generator_(self) -> Any:
+        """The generator. If `fit` had no use for one, it is fitted now."""
+        imputer = VAEImputer(
+            **_QUICK_VAE,
+            categorical_features=np.flatnonzero(self._schema.categorical).tolist(),
+            integer_features=self.integer_features,
+            device=self.device,
+            verbose=self.verbose,
+            random_state=self._seed % 2**32,
+        )
+        fit_to_values(imputer, self._ties, self._training_values)
+        return imputer
 
     @property
     def ties_(self) -> pd.DataFrame:
@@ -285,10 +346,9 @@ class CLUEExplainer(GenerativeExplainer):
         """
         n_wanted = check_count("n_counterfactuals", n_counterfactuals)
         radius = None if radius is None else check_real("radius", radius)
-        given, device = self._explained_rows(X), self._run_device
-        solve = partial(
-            self._solve, self._make_search(given.schema, device, radius), given
-        )
+        given = self._explained_rows(X)
+        search = self._make_search(given, radius)
+        solve = partial(self._solve, search, given, for_cards=False)
         pool = list(
             alternatives(
                 solve,
@@ -298,16 +358,26 @@ class CLUEExplainer(GenerativeExplainer):
             )
         )
         eligible = np.array([e.status == "explained" for e in pool])
-        if radius is not None:
-            # The dense search limits the code that it decodes, not that of the result.
+        if radius is not None and self._follows_slopes(given.schema):
+            # The latent search limits the code that it decodes, not that of the result.
             eligible &= [self._latent_distances(e) <= radius for e in pool]
+        chosen = choose(given, pool, eligible, n_wanted, self.min_drop)
+        return list(map(self._with_witnesses, chosen))
 
-        explanations = []
-        for k, (found, exists) in enumerate(choose(pool, eligible, n_wanted)):
-            explanation = given.to_explanation(found, self.min_drop)
-            status = np.where(exists | (k == 0), explanation.status, "no_alternative")
-            explanations.append(replace(explanation, status=status))
-        return explanations
+    def _solve(self, *arguments: Any, **options: Any) -> Explanation:
+        return self._with_witnesses(super()._solve(*arguments, **options))
+
+    def _with_witnesses(self, explanation: Explanation) -> Explanation:
+        """Let an explanation get them when it needs them, even after another fit."""
+        if self._schema.image_shape is not None:
+            return explanation
+
+        def as_now() -> Callable[[], Witnesses]:
+            twin: Any = object.__new__(type(self))
+            vars(twin).update(vars(self))
+            return lambda: twin._witnesses
+
+        return replace(explanation, _get_witnesses=self._kept("as now", as_now))
 
     def _latent_distances(self, explanation: Explanation) -> Array:
         with quietly():
@@ -319,29 +389,94 @@ class CLUEExplainer(GenerativeExplainer):
     def _is_sparse(self) -> bool:
         return self.method == "sparse"
 
-    @property
-    def _prediction_weight(self) -> float:
-        return self.lambda_y
+    def _follows_slopes(self, schema: Schema) -> bool:
+        return not self._is_sparse or schema.image_shape is not None
+
+    def _needs_surrogate(self, schema: Schema) -> bool:
+        # The stored rows will do later, if they have all that the model reads.
+        empty = {j for j, c in enumerate(schema.columns) if getattr(c, "empty", False)}
+        can_wait = empty <= {*self._training_facts["dropped"]}
+        is_due = self._follows_slopes(schema) or not can_wait
+        return is_due and super()._needs_surrogate(schema)
 
     def _default_generator(self, schema: Schema) -> VAEImputer:
-        if self._is_sparse:
-            return VAEImputer() if schema.image_shape else VAEImputer(**_QUICK_VAE)
-        return VAEImputer(
-            latent_dim=4 if schema.image_shape is None else 10, decoder_variance="unit"
-        )
+        return VAEImputer(decoder_variance=_DECODER_VARIANCE)
 
-    def _fit_search(self, table: Table, schema: Schema) -> None:
-        model, imputer = self._model, unfreeze(self.generator_)
-        self._exemplars = collect_exemplars(table, schema, model, imputer)
+    def _fit_generator(self, table: Table, schema: Schema) -> Schema:
+        if self.generator is not None or self._follows_slopes(schema):
+            return super()._fit_generator(table, schema)
+        self.__dict__.pop("generator_", None)
+        return schema
+
+    def _fit_search(
+        self, table: Table, schema: Schema, target: Target | None, data: TrainingSet
+    ) -> None:
+        generator, model = vars(self).get("generator_"), self._model
+        self._exemplars = collect_exemplars(table, schema, model)
+
         _, whole, _ = assembly.column_settings(self, self._parts(), table)
         values = schema.read(table)
         grid = find_grid(schema, values, only_whole=not isinstance(whole, str))
         ties: list[Tie] = []
         if self.ties is not None:
             # A generator that is not frozen has just searched the same rows.
-            is_frozen = imputer is not self.generator_
-            ties = find_ties(schema, values) if is_frozen else imputer._ties.ties
+            if isinstance(generator, Imputer):
+                ties = generator._ties.ties
+            else:
+                ties = find_ties(schema, values)
         self._ties_state = Ties(schema, grid, ties).to_state()
+
+        self._witnesses_state = None
+        if self.confirm and not self._follows_slopes(schema):
+            rows = None
+            if (targets := _read_targets(model, target)) is not None:
+                clusters = Clusters.of(data.X, data.y, data.groups, self._ignored)
+                weights = data.weights(self.estimator_)
+                rows = LabelledRows(values, targets, weights, clusters)
+            idle = idle_columns(model, table, values, self._examples, self._run_device)
+            self._witnesses_state = self._fit_witnesses(rows, idle)
+
+    def _fit_witnesses(
+        self, rows: LabelledRows | None = None, idle: Sequence[int] = ()
+    ) -> State:
+        """Without labelled rows, draw targets from the model for the stored ones."""
+        task, rng = self._model.task, np.random.default_rng(self._seed)
+        if rows is None:
+            values, stored = self._training_values, self._exemplars
+            own = self._examples.squared_distances(self._schema.encode(values)).argmin(
+                1
+            )
+            raw, total = stored["raw"][own], stored["total"][own]
+            rows = LabelledRows.drawn(values, raw, total, task, rng)
+        # A column that the model ignores must take no credit from one that it reads.
+        is_ignored = np.isin(np.arange(self.n_features_in_), [*self._ignored, *idle])
+        rows = rows._replace(
+            values=np.where(is_ignored | self._schema.constant, 0, rows.values)
+        )
+        with threads_for():
+            return fit_witnesses(task, self._examples, rows, rng)
+
+    @property
+    def _training_values(self) -> Array:
+        """Up to 2,048 training rows."""
+        sample = self._exemplars["sample"]
+        return self._examples.values if sample is None else sample
+
+    @property
+    def _examples(self) -> Examples:
+        stored = self._exemplars
+        outputs = Outputs(stored[self.uncertainty], stored["raw"])
+        return self._kept(
+            "examples", partial(Examples, self._schema, stored["rows"], outputs)
+        )
+
+    @property
+    def _witnesses(self) -> Witnesses:
+        if self._witnesses_state is None:
+            self.__dict__["_witnesses_state"] = self._fit_witnesses()
+        state: Any = self._witnesses_state
+        build = partial(Witnesses.from_state, state, self._examples)
+        return self._kept("witnesses", build)
 
     @property
     def _ties(self) -> Ties:
@@ -358,30 +493,49 @@ class CLUEExplainer(GenerativeExplainer):
             )
 
     def _explained_rows(self, X: TableLike, top: float | None = None) -> ExplainedRows:
-        given, device = super()._explained_rows(X, top), self._run_device
+        given = replace(super()._explained_rows(X, top), lambda_y=self.lambda_y)
         if not self._is_sparse:
             return given
-        rows, raw, uncertainty = (
-            self._exemplars[name] for name in ("rows", "raw", self.uncertainty)
-        )
+        rows, (uncertainty, raw, _) = self._examples.encoded, self._examples.outputs
         usual = None
         if isinstance(given.task, Regression):
-            fit = partial(UsualUncertainty.fit, raw, uncertainty, device)
-            usual = self._kept(("usual", device), fit)
-        derived = check_functions(given.schema, self.derived, self.valid)
+            usual = self._kept("usual", partial(UsualUncertainty.fit, raw, uncertainty))
+        derived = check_functions(given.schema.names, self.derived, self.valid)
 
         def build() -> Rules:
             ties = self._ties if self.ties else replace(self._ties, ties=[])
             examples = rows[:: max(1, len(rows) // _N_ROWS_PROBED)]
             return Rules.of(ties, derived, self.valid, examples)
 
-        rules = self._kept("rules", build, source=derived)
-        return replace(given, rules=rules, usual=usual, is_relative=self.relative)
+        return replace(
+            given,
+            rules=self._kept("rules", build, source=derived),
+            usual=usual,
+            is_relative=self.relative,
+            is_confirmed=self.confirm and given.schema.image_shape is None,
+        )
+
+    def _named_columns(self, table: Table, among: list[int]) -> set[int]:
+        derived = check_functions(table.labels, self.derived, self.valid)
+        named = set(derived)
+        for name in ("bounds", "direction"):
+            if isinstance(setting := getattr(self, name), Mapping):
+                mask = select_columns(
+                    list(setting), table.labels, name, names_first=True
+                )
+                named.update(mask.nonzero()[0].tolist())
+        return named | {
+            j for j in among for f in derived.values() if reads(f, table, j)
+        }
+
+    def _unmoved(self, schema: Schema) -> list[int]:
+        derived = check_functions(schema.names, self.derived, self.valid)
+        return [j for j in self._ignored if j not in derived]
 
     def _constraints(self, schema: Schema) -> Constraints:
         return Constraints.parse(schema, self.bounds, self.direction)
 
-    def _search_settings(self, schema: Schema) -> tuple[float, Descent]:
+    def _search_settings(self, names: list[Hashable]) -> tuple[float, float, int]:
         check_option("method", self.method, _METHODS)
         check_real("lambda_y", self.lambda_y, allow_zero=True)
         if self.ties is not None and str(self.ties) != "auto":
@@ -389,9 +543,10 @@ class CLUEExplainer(GenerativeExplainer):
                 f"ties must be 'auto' or None; got {self.ties!r}. To add rules of your "
                 "own, use derived or valid."
             )
-        check_functions(schema, self.derived, self.valid)
+        check_functions(names, self.derived, self.valid)
         if self.max_changes is not None:
             check_count("max_changes", self.max_changes)
+        check_flag("confirm", self.confirm)
         check_flag("relative", self.relative)
         for name in ("max_changes", "derived", "valid", "relative"):
             if getattr(self, name) and not self._is_sparse:
@@ -400,35 +555,71 @@ class CLUEExplainer(GenerativeExplainer):
                     "one, which moves every column that is not immutable."
                 )
         lambda_0 = check_real("lambda_0", self.lambda_0, allow_zero=True, auto=math.nan)
-        return lambda_0, Descent(
+        return (
+            lambda_0,
             check_real("step_size", self.step_size),
             check_count("max_steps", self.max_steps),
         )
 
     def _usual_lambda(self, schema: Schema) -> float:
-        if not self._is_sparse:
-            return _DENSE_LAMBDA
-        if schema.image_shape is not None:
-            return _LAMBDA_FOR_STROKES
+        if self._follows_slopes(schema):
+            return _LAMBDA_FOR_IMAGES if schema.image_shape else _LATENT_LAMBDA
         if isinstance(self._model.task, Regression) or self.uncertainty == "epistemic":
             return _LAMBDA
         return _LAMBDA_FOR_ENTROPY
 
-    def _make_search(
-        self, schema: Schema, device: torch.device, radius: float | None = None
-    ) -> Search:
-        lambda_0, descent = self._search_settings(schema)
-        lambda_0 = self._usual_lambda(schema) if math.isnan(lambda_0) else lambda_0
+    def _trade_off_grid(self, given: ExplainedRows) -> tuple[str, Array]:
         if not self._is_sparse:
-            return DenseSearch(self._generator(device), lambda_0, descent, radius)
-        preferences = Preferences(
-            lambda_0 * column_weight(schema),
-            self.max_changes or len(schema.columns),
-            self.min_drop,
-            radius,
-            bool(self.bounds or self.direction or self._check_settings(schema).any()),
-        )
-        build = partial(Exemplars.from_state, self._exemplars, self.uncertainty, device)
-        exemplars = self._kept(("exemplars", device), build)
-        single = self._generator(device, torch.float32)
-        return SparseSearch(self._generator(device), single, exemplars, preferences)
+            return super()._trade_off_grid(given)
+        usual = self._usual_lambda(given.schema)
+        return "lambda_0", usual * np.geomspace(8, 0.25, N_SETTINGS)
+
+    def _make_search(
+        self,
+        given: ExplainedRows,
+        radius: float | None = None,
+        *,
+        keep_paths: bool = False,
+    ) -> Search:
+        schema, device = given.schema, given.device
+        lambda_0, step_size, n_steps = self._search_settings(schema.names)
+        is_auto, n_columns = math.isnan(lambda_0), len(schema.columns)
+        lambda_0 = self._usual_lambda(schema) if is_auto else lambda_0
+        weight, most = lambda_0 * column_weight(schema), self.max_changes or n_columns
+        if not self._follows_slopes(schema):
+            witnesses = self._witnesses if self.confirm else ModelAsWitness()
+            generator = self.generator_ if keep_paths or radius else None
+            prices = weight, most, self.min_drop
+            return SelectionSearch(
+                self._examples, witnesses, *prices, generator, radius
+            )
+
+        if self._surrogate is None and not given.model.is_network:
+            with quietly(), threads_for():
+                table = as_table(schema.build(self._training_values))
+                self.__dict__["_surrogate"] = self._distil(table)
+        generator = self._generator(device)
+        search = LatentSearch(generator, weight, True, step_size, n_steps, radius)
+        if self._is_sparse:
+            max_pixels = min(most, math.ceil(_MAX_SHARE_OF_PIXELS * n_columns))
+            search = replace(search, max_pixels=max_pixels)
+        elif not is_auto:
+            search = replace(search, weight=lambda_0 / n_columns, is_relative=False)
+        return self._gradient_search(search, max_changes=most)
+
+
+def _read_targets(model: Model, target: Target | None) -> Array | None:
+    """Return a target in a model's terms, unless it is none that the model predicts."""
+    if target is None:
+        return None
+    if model.task.classes is None:
+        try:
+            return target.numbers()
+        except ValueError:
+            return None
+    positions = model.task.to_decisions(target.values)
+    return (
+        np.where(positions < 0, np.nan, positions)
+        if np.mean(positions < 0) < 0.5
+        else None
+    )

@@ -1,14 +1,15 @@
 """Find several different counterfactuals for each row, and put them in order."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from .._search import CellBounds
+from .._search import CellBounds, Counterfactuals, ExplainedRows
 from .._task import Classification
 from .._typing import Array
+from ._building import build_explanation
 from ._explanation import Explanation
-from ._rows import Changes
 from ._score import column_weight
 
 #: Searches within some bounds, perhaps for a mask of target classes.
@@ -35,31 +36,62 @@ def alternatives(
 
 
 def choose(
-    pool: list[Explanation], eligible: Array, n_wanted: int
-) -> Iterator[tuple[Changes, Array]]:
-    """Yield changes, best first, and the mask of rows that have any.
+    given: ExplainedRows,
+    pool: list[Explanation],
+    eligible: Array,
+    n_wanted: int,
+    min_drop: float,
+) -> list[Explanation]:
+    """Regroup a pool's answers, so that each row's best comes first.
 
     ``eligible`` is (explanations, rows). No row gets the same class twice with the
     same columns, or with the same main change.
     """
-    rows, first = np.arange(eligible.shape[1]), pool[0]
+    rows, first = np.arange(eligible.shape[1]), pool[0]._details
     losses = np.where(eligible, [_losses(e) for e in pool], np.inf)
-    values = np.array([e._details.after.values for e in pool])
     changed = np.array([e.changed for e in pool])
-    follows = np.array([e.follows for e in pool])
     main_columns = np.array([_main_columns(e) for e in pool])
     classes = np.zeros_like(eligible, dtype=int)
-    if isinstance(first._details.task, Classification):
+    if isinstance(first.task, Classification):
         classes = np.array([_decisions(e) for e in pool])
+    # The pool has dropped its members' answers, and kept their support instead.
+    given, support = replace(given, before=first.before), [e.support for e in pool]
+    unchanged = Counterfactuals(
+        given.values,
+        np.zeros_like(first.follows),
+        first.before.predictions,
+        np.full(given.values.shape, np.nan),
+        intervals=first.before.intervals,
+    )
+    every = Counterfactuals.concatenate([*map(_found, pool), unchanged])
+    chosen = list[Explanation]()
     for _ in range(n_wanted):
         best = losses.argmin(axis=0), rows
         exists = np.isfinite(losses[best])
-        found = np.where(exists[:, None], values[best], first._details.before.values)
-        yield Changes(found, follows[best]), exists
+        picks = np.where(exists, best[0], len(pool)) * len(rows) + rows
+        e = build_explanation(
+            given,
+            every.take(picks),
+            min_drop,
+            sibling=chosen[0] if chosen else None,
+        )
+        status = np.where(exists | (not chosen), e.status, "no_alternative")
+        details = replace(e._details, status=status)
+        chosen.append(
+            replace(e, support=np.array(support)[best] * exists, _details=details)
+        )
         is_alike = np.all(changed == changed[best], axis=2) | (
             main_columns == main_columns[best]
         )
         losses[is_alike & (classes == classes[best])] = np.inf
+    return chosen
+
+
+def _found(e: Explanation) -> Counterfactuals:
+    after = e._details.after
+    return Counterfactuals(
+        after.values, e.follows, after.predictions, e._shares, intervals=after.intervals
+    )
 
 
 def _decisions(explanation: Explanation) -> Array:

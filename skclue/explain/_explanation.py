@@ -1,6 +1,6 @@
 """The result of `explain`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -9,32 +9,38 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from .._details import Details, Snapshot
 from .._display import (
     Card,
-    Interval,
-    RowFacts,
     plot_changes,
     plot_pictures,
     render_cards,
     render_text,
-    row_card,
+    row_cards,
 )
+from .._models import HeldOutRows, Model
 from .._parameters import check_option
 from .._saving import Versioned
-from .._table import pick_rows, wrap
-from .._task import Classification, Regression
+from .._search import Witnesses
+from .._table import as_table, pick_rows, wrap
+from .._task import Classification
 from .._typing import Array, State, TableLike
 from .._uncertainty import Uncertainty
-from ._details import Details
-from ._gaps import gaps_of
-from ._queue import queue
-from ._shares import compute_shares
-from ._snapshot import Snapshot
+from ._asking import compute_gap_falls, compute_shares, with_intervals
+from ._diagnosis import diagnose
+from ._outcomes import find_outcomes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_ROWS, _MAX_LINES, _MAX_PICTURES = 5, 20, 10
+#: Public attributes that are saved, but are read from the details.
+_IN_DETAILS = {"kind", "classes", "status", "changed", "follows"}
+_OUTCOMES = [
+    f"{figure}_{side}"
+    for figure in ("rule", "n", "observed")
+    for side in ("before", "after")
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,8 +67,9 @@ class Explanation(Versioned):
         The labels of those.
     status : ndarray of shape (n_samples,)
         ``"explained"`` if the uncertainty fell by the fraction ``min_drop``, else
-        ``"no_improvement"``, or ``"no_alternative"`` from ``explain_diverse``. Later
-        releases may add values.
+        ``"no_improvement"``, or ``"no_alternative"`` from ``explain_diverse``. Unless
+        the kind is epistemic, a regressor's interval must narrow too, or if its ends
+        are whole numbers, not widen. Later releases may add values.
     changed : ndarray of shape (n_samples, n_features)
         The mask of cells that differ. A missing cell never does.
     follows : ndarray of shape (n_samples, n_features)
@@ -79,28 +86,69 @@ class Explanation(Versioned):
         ``sum(|delta|) / n_features``.
     paths : list of Bunch or None
         With ``keep_paths``, each row's search: its ``uncertainty`` and ``loss`` at the
-        start and after every step, and where it was. That is a ``latent`` code for
-        CLUE, a ``mask`` of replaced columns for U-FIDO, and a ``delta`` for
-        sensitivity analysis.
+        start and after every step, or every eighth of a latent search, and where it
+        was. That is a ``latent`` code for CLUE, a ``mask`` of replaced columns for
+        U-FIDO, and a ``delta`` for sensitivity analysis.
     sides : list of Explanation or None
         With ``both_sides``, two sets of nearby confident cases. With two `classes` they
         are in that order. With more, they are of each row's predicted class, and then
         of its runner-up.
+    diagnosis : pandas.DataFrame
+        Why the model is unsure, in a line per row. The ``cause`` is ``"missing"``,
+        ``"unfamiliar"``, ``"conflict"``, ``"weak_evidence"``, ``"noise"`` or
+        ``"none"``, and rests on a tuple of ``columns``. Those ``supporting`` and
+        ``opposing`` speak for and against the predicted class, the strongest first; a
+        regressor has none. It is worked out when first needed. For images, and for
+        other explainers than `CLUEExplainer`, only ``"unfamiliar"`` can be found.
+    outcomes : pandas.DataFrame or None
+        After `with_outcomes`, a line per row. ``rule_before`` and ``rule_after`` are
+        for ``X.query``, and differ in the main changed column. They select ``n_before``
+        and ``n_after`` rows. Of those, ``observed_before`` and ``observed_after`` are
+        the share of the counterfactual's class, or a regressor's mean absolute error.
+        The line is NaN unless both sides have 30 rows.
     """
 
-    original: TableLike
     counterfactuals: TableLike
-    kind: str
-    classes: Array | None
-    status: Array
-    changed: Array
-    follows: Array
     support: Array
     delta: Array
     delta_names: Array
     paths: list[Bunch] | None
     sides: "list[Explanation] | None"
     _details: Details
+    #: For what the details lack, and for the report.
+    _model: Model
+    #: For the diagnosis. They hold training rows, so it is saved in their place.
+    _get_witnesses: Callable[[], Witnesses] | None = None
+
+    @cached_property
+    def original(self) -> TableLike:
+        """The rows as given."""
+        return wrap(self._details.table).edit({})
+
+    @property
+    def kind(self) -> str:
+        """The uncertainty that was explained."""
+        return self._details.kind
+
+    @property
+    def classes(self) -> Array | None:
+        """The labels of a classifier's probabilities."""
+        return self._details.task.classes
+
+    @property
+    def status(self) -> Array:
+        """Whether each row was explained."""
+        return self._details.status
+
+    @property
+    def changed(self) -> Array:
+        """The mask of cells that differ."""
+        return self._details.changed
+
+    @property
+    def follows(self) -> Array:
+        """The mask of cells that moved only to keep a tie."""
+        return self._details.follows
 
     @property
     def uncertainty_before(self) -> Uncertainty:
@@ -141,8 +189,77 @@ class Explanation(Versioned):
     def _shares(self) -> Array:
         if (details := self._details).shares is not None:
             return details.shares
-        cells = self.changed, self.follows
-        return compute_shares(details, *cells, details.ties)
+        return compute_shares(self._model, details, details.ties)
+
+    @property
+    def diagnosis(self) -> pd.DataFrame:
+        """Each row's cause, and the columns that speak for and against its class."""
+        found, names = self._diagnosed.diagnosis, self._details.schema.names
+        assert found is not None
+
+        def strongest_first(sizes: Array) -> Array:
+            orders = (np.argsort(-s, kind="stable")[: np.sum(s > 0)] for s in sizes)
+            return np.fromiter((tuple(names[j] for j in o) for o in orders), object)
+
+        columns = {
+            "cause": found["cause"],
+            "columns": strongest_first(found["rests_on"]),
+            "supporting": strongest_first(found["evidence"]),
+            "opposing": strongest_first(-found["evidence"]),
+        }
+        return pd.DataFrame(columns, self._details.labels)
+
+    @property
+    def outcomes(self) -> pd.DataFrame | None:
+        """What happened to real rows like each row, and like its counterfactual."""
+        if (found := self._details.outcomes) is None:
+            return None
+        frame = pd.DataFrame({name: found[name] for name in _OUTCOMES})
+        return frame.where(frame["rule_before"] != "").set_axis(self._details.labels)
+
+    def with_outcomes(
+        self, X: TableLike, y: Any, *, groups: Any = None, held_out: bool | str = "auto"
+    ) -> "Explanation":
+        """Look up what really happened to similar rows, before and after the change.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_held_out, n_features)
+            Rows that the model was not trained on; best a thousand or more.
+        y : array-like of shape (n_held_out,)
+            Their targets. These have no say in which rows count as similar.
+        groups : array-like of shape (n_held_out,), default=None
+            The patient, shop or other group of each row. A group is one piece of
+            evidence, as the copies of a row always are.
+        held_out : "auto" or True, default="auto"
+            ``"auto"`` refuses the rows if the model seems to have been trained on them.
+            True is your word that they are new.
+
+        Returns
+        -------
+        Explanation
+            A copy that has `outcomes`, and whose cards tell of them.
+        """
+        schema = self._details.schema
+        schema.check_columns(table := as_table(X), "The explainer")
+        rows = HeldOutRows.read(self._model, table, y, groups=groups, held_out=held_out)
+        return outcomes_on(self, rows)
+
+    @cached_property
+    def _diagnosed(self) -> Details:
+        """The details, with the gaps' falls and the diagnosis."""
+        if (details := self._details).gap_falls is None:
+            falls = compute_gap_falls(self._model, details, is_thinned=False)
+            details = replace(details, gap_falls=falls)
+        if details.diagnosis is not None:
+            return details
+        witnesses = self._get_witnesses() if self._get_witnesses else None
+        return replace(details, diagnosis=diagnose(details, witnesses))
+
+    @cached_property
+    def _described(self) -> Details:
+        """The details, with all that a card needs but the shares."""
+        return with_intervals(self._model, self._diagnosed)
 
     def __len__(self) -> int:
         return len(self.status)
@@ -157,18 +274,15 @@ class Explanation(Versioned):
                 "labels and columns, use to_frame() or counterfactuals."
             )
         rows = np.atleast_1d(pick_rows(key, self._details.labels))
+        known = vars(self).get("_diagnosed", self._details)
         return replace(
             self,
-            original=wrap(self.original).take(rows),
             counterfactuals=wrap(self.counterfactuals).take(rows),
             paths=None if self.paths is None else [self.paths[i] for i in rows],
             sides=self.sides and [side[rows] for side in self.sides],
-            status=self.status[rows],
-            changed=self.changed[rows],
-            follows=self.follows[rows],
             support=self.support[rows],
             delta=self.delta[rows],
-            _details=self._details.take(rows),
+            _details=known.take(rows),
         )
 
     def to_frame(self, *, shares: bool = True, per: str = "cell") -> pd.DataFrame:
@@ -177,8 +291,9 @@ class Explanation(Versioned):
         Parameters
         ----------
         shares : bool, default=True
-            Whether to work out ``share``. That asks the model about up to 256 variants
-            of each row, which takes a while for many rows with many changes.
+            Whether to give ``share``. The default method on tables already knows it.
+            The others ask the model about up to 256 variants of each row, which takes a
+            while for many rows with many changes.
         per : {"cell", "row"}, default="cell"
             What each line is. The rows are a queue for a reviewer.
 
@@ -196,12 +311,13 @@ class Explanation(Versioned):
             Or a line per row, under its own label: the ``prediction``; a
             ``probability`` and the class that it is the ``probability_of``, or else
             ``interval_low`` and ``interval_high``; ``uncertainty_before``,
-            ``uncertainty_after``, the ``status``, and the ``reason`` in words. Each
-            column has one type, so the frame can be written to Parquet.
+            ``uncertainty_after``, the ``status``, the ``cause`` as in `diagnosis`, and
+            the ``reason`` in words. Each column has one type, so the frame can be
+            written to Parquet.
         """
         check_option("per", per, ["cell", "row"])
         if per == "row":
-            return queue(self._details, self.status, cards_of(self, shares=shares))
+            return _queue(self._described, cards_of(self, shares=shares))
         rows, columns = np.nonzero(self.changed)
 
         def cells(snapshot: Snapshot) -> Array:
@@ -227,9 +343,13 @@ class Explanation(Versioned):
         )
 
     def to_string(
-        self, *, min_shift: float | None = None, max_rows: int | None = _MAX_ROWS
+        self,
+        *,
+        min_shift: float | None = None,
+        max_rows: int | None = _MAX_ROWS,
+        table: bool = False,
     ) -> str:
-        """Describe each row and its main changes, in the user's own units.
+        """Say of each row what the call is, why, what would help, and what happened.
 
         Parameters
         ----------
@@ -239,15 +359,18 @@ class Explanation(Versioned):
             and is 15 for the others.
         max_rows : int or None, default=5
             The most rows to describe; None for all.
+        table : bool, default=False
+            Whether to add a table of the figures and of every change, with their
+            percentiles and shares.
 
         Returns
         -------
         str
-            A small table per row.
+            A few lines per row.
         """
         cards = cards_of(self[:max_rows], min_shift)
         cards = [card.cut_to(self.changed.shape[1]) for card in cards]
-        return render_text(cards, n_omitted=len(self) - len(cards))
+        return render_text(cards, n_omitted=len(self) - len(cards), tables=table)
 
     def plot(
         self, *, min_shift: float | None = None, ax: "Axes | None" = None
@@ -287,17 +410,31 @@ class Explanation(Versioned):
         return render_cards(cards, n_omitted=len(self) - len(cards))
 
     def _to_state(self) -> State:
-        public = {key: value for key, value in vars(self).items() if key[0] != "_"}
-        return public | self._details.to_state()
+        names = [*vars(self), "original", "classes"]
+        public = {name: getattr(self, name) for name in names if name[0] != "_"}
+        details = self._diagnosed if self._get_witnesses else self._details
+        return public | details.to_state() | {"_model": self._model.to_state()}
 
     def _from_state(self, state: State) -> State:
-        public = {key: value for key, value in state.items() if key[0] != "_"}
-        return public | {"_details": Details.from_state(state)}
+        model = Model.from_state(state["_model"])
+        own = {k: v for k, v in state.items() if k[0] != "_" and k not in _IN_DETAILS}
+        return own | {
+            "_details": Details.from_state(state, model.task),
+            "_model": model,
+        }
 
 
 def details_of(explanation: Explanation) -> Details:
     """Return an explanation's private part, for the rest of skclue."""
     return explanation._details
+
+
+def outcomes_on(explanation: Explanation, rows: HeldOutRows) -> Explanation:
+    """Return `Explanation.with_outcomes`, for rows that have been read."""
+    details = vars(explanation).get("_diagnosed", explanation._details)
+    details = replace(details, shares=explanation._shares)
+    outcomes = find_outcomes(details, rows, explanation._model)
+    return replace(explanation, _details=replace(details, outcomes=outcomes))
 
 
 def cards_of(
@@ -308,49 +445,40 @@ def cards_of(
     shares: bool = True,
 ) -> list[Card]:
     """Describe each row; ``min_shift`` is as in `Explanation.to_string`."""
-    min_shift = explanation._details.min_shift if min_shift is None else min_shift
-    name = target_name or explanation._details.training_facts["target"]["name"]
-    facts = (
-        _facts_of(e, name, shares) for e in [explanation, *(explanation.sides or [])]
-    )
-    rows = zip(*facts, strict=True)
-    return [row_card(row, sides, min_shift) for row, *sides in rows]
-
-
-def _facts_of(
-    e: Explanation, target_name: str | None, has_shares: bool
-) -> Iterator[RowFacts]:
-    details = e._details
+    details = explanation._described
     # Pixels get no shares, which would take long.
-    is_image = details.schema.image_shape is not None
-    shares = (
-        e._shares if has_shares and not is_image else np.full(e.changed.shape, np.nan)
-    )
-    intervals: list[Any] = [[None] * len(e)] * 2
-    if isinstance(details.task, Regression) and len(e):
-        level = details.interval_level
-        new = details.schema.write(wrap(details.table), details.after.values, e.changed)
-        intervals = [
-            Interval.of_rows(ends, level)
-            for ends in (details.intervals, details.model.intervals(new, level))
-        ]
-    sides = np.empty((len(e), 0))
-    if isinstance(details.task, Classification) and e.sides:
-        sides = details.task.sides(details.before.predictions)
-    for i, (old_interval, new_interval) in enumerate(zip(*intervals, strict=True)):
-        yield RowFacts(
-            label=details.labels[i],
-            status=e.status[i],
-            kind=e.kind,
-            task=details.task,
-            target_name=target_name,
-            schema=details.schema,
-            before=details.before.row(i, old_interval),
-            after=details.after.row(i, new_interval),
-            gaps=list(gaps_of(details, i)),
-            changed=e.changed[i],
-            follows=e.follows[i],
-            shares=shares[i],
-            level_share=details.level_shares[i],
-            side_classes=sides[i].tolist(),
-        )
+    has_shares = shares and details.schema.image_shape is None
+    details = replace(details, shares=explanation._shares if has_shares else None)
+    sides = [
+        replace(side._details, shares=side._shares if has_shares else None)
+        for side in explanation.sides or []
+    ]
+    return row_cards(details, sides, min_shift, target_name)
+
+
+def _queue(details: Details, cards: list[Card]) -> pd.DataFrame:
+    """Return the frame of ``Explanation.to_frame(per="row")``."""
+    before, task = details.before, details.task
+    columns: dict[str, Any] = {"prediction": before.prediction}
+    if isinstance(task, Classification):
+        shown = task.to_decisions(before.prediction)
+        if len(task.classes) == 2:
+            shown = np.full(len(shown), task.rule.positive)
+        columns["probability"] = before.output[np.arange(len(shown)), shown]
+        columns["probability_of"] = task.classes[shown]
+    elif before.intervals is not None:
+        columns["interval_low"], columns["interval_high"] = before.intervals.T
+    columns |= {
+        "uncertainty_before": before.uncertainty(details.kind),
+        "uncertainty_after": details.after.uncertainty(details.kind),
+        "status": details.status,
+        "cause": details.diagnosis and details.diagnosis["cause"],
+        "reason": np.array([" ".join(card.sentences) for card in cards], dtype=str),
+    }
+    own = wrap(details.table).own_index
+    index = details.labels if own is None else own
+    if index.nlevels == 1 and index.inferred_type.startswith("mixed"):
+        index = index.astype(str)
+    if index.names == [None] or index.name in columns:
+        index = index.rename("row")
+    return pd.DataFrame(columns, index).infer_objects()

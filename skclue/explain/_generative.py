@@ -62,7 +62,5 @@ class GenerativeExplainer(Explainer):
             )
         return schema.with_encoding_of(theirs)
 
-    def _generator(
-        self, device: torch.device, dtype: torch.dtype = torch.float64
-    ) -> Generator:
-        return fitted_autoencoder(unfreeze(self.generator_), device, dtype)
+    def _generator(self, device: torch.device) -> Generator:
+        return fitted_autoencoder(unfreeze(self.generator_), device)

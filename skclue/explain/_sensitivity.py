@@ -1,5 +1,6 @@
 """Uncertainty sensitivity analysis."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +9,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .._models import TrainingSet
 from .._parameters import check_real
-from .._search import GradientStep, unit_step
-from .._table import Layout, Schema, Table, as_table
+from .._search import ExplainedRows, GradientStep, Search, objective_for, unit_step
+from .._table import Layout, Schema, Table, Target, as_table
 from .._training import gradients_enabled
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
-from ._base import Explainer
-from ._rows import ExplainedRows
+from ._base import N_SETTINGS, Explainer
 
 _GRID = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1.0)
 _MAX_GRID_ROWS = 256
@@ -29,11 +30,12 @@ class SensitivityExplainer(Explainer):
 
     Parameters
     ----------
-    estimator : classifier or regressor, default=None
+    estimator : classifier, regressor or callable, default=None
         The model to explain, in the raw columns: a Bayesian MLP, any model that
         `UncertaintyClassifier` or `UncertaintyRegressor` takes, or a pipeline. It is
         cloned and fitted, unless wrapped in ``FrozenEstimator``. None picks a Bayesian
-        MLP by `task`.
+        MLP by `task`. A function from a table to probabilities or predictions is a
+        fitted model.
     delta_0 : float or "auto", default="auto"
         The mean step per column, in standard deviations. ``"auto"`` is the one, of
         twelve from 0.01 to 1, that leaves the training rows least uncertain.
@@ -43,7 +45,8 @@ class SensitivityExplainer(Explainer):
         The kind of uncertainty to explain.
     task : {"auto", "regression", "classification"}, default="auto"
         Which estimator None stands for. ``"auto"`` takes a text, bool, category or
-        two-valued target for classification, and any other for regression.
+        two-valued target for classification, and any other for regression. Also what
+        a function predicts, where its answers and ``y`` leave that in doubt.
     error_costs : "auto", None, dict or DataFrame, default="auto"
         What a classifier's mistakes cost: a dict with the cost of missing each class,
         or a DataFrame of true classes by decisions. The prediction is then the cheapest
@@ -68,8 +71,8 @@ class SensitivityExplainer(Explainer):
         ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
         image. Pixels then share one scale, and results are shown as pictures.
     drop_outliers : bool, default=True
-        Whether to treat as missing, with a warning, the slips and codes such as 999999
-        that the rest of their rows do not predict. False also reaches the parts.
+        Whether to treat as missing, with a warning, lone slips and codes such as -999.
+        False also reaches the parts.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
@@ -182,7 +185,9 @@ class SensitivityExplainer(Explainer):
             means * given.task.unit, index=schema.names, name=self.uncertainty
         )
 
-    def _fit_search(self, table: Table, schema: Schema) -> None:
+    def _fit_search(
+        self, table: Table, schema: Schema, target: Target | None, data: TrainingSet
+    ) -> None:
         sample = as_table(table.thin(_MAX_GRID_ROWS))
         given = self._explained_rows(sample.native)
         self._best_steps = {
@@ -216,13 +221,17 @@ class SensitivityExplainer(Explainer):
         rows = torch.tensor(given.schema.encode(given.values), device=device)
         positions = torch.arange(len(rows), device=device)
         with gradients_enabled():
-            return given.objective(free, device).with_slopes(rows, positions)(rows)[1]
+            objective = objective_for(given, self._surrogate, free)
+            return objective.with_slopes(rows, positions)(rows)[1]
 
-    def _search_settings(self, schema: Schema) -> None:
+    def _trade_off_grid(self, given: ExplainedRows) -> tuple[str, Array]:
+        return "delta_0", np.geomspace(0.02, 0.6, N_SETTINGS)
+
+    def _search_settings(self, names: list[Hashable]) -> None:
         check_real("delta_0", self.delta_0, allow_zero=True, auto=0.0)
 
-    def _make_search(self, schema: Schema, device: torch.device) -> GradientStep:
-        return GradientStep(self.delta_0_)
+    def _make_search(self, given: ExplainedRows, *, keep_paths: bool = False) -> Search:
+        return self._gradient_search(GradientStep(self.delta_0_), clips=self._clips)
 
     @property
     def _clips(self) -> bool:

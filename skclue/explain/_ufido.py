@@ -1,14 +1,14 @@
 """FIDO, adapted to explain uncertainty."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import torch
 
 from .._parameters import check_count, check_real
-from .._search import MaskSearch
-from .._table import Schema, Table
-from .._training import numpy_generator
+from .._search import ExplainedRows, MaskSearch, Search
+from .._table import Schema
 from .._typing import ColumnSpec, ImageShape, Seed
 from ..generative import VAEACImputer
 from ._generative import GenerativeExplainer
@@ -23,11 +23,12 @@ class UFIDOExplainer(GenerativeExplainer):
 
     Parameters
     ----------
-    estimator : classifier or regressor, default=None
+    estimator : classifier, regressor or callable, default=None
         The model to explain, in the raw columns: a Bayesian MLP, any model that
         `UncertaintyClassifier` or `UncertaintyRegressor` takes, or a pipeline. It is
         cloned and fitted, unless wrapped in ``FrozenEstimator``. None picks a Bayesian
-        MLP by `task`.
+        MLP by `task`. A function from a table to probabilities or predictions is a
+        fitted model.
     generator : VAEACImputer or VAEImputer, default=None
         What fills in, cloned or frozen likewise. None is a ``VAEACImputer``.
     lambda_0 : float, default=0.5
@@ -39,7 +40,8 @@ class UFIDOExplainer(GenerativeExplainer):
         The kind of uncertainty to explain.
     task : {"auto", "regression", "classification"}, default="auto"
         Which estimator None stands for. ``"auto"`` takes a text, bool, category or
-        two-valued target for classification, and any other for regression.
+        two-valued target for classification, and any other for regression. Also what
+        a function predicts, where its answers and ``y`` leave that in doubt.
     error_costs : "auto", None, dict or DataFrame, default="auto"
         What a classifier's mistakes cost: a dict with the cost of missing each class,
         or a DataFrame of true classes by decisions. The prediction is then the cheapest
@@ -70,8 +72,8 @@ class UFIDOExplainer(GenerativeExplainer):
         ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
         image. Pixels then share one scale, and results are shown as pictures.
     drop_outliers : bool, default=True
-        Whether to treat as missing, with a warning, the slips and codes such as 999999
-        that the rest of their rows do not predict. False also reaches the parts.
+        Whether to treat as missing, with a warning, lone slips and codes such as -999.
+        False also reaches the parts.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
@@ -158,10 +160,7 @@ class UFIDOExplainer(GenerativeExplainer):
     def _default_generator(self, schema: Schema) -> VAEACImputer:
         return VAEACImputer()
 
-    def _fit_search(self, table: Table, schema: Schema) -> None:
-        self._seed = int(numpy_generator(self.random_state).integers(2**63))
-
-    def _search_settings(self, schema: Schema) -> tuple[float, float, int, int]:
+    def _search_settings(self, names: list[Hashable]) -> tuple[float, float, int, int]:
         return (
             check_real("lambda_0", self.lambda_0, allow_zero=True),
             check_real("step_size", self.step_size),
@@ -169,13 +168,11 @@ class UFIDOExplainer(GenerativeExplainer):
             check_count("n_draws", self.n_draws),
         )
 
-    def _make_search(self, schema: Schema, device: torch.device) -> MaskSearch:
-        lambda_0, step_size, *shape = self._search_settings(schema)
+    def _make_search(self, given: ExplainedRows, *, keep_paths: bool = False) -> Search:
+        lambda_0, step_size, *shape = self._search_settings(given.schema.names)
         rng = np.random.default_rng(self._seed)
-        noise = rng.logistic(size=(*shape, len(schema.columns)))
-        return MaskSearch(
-            self._generator(device),
-            lambda_0,
-            step_size,
-            torch.tensor(noise, device=device),
+        draws = rng.logistic(size=(*shape, len(given.schema.columns)))
+        noise = torch.tensor(draws, device=given.device)
+        return self._gradient_search(
+            MaskSearch(self._generator(given.device), lambda_0, step_size, noise)
         )

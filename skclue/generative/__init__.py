@@ -1,7 +1,7 @@
 """Generative models of a table: imputers, latent spaces and the ground truth."""
 
 from ._ground_truth import GroundTruth
-from ._imputer import Imputer, filled_in, fitted_autoencoder, joint_draws
+from ._imputer import Imputer, fit_to_values, fitted_autoencoder, joint_draws
 from ._vae_imputer import VAEImputer
 from ._vaeac_imputer import VAEACImputer
 
@@ -10,7 +10,7 @@ __all__ = [
     "Imputer",
     "VAEACImputer",
     "VAEImputer",
-    "filled_in",
+    "fit_to_values",
     "fitted_autoencoder",
     "joint_draws",
 ]

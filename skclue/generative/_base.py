@@ -48,7 +48,7 @@ class GenerativeEstimator(TableEstimator):
         return self._schema
 
     def _fit_network(
-        self, encoded: Array, *, learns_variance: bool, two_level: bool
+        self, encoded: Array, *, variance: float | None, two_level: bool
     ) -> None:
         device, rng = resolve_device(self.device), numpy_generator(self.random_state)
         n_columns = len(self._network_schema.columns)
@@ -60,7 +60,7 @@ class GenerativeEstimator(TableEstimator):
             check_count("width", self.width, auto=self._network_class.default_width),
             check_count("depth", self.depth),
         ]
-        self._learns_variance = learns_variance
+        self._variance = variance
         n_steps = check_count(
             "n_steps",
             self.n_steps,
@@ -107,7 +107,7 @@ class GenerativeEstimator(TableEstimator):
     ) -> Autoencoder:
         """Build the network without weights, for `load_weights` to fill."""
         layout = Layout(self._network_schema, device, dtype)
-        likelihood = RowLikelihood(layout, self._learns_variance)
+        likelihood = RowLikelihood(layout, self._variance)
         network = self._network_class(likelihood, Shape(*self._shape))
         network.inner = self._blank_inner(device, dtype) if two_level else None
         return network
@@ -115,7 +115,7 @@ class GenerativeEstimator(TableEstimator):
     def _blank_inner(self, device: torch.device, dtype: torch.dtype) -> VAE:
         """Build the second-level VAE, of the latent codes, without weights."""
         layout = Layout(Schema.standard(self.latent_dim_), device, dtype)
-        return VAE(RowLikelihood(layout, True), Shape(*self._shape)._replace(depth=1))
+        return VAE(RowLikelihood(layout, None), Shape(*self._shape)._replace(depth=1))
 
     def _network(
         self, device: torch.device, dtype: torch.dtype = torch.float64

@@ -70,8 +70,8 @@ class GroundTruth(GenerativeEstimator):
         ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
         image. Pixels then share one scale, and are Bernoulli variables.
     drop_outliers : bool, default=True
-        Whether to treat as missing, with a warning, the slips and codes such as 999999
-        that the rest of their rows do not predict. Such a target costs its row.
+        Whether to treat as missing, with a warning, lone slips and codes such as -999.
+        Such a target costs its row.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
@@ -176,7 +176,7 @@ class GroundTruth(GenerativeEstimator):
                 values = np.searchsorted(self.classes_, target.values)
             self._fit_network(
                 np.hstack([encoded, self._target_column.encode(values)]),
-                learns_variance=True,
+                variance=None,
                 two_level=False,
             )
             # The targets are memorised long before the inputs have been learnt, so

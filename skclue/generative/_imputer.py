@@ -1,6 +1,8 @@
 """An autoencoder as a scikit-learn transformer."""
 
+import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +11,20 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 
 from .._base import fitted_schema
-from .._parameters import check_count, check_flag, check_option
-from .._table import Table, Ties, as_table, find_grid, find_ties, quietly, wrap
-from .._training import numpy_generator, threads_for
+from .._parameters import check_count, check_flag, check_option, check_real
+from .._table import (
+    Edit,
+    Schema,
+    Table,
+    Ties,
+    as_table,
+    date_columns,
+    find_grid,
+    find_ties,
+    quietly,
+    wrap,
+)
+from .._training import gradients_enabled, numpy_generator, threads_for
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ._autoencoder import Autoencoder
 from ._base import GenerativeEstimator
@@ -29,7 +42,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         self,
         *,
         latent_dim: int | str = "auto",
-        decoder_variance: str = "learned",
+        decoder_variance: float | str = "learned",
         two_level: bool = False,
         n_steps: int | str = "auto",
         width: int | str = "auto",
@@ -38,6 +51,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         integer_features: ColumnSpec = "auto",
         image_shape: ImageShape = None,
         drop_outliers: bool = True,
+        keep_impossible: bool = False,
         device: str | torch.device = "auto",
         verbose: bool = False,
         random_state: Seed = None,
@@ -52,6 +66,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         self.integer_features = integer_features
         self.image_shape = image_shape
         self.drop_outliers = drop_outliers
+        self.keep_impossible = keep_impossible
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
@@ -67,10 +82,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         Parameters
         ----------
         X : array or DataFrame of shape (n_samples, n_features)
-            The training rows, unscaled. Categories and missing cells are welcome.
+            The training rows, unscaled. Categories and missing cells are welcome, and
+            columns of dates are ignored.
         y : array-like, default=None
-            Its values are ignored. If it is given, as in a Pipeline, `transform` fills
-            every gap, since the next step may take none.
+            Ignored.
 
         Returns
         -------
@@ -78,22 +93,40 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             The fitted imputer.
         """
         with self._fitting():
-            check_option("decoder_variance", self.decoder_variance, ["learned", "unit"])
-            schema, encoded = self._learn_table(X)
-            self._fit_network(
-                encoded,
-                learns_variance=self.decoder_variance == "learned",
-                two_level=check_flag("two_level", self.two_level),
-            )
+            self._fixed_variance()
+            check_flag("keep_impossible", self.keep_impossible)
+            check_flag("two_level", self.two_level)
+            table = as_table(X)
+            dates = date_columns(table, self.categorical_features)
+            # With nothing else to learn, dates are refused.
+            self._dates = dates if len(dates) < table.n_columns else []
+            usable = table.emptied(dates) if self._dates else table
+            schema, _ = self._learn_table(usable)
             with quietly():
-                values = schema.read(as_table(X))
+                values = schema.read(usable)
             only_whole = not isinstance(self.integer_features, str)
             grid = find_grid(schema, values, only_whole=only_whole)
             with threads_for():
-                ties = Ties(schema, grid, find_ties(schema, values))
-            self._ties_state, self._keeps_gaps = ties.to_state(), y is None
-            self._spikes = self._calibrate_point_masses(values)
+                ties = find_ties(schema, values)
+            dtypes = [table.describe_dtype(j) for j in range(table.n_columns)]
+            self._fit_values(Ties(replace(schema, dtypes=dtypes), grid, ties), values)
         return self
+
+    def _fixed_variance(self) -> float | None:
+        if not isinstance(variance := self.decoder_variance, str):
+            return check_real("decoder_variance", variance)
+        check_option("decoder_variance", variance, ["learned", "unit"])
+        return 1.0 if variance == "unit" else None
+
+    def _fit_values(self, ties: Ties, values: Array) -> None:
+        self._keep_schema(ties.schema)
+        self._ties_state = ties.to_state()
+        self._fit_network(
+            ties.schema.encode(values),
+            variance=self._fixed_variance(),
+            two_level=self.two_level,
+        )
+        self._spikes = self._calibrate_point_masses(values)
 
     def transform(self, X: TableLike) -> TableLike:
         """Fill missing cells with expected numbers and most probable categories.
@@ -106,15 +139,14 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         Returns
         -------
         array or DataFrame of shape (n_samples, n_features)
-            A copy in which all other cells are untouched, unseen categories too.
+            A copy with every gap filled, and every slip or code that `fit` warned of.
+            All other cells are untouched, unseen categories and columns of dates too.
             New numbers are rounded as their columns are, keep the ties (rules such as
             sums) among the columns, and lie within the training range unless the known
-            cells of a sum or product force them out. A column that was
-            empty in training gets zeros if it is numeric, and otherwise stays empty. A
-            cell that cannot exist, such as the age of a garage that a house lacks,
-            stays missing unless `fit` was given ``y``.
+            cells of a sum or product force them out. A column that was empty in
+            training gets zeros, or the first category of its dtype.
         """
-        return self._fill(X, [self._expected_values], self._keeps_gaps)[0]
+        return self._fill(X, [self._expected_values], self.keep_impossible)[0]
 
     def sample_imputations(
         self, X: TableLike, n_imputations: int = 5, random_state: Seed = None
@@ -145,7 +177,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             return snap_to_point_masses(self._spikes["gaps"], drawn)
 
         fillers = [draw] * check_count("n_imputations", n_imputations)
-        return self._fill(X, fillers, self._keeps_gaps)
+        return self._fill(X, fillers, self.keep_impossible)
 
     def sample(self, n_samples: int, random_state: Seed = None) -> TableLike:
         """Draw new rows.
@@ -161,13 +193,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         -------
         array or DataFrame of shape (n_samples, n_features)
             Complete rows that keep the columns' rounding and ties, in the container and
-            dtypes of the training table.
+            dtypes of the training table. Columns of dates are empty.
         """
-        schema, rng = self._schema, numpy_generator(random_state)
+        rng = numpy_generator(random_state)
         drawn = self._decode_unrounded(self._draw_rows(n_samples, rng))
         drawn = snap_to_point_masses(self._spikes["rows"], drawn)
         blank = np.full(drawn.shape, np.nan)
-        return schema.build(self._ties.complete(blank, drawn, keeps_gaps=False))
+        return self._build(self._ties.complete(blank, drawn, keeps_gaps=False))
 
     def score_samples(self, X: TableLike) -> Array:
         """Estimate log p(x), by importance sampling with 128 fixed draws.
@@ -213,7 +245,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         -------
         array or DataFrame of shape (n_samples, n_features)
             Complete rows within the training range, in the container and dtypes
-            of the training table.
+            of the training table. Columns of dates are empty.
         """
         schema, latent = self._schema, check_array(Z, dtype=np.float64, input_name="Z")
         if latent.shape[1] != self.latent_dim_:
@@ -221,13 +253,18 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
                 f"Z has {latent.shape[1]} columns, but the latent space has "
                 f"{self.latent_dim_} dimensions."
             )
-        return schema.build(schema.decode(self._apply(Autoencoder.decode, latent)))
+        return self._build(schema.decode(self._apply(Autoencoder.decode, latent)))
 
     @property
     def _ties(self) -> Ties:
         return self._kept(
             "ties", lambda: Ties.from_state(self._schema, self._ties_state)
         )
+
+    def _build(self, values: Array) -> TableLike:
+        """Make a new table. Nothing is known of its dates."""
+        values[:, self._dates] = np.nan
+        return self._schema.build(values)
 
     def _expected_values(self, encoded: Array) -> Array:
         """Return the conditional expectation of encoded rows, in the user's units."""
@@ -271,6 +308,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         """
         schema, table, values = self._read_table(X)
         gaps = table.missing()
+        is_wild = np.isnan(values) & ~schema.categorical & ~gaps
+        gaps |= is_wild
+        gaps[:, self._dates] = False
         incomplete = gaps.any(axis=1)
         known, given, copies = values.copy(), values[incomplete], []
         for filler in fillers:
@@ -281,14 +321,30 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
                 values[incomplete] = self._ties.complete(
                     given, filled, keeps_gaps=keeps_gaps
                 )
-            written = wrap(schema.write(table, values, gaps & ~np.isnan(values)))
-            copies.append(schema.with_training_dtypes(written, known).native)
+            where = (gaps & ~np.isnan(values)) | is_wild
+            written = wrap(schema.write(table, values, where))
+            written = schema.with_training_dtypes(written, known)
+            copies.append(_without_empty_columns(written, schema, gaps))
         return copies
 
 
-def filled_in(imputer: Imputer, table: Table) -> TableLike:
-    """Fill every gap, and return the table's own container, whatever the config."""
-    return imputer._fill(table, [imputer._expected_values], keeps_gaps=False)[0]
+def _without_empty_columns(table: Table, schema: Schema, gaps: Array) -> TableLike:
+    """Fill the categorical columns that had no level in training with a constant."""
+    edits = {}
+    for j, column in enumerate(schema.columns):
+        if not column.width and (rows := np.flatnonzero(gaps[:, j])).size:
+            dtype = table.describe_dtype(j)
+            zero = 0 if re.search("int|float", dtype["name"], re.IGNORECASE) else "0"
+            constant = (dtype.get("levels") or [zero])[0]
+            edits[j] = Edit(rows, np.full(len(rows), constant, dtype=object))
+    return table.edit(edits) if edits else table.native
+
+
+def fit_to_values(imputer: Imputer, ties: Ties, values: Array) -> None:
+    """Fit an imputer to rows whose schema and ties are known, as an explainer's are."""
+    with gradients_enabled():
+        imputer._dates = []
+        imputer._fit_values(ties, values)
 
 
 def joint_draws(imputer: Imputer, values: Array, n_draws: int) -> Array:
@@ -314,8 +370,6 @@ def joint_draws(imputer: Imputer, values: Array, n_draws: int) -> Array:
     return completed.reshape(n_rows, n_draws, -1)
 
 
-def fitted_autoencoder(
-    imputer: Imputer, device: torch.device, dtype: torch.dtype
-) -> Autoencoder:
+def fitted_autoencoder(imputer: Imputer, device: torch.device) -> Autoencoder:
     """Return an imputer's network on a device, for the counterfactual search."""
-    return imputer._network(device, dtype)
+    return imputer._network(device)

@@ -57,7 +57,8 @@ class RowLikelihood:
     """Independent Gaussian numbers, categorical labels and Bernoulli pixels."""
 
     layout: Layout
-    learns_variance: bool
+    #: Of every standardised number, or None if the decoder gives each its own.
+    variance: float | None
 
     @property
     def n_outputs(self) -> int:
@@ -66,7 +67,7 @@ class RowLikelihood:
 
     @property
     def _has_stds(self) -> bool:
-        return self.learns_variance and self.layout.has_measurements
+        return self.variance is None and self.layout.has_measurements
 
     def locations(self, outputs: Tensor) -> Tensor:
         """Return the means of the numbers and the logits of the categories."""
@@ -79,23 +80,31 @@ class RowLikelihood:
     def numbers(self, outputs: Tensor) -> Normal:
         """Return the distribution of the numeric entries."""
         if not self._has_stds:
-            return Normal(self.locations(outputs), outputs.new_ones(()))
+            std = outputs.new_full((), math.sqrt(self.variance or 1))
+            return Normal(self.locations(outputs), std)
         raw_std = outputs[..., self.layout.width :]
         return Normal(self.locations(outputs), softplus(raw_std) + _MIN_STD)
 
-    def log_prob(self, outputs: Tensor, rows: Tensor) -> Tensor:
-        """Return the log-likelihood of each row's known cells."""
+    def log_prob(
+        self, outputs: Tensor, rows: Tensor, *, balanced: bool = False
+    ) -> Tensor:
+        """Return the log-likelihood of each row's known cells.
+
+        With ``balanced``, categories and pixels gain as much weight as numbers do from
+        a small fixed variance. Or they would be reconstructed no better for it.
+        """
         layout, known_rows = self.layout, rows.nan_to_num()
+        weight = 1 / (self.variance or 1) if balanced else 1
         entries = raw = outputs[..., : layout.width]
         if layout.has_measurements:
             entries = self.numbers(outputs).log_prob(known_rows)
         if layout.has_categories:
             labels = layout.log_softmax(raw) * known_rows
-            entries = torch.where(layout.categorical, labels, entries)
+            entries = torch.where(layout.categorical, weight * labels, entries)
         if layout.image_shape is not None:
             intensities = (known_rows - layout.black) / (layout.white - layout.black)
             pixels = intensities.clamp(0, 1) * raw - softplus(raw)
-            entries = torch.where(layout.pixels, pixels, entries)
+            entries = torch.where(layout.pixels, weight * pixels, entries)
         return entries.masked_fill(rows.isnan() | layout.constant, 0).sum(-1)
 
     def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:

@@ -45,8 +45,8 @@ class VAE(Autoencoder):
                 torch.func.functional_call(self.decoder, frozen, masked),
             ]
         )
-        bounds = self.likelihood.log_prob(outputs, rows) - posterior.divergence()
-        return -bounds.mean(0)
+        fit = self.likelihood.log_prob(outputs, rows, balanced=True)
+        return (posterior.divergence() - fit).mean(0)
 
     def posterior(self, rows: Tensor) -> Normal:
         return Normal.of_codes(self.encoder(with_missing_flags(rows)))

@@ -15,9 +15,11 @@ class VAEImputer(Imputer):
     ----------
     latent_dim : int or "auto", default="auto"
         The size of the latent space. ``"auto"`` is the number of columns, up to 32.
-    decoder_variance : {"learned", "unit"}, default="learned"
-        Whether the decoder learns the spread of each number. ``"unit"`` weighs all
-        columns equally, as the original CLUE does, but imputes less well.
+    decoder_variance : {"learned", "unit"} or float, default="learned"
+        Whether the decoder learns the spread of each standardised number, or else
+        their variance, which ``"unit"`` puts at 1. A fixed one weighs all columns
+        equally, and a small one reconstructs rows closely, as the dense search needs.
+        Both impute less well.
     two_level : bool, default=False
         Whether to learn the spread of the latent codes with a second VAE. That
         improves `sample` and `score_samples`, and does not change imputations.
@@ -38,8 +40,10 @@ class VAEImputer(Imputer):
         ``(height, width)`` or ``(height, width, channels)``, if each row is a flattened
         image. Pixels then share one scale, and are Bernoulli variables.
     drop_outliers : bool, default=True
-        Whether to treat as missing, with a warning, the slips and codes such as 999999
-        that the rest of their rows do not predict.
+        Whether to treat as missing, with a warning, lone slips and codes such as -999.
+    keep_impossible : bool, default=False
+        Whether to leave missing the cells that cannot exist for their row, such as the
+        age of a garage that a house lacks. By default every cell is filled.
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False

@@ -60,7 +60,7 @@ class VAEAC(Autoencoder):
         self.prior_codes = torch.nn.Linear(width, 2 * latent_dim, device="meta")
         self.proposal = ResidualMLP(2 * n_entries, width, depth - 1, 2 * latent_dim)
         self.decoder = ResidualMLP(latent_dim, width, depth, likelihood.n_outputs)
-        self._unit_likelihood = RowLikelihood(self.layout, learns_variance=False)
+        self._unit_likelihood = RowLikelihood(self.layout, variance=1.0)
 
     def initial_state(self, rows: Array, rng: np.random.Generator) -> dict[str, Array]:
         knots = self.ramps.place_knots(rows)

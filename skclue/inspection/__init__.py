@@ -8,11 +8,11 @@ from ._labelling import select_for_labelling
 from ._measuring import value_of_measuring
 from ._review import review_curve
 from ._segments import Evidence, find_segments
-from ._threshold import certified_threshold, review_threshold
+from ._threshold import review_threshold, threshold_for
 
 # For the report and the plots, under names that promise nothing.
-_Evidence, _Inspected, _certified_threshold = Evidence, Inspected, certified_threshold
-del Evidence, Inspected, certified_threshold
+_Evidence, _Inspected, _threshold_for = Evidence, Inspected, threshold_for
+del Evidence, Inspected, threshold_for
 
 __all__ = [
     "Attribution",

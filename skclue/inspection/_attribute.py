@@ -25,7 +25,7 @@ _N_ORDERS = 2
 # An order costs the square of the columns, so wider tables trade precision for time.
 _MANY_PLAYERS = 100
 # A network's games take turns at its samples, and more orders make up for that noise.
-_SAMPLES_PER_GAME, _N_ORDERS_IN_TURN = 20, 4
+_SAMPLES_PER_GAME, _N_ORDERS_IN_TURN = 10, 4
 _GAMES_PER_SHARD = 2048
 
 
@@ -63,7 +63,7 @@ def attribute(
     n_orders : int or "auto", default="auto"
         For each background row, in how many orders the columns are put back, each
         forwards and in reverse. ``"auto"`` is exact for up to 8 columns, and else 2.
-        For skclue's own networks it is 4, each with only 20 of the posterior samples,
+        For skclue's own networks it is 4, each with only 10 of the posterior samples,
         which is as precise and quicker. Beyond 100 columns, it is half as many.
 
     Returns
@@ -91,7 +91,8 @@ def attribute(
     is_exact = n_orders == "auto" and n_players <= MAX_EXACT_PLAYERS
     saving = 2 if n_orders == "auto" and n_players > _MANY_PLAYERS else 1
     # Their disagreement alone takes all of a network's samples to measure.
-    takes_turns = of != "epistemic" and rows.n_samples >= 4 * _SAMPLES_PER_GAME
+    has_samples = rows.needs_no_table and rows.n_samples >= 4 * _SAMPLES_PER_GAME
+    takes_turns = of != "epistemic" and has_samples
     solve: Callable[..., ShapleyValues]
     if n_orders == "auto" and not is_exact and takes_turns:
         solve = _against_all_in_turn
@@ -162,7 +163,7 @@ def _rows_and_background(
     # The training rows are not kept as a table, so one of X's lends them its form.
     whole = np.where(rows.is_read, values, rows.values[0])
     with threads_for():
-        found = rows.predict_variants(
+        found = rows.screen(
             whole, np.zeros(len(values), dtype=int), range(_SAMPLES_PER_GAME)
         )
         answers = np.column_stack([found.uncertainty.to_frame(), found.output])
@@ -226,7 +227,7 @@ def _against_all_in_turn(
             return getattr(found.uncertainty, of)[:, None]
         return found.output_matrix
 
-    base = rows.predict_variants(others, np.zeros(len(others), dtype=int))
+    base = rows.screen(others, np.zeros(len(others), dtype=int))
     base_values = answers(base).mean(axis=0)[outputs]
     left = answers(own)[np.arange(len(rows)), outputs] - base_values - values.sum(1)
     sizes = abs(values).sum(axis=1)

@@ -6,7 +6,6 @@ share it.
 """
 
 import math
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -14,12 +13,12 @@ import numpy as np
 import torch
 from sklearn.metrics import euclidean_distances
 
-from .._models import ExternalModel, Originals, distil
+from .._models import differentiable, distil
 from .._parameters import check_count
 from .._table import quietly
 from .._task import Classification, Entropy
 from .._training import gradients_enabled, progress_bar, threads_for
-from .._typing import Array, TableLike
+from .._typing import Array, State, TableLike
 from ._design import greedy_design
 from ._inspected import Inspected
 from ._rows import Rows
@@ -67,7 +66,8 @@ def select_for_labelling(explainer: Any, X: TableLike, n: int) -> Array:
     >>> sorted(set(y[chosen].tolist()))
     [0, 1, 2]
     """
-    (rows,) = Inspected.of(explainer, X).rows(X)
+    inspected = Inspected.of(explainer, X)
+    (rows,), surrogate = inspected.rows(X), inspected.parts.surrogate
     if check_count("n", n) > len(rows):
         raise ValueError(
             f"n is {n:,}, but X has only {len(rows):,} rows. Ask for fewer."
@@ -76,11 +76,11 @@ def select_for_labelling(explainer: Any, X: TableLike, n: int) -> Array:
     _, firsts, counts = np.unique(cells, axis=0, return_index=True, return_counts=True)
     copies = np.setdiff1d(np.arange(len(rows)), firsts)
     with threads_for(), gradients_enabled():
-        chosen = _choose(rows.take(firsts), counts, min(n, len(firsts)))
+        chosen = _choose(rows.take(firsts), counts, min(n, len(firsts)), surrogate)
     return np.append(firsts[chosen], copies)[:n]
 
 
-def _choose(rows: Rows, counts: Array, n: int) -> Array:
+def _choose(rows: Rows, counts: Array, n: int, surrogate: State | None) -> Array:
     """Choose among distinct rows, each of which stands for so many."""
     variances, row_weights = _variances_and_weights(rows)
     n_rounds = math.ceil(n / _PICKS_PER_ROUND)
@@ -88,7 +88,8 @@ def _choose(rows: Rows, counts: Array, n: int) -> Array:
         counts * variances, n_rounds * _CANDIDATES_PER_ROUND
     )
     weights = (counts * row_weights)[candidates] * corrections
-    relevance = _relevance(_with_slopes(rows).take(candidates[:_N_SLOPES]))
+    surrogate = surrogate or _surrogate_around(rows)
+    relevance = _relevance(rows.take(candidates[:_N_SLOPES]), surrogate)
     noise, chosen = min(_NOISE, variances.mean()), np.zeros(n, dtype=int)
     with progress_bar(n, "Choosing", "row", verbose=rows.workers.verbose) as bar:
         for k in range(n_rounds):
@@ -141,22 +142,20 @@ def shortlist(sizes: Array, most: int) -> tuple[Array, Array]:
     return kept, np.maximum(1, threshold / sizes[kept])
 
 
-def _with_slopes(rows: Rows) -> Rows:
-    """Give a plain model a surrogate around these rows."""
-    model = rows.model
-    if isinstance(model, ExternalModel) and model.surrogate is None:
-        arguments = rows.schema, rows.table, np.random.default_rng(0), rows.device
-        with quietly():
-            model, _ = distil(model, *arguments, verbose=False)
-    return replace(rows, model=model)
+def _surrogate_around(rows: Rows) -> State | None:
+    """Distil a surrogate from these rows, unless the model has slopes of its own."""
+    if rows.model.is_network:
+        return None
+    arguments = rows.schema, rows.table, np.random.default_rng(0), rows.device
+    with quietly():
+        return distil(rows.model, *arguments, verbose=False)[0]
 
 
-def _relevance(rows: Rows) -> Array:
+def _relevance(rows: Rows, surrogate: State | None) -> Array:
     """Return how much each encoded entry matters, by the prediction's slopes."""
     task, is_read = rows.model.task, rows.is_read
     free = np.broadcast_to(is_read, rows.values.shape)
-    originals = Originals(rows.schema, rows.table, rows.values, free)
-    function = rows.model.function("total", originals, rows.device).coarse()
+    function = differentiable(rows, surrogate, "total", free).coarse()
     encoded = torch.tensor(rows.schema.encode(rows.values), device=rows.device)
     row_ids = torch.arange(len(rows), device=rows.device)
     slopes_at = function.with_slopes(encoded, row_ids, lambda o, _: task.margin(o.raw))

@@ -2,6 +2,8 @@
 
 The generator completes a row many times, and the model predicts each completion. The
 part of those predictions' spread that one cell accounts for goes once it is known.
+A gap may itself tell the model much, so that evidence is weighed against what the
+model says of the row with its gaps.
 """
 
 from collections.abc import Mapping
@@ -58,7 +60,10 @@ def value_of_measuring(
     pandas.DataFrame
         Shaped and labelled like ``X``, with NaN at the known cells. A value is the
         expected fall in a classifier's entropy or expected cost, or the fall in a
-        regressor's standard deviation when its variance falls as expected.
+        regressor's standard deviation when its variance falls as expected. Before
+        ``costs``, it is at most the row's total uncertainty. If a model of your own met
+        no gap in a column in `fit`, its answer for one means nothing, and the row's
+        uncertainty is taken to be that over the cell's completions.
 
     Examples
     --------
@@ -87,7 +92,11 @@ def value_of_measuring(
     gains = np.zeros(is_gap.shape)
     if len(some := np.flatnonzero(np.any(is_gap & is_useful, axis=1))):
         size = 4 * MAX_CELLS // (n_draws * max(len(rows.schema.owners), 64))
-        work = partial(_gains, parts.imputer, n_draws, is_useful)
+        imputer = unfreeze(unfreeze(explainer).generator_)
+        is_learnt = np.full(len(is_useful), rows.model.is_network)
+        if parts.gap_shares is not None:
+            is_learnt |= parts.gap_shares > 0
+        work = partial(_gains, imputer, n_draws, is_useful, is_learnt)
         gains[some] = np.concatenate(rows.take(some).map(work, size, "Valuing cells"))
     if parts.ties is not None:
         gains[parts.ties.structural_gaps(rows.values)] = 0
@@ -116,14 +125,15 @@ def _read_costs(costs: Any, schema: Schema) -> Array:
     return prices
 
 
-def _gains(imputer: Any, n_draws: int, is_useful: Array, rows: Rows) -> Array:
+def _gains(
+    imputer: Any, n_draws: int, is_useful: Array, is_learnt: Array, rows: Rows
+) -> Array:
     is_wanted = np.isnan(rows.values) & is_useful
     draws = joint_draws(imputer, rows.values, n_draws)
     row_ids = np.arange(len(rows)).repeat(n_draws)
-    found = rows.predict_variants(np.concatenate(draws), row_ids, range(_N_SAMPLES))
-    found = Predictions.combine(
-        lambda array: array.reshape(len(rows), n_draws, *array.shape[1:]), found
-    )
+    found = rows.screen(np.concatenate(draws), row_ids, range(_N_SAMPLES))
+    now = _as_they_are(rows, draws, found, is_wanted, is_learnt)
+    found = found[np.arange(len(row_ids)).reshape(len(rows), n_draws)]
     outputs = np.atleast_3d(found.output)
     deviations = outputs - outputs.mean(axis=1, keepdims=True)
 
@@ -132,8 +142,29 @@ def _gains(imputer: Any, n_draws: int, is_useful: Array, rows: Rows) -> Array:
         at = is_wanted[:, j]
         basis = (_levels if rows.schema.categorical[j] else _ramps)(draws[at, :, j])
         shifts = explained_part(deviations[at], basis)
-        gains[at, j] = rows.model.task.value_of_information(found[at], shifts)
+        gains[at, j] = rows.model.task.value_of_information(found[at], shifts, now[at])
     return gains.clip(min=0)
+
+
+def _as_they_are(
+    rows: Rows, draws: Array, found: Predictions, is_wanted: Array, is_learnt: Array
+) -> Predictions:
+    """Predict (rows, draws) again, leaving open the gaps whose meaning is learnt."""
+    stays = np.isnan(rows.values) & is_learnt
+    if not rows.model.is_network:  # It may refuse an unseen category.
+        stays &= rows.table.missing()
+    picks = np.arange(len(found.output)).reshape(draws.shape[:2])
+    has_any = np.any(stays, axis=1, keepdims=True)
+    if not has_any.any():
+        return found[picks]
+    # Where no gap is filled, all the draws are the same row.
+    is_asked = np.any(is_wanted & ~stays, axis=1)[:, None] | (picks == picks[:, :1])
+    is_asked &= has_any
+    variants = np.where(stays[:, None], np.nan, draws)[is_asked]
+    own = rows.predict_variants(variants, is_asked.nonzero()[0])
+    latest = picks.size + is_asked.cumsum().reshape(picks.shape) - 1
+    both = Predictions.concatenate([found, own])
+    return both[np.where(has_any, latest, picks)]
 
 
 def explained_part(deviations: Array, basis: Array) -> Array:

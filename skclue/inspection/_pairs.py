@@ -70,9 +70,7 @@ class Pairs:
         parts = []
         if n_asked := mixed.shape[1] - (self.samples is None):
             asked = mixed[:, :n_asked].reshape(-1, mixed.shape[2])
-            found = self.rows.predict_variants(
-                asked, row_ids.repeat(n_asked), self.samples
-            )
+            found = self.rows.screen(asked, row_ids.repeat(n_asked), self.samples)
             parts.append(
                 Predictions.combine(
                     lambda a: a.reshape(len(pairs), n_asked, *a.shape[1:]), found

@@ -6,14 +6,19 @@ import pandas as pd
 
 from .._models import check_kind, errors_by_uncertainty
 from .._parameters import check_option
-from .._table import read_target
 from .._typing import TableLike
 from .._uncertainty import KINDS
 from ._inspected import Inspected
 
 
 def review_curve(
-    explainer: Any, X: TableLike, y: Any, *, of: str = "total"
+    explainer: Any,
+    X: TableLike,
+    y: Any,
+    *,
+    of: str = "total",
+    groups: Any = None,
+    held_out: bool | str = "auto",
 ) -> pd.DataFrame:
     """Say what is caught, and what is left, if the most uncertain rows are checked.
 
@@ -28,6 +33,11 @@ def review_curve(
         Their true targets.
     of : {"total", "aleatoric", "epistemic"}, default="total"
         The kind of uncertainty by which rows are picked.
+    groups : array-like of shape (n_samples,), default=None
+        The patient, shop or other group of each row, as for `review_threshold`.
+    held_out : "auto" or True, default="auto"
+        ``"auto"`` refuses rows that the model seems to have been trained on. True is
+        your word that they are new.
 
     Returns
     -------
@@ -56,10 +66,11 @@ def review_curve(
     1.0
     """
     inspected = Inspected.of(explainer, X)
-    model, table, task = inspected.model, inspected.table(X), inspected.model.task
     check_option("of", of, KINDS)
-    check_kind("of", of, model)
-    truth = task.read_truth(read_target(y, table, "review_curve"))
-    found = inspected.workers.predict(model, table)
+    check_kind("of", of, inspected.model)
+    rows = inspected.held_out(X, y, groups, held_out)
+    task, found = inspected.model.task, rows.predictions
     decisions = task.to_decisions(found.prediction)
-    return errors_by_uncertainty(task, getattr(found.uncertainty, of), decisions, truth)
+    return errors_by_uncertainty(
+        task, getattr(found.uncertainty, of), decisions, rows.known_truth
+    )

@@ -85,6 +85,13 @@ class Rows(Variants):
             description,
         )
 
+    def screen(
+        self, values: Array, row_ids: Array, samples: range | None = None
+    ) -> Predictions:
+        """`predict_variants`, in single precision for a network that needs no table."""
+        samples = (samples or range(self.n_samples)) if self.needs_no_table else None
+        return self.predict_variants(values, row_ids, samples)
+
     def predict(self) -> Predictions:
         """Return the model's exact predictions for the rows themselves."""
         return self.workers.predict(self.model, self.table)

@@ -2,20 +2,23 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
+from .._models import HeldOutRows
 from .._parameters import check_real
-from .._table import read_target
 from .._task import Classification
 from .._typing import Array, TableLike
 from ._inspected import Inspected
 
-#: Where sequences of tests start, in multiples of the fewest rows that could pass, and
-#: their shares of the risk. One that starts at very few rows often stops at once.
-_STARTS = {2: 0.15, 4: 0.7, 8: 0.15}
+# The share of the risk that is kept for a very low threshold, in case the errors begin
+# soon after it.
+_EARLY_SHARE = 0.1
+# However few rows could pass, errors among fewer than this show little.
+_FEW_ROWS = 40
 _GROWTH = 1.02
 
 
@@ -27,13 +30,15 @@ def review_threshold(
     max_error: float,
     confidence: float = 0.95,
     tolerance: float | None = None,
+    groups: Any = None,
+    held_out: bool | str = "auto",
 ) -> float:
     """Find the uncertainty below which predictions can go through without a person.
 
     With probability ``confidence``, over the draw of these rows, new rows whose total
     uncertainty is below the result have an error rate of at most ``max_error``. The
-    model need not be calibrated, but the rows must be independent, new to it, and like
-    those to come.
+    model need not be calibrated, but the rows must be new to it, and like those to
+    come.
 
     Parameters
     ----------
@@ -51,6 +56,12 @@ def review_threshold(
         The probability with which the promise holds.
     tolerance : float, default=None
         For a regressor, the greatest absolute error that still counts as right.
+    groups : array-like of shape (n_samples,), default=None
+        The patient, shop or other group of each row. A group is one piece of evidence,
+        as the copies of a row always are.
+    held_out : "auto" or True, default="auto"
+        ``"auto"`` refuses rows that the model seems to have been trained on. True is
+        your word that they are new, which overrides all but certain knowledge.
 
     Returns
     -------
@@ -78,55 +89,78 @@ def review_threshold(
     max_error = check_real("max_error", max_error, below=1)
     confidence = check_real("confidence", confidence, below=1)
     inspected = Inspected.of(explainer, X)
-    model, table, task = inspected.model, inspected.table(X), inspected.model.task
+    task = inspected.model.task
     if isinstance(task, Classification) != (tolerance is None):
         raise ValueError(
             "A regressor needs a tolerance, the greatest error that counts as right, "
             f"and a classifier takes none; got {tolerance!r} for {task.name}."
         )
     tolerance = check_real("tolerance", tolerance or 0, allow_zero=True)
-    truth = task.read_truth(read_target(y, table, "review_threshold"))
-    found = inspected.workers.predict(model, table)
-    is_wrong = ~(abs(task.to_decisions(found.prediction) - truth) <= tolerance)
-    limit = certified_threshold(
-        found.uncertainty.total, is_wrong, max_error, confidence
-    )
+    rows = inspected.held_out(X, y, groups, held_out)
+    decisions = task.to_decisions(rows.predictions.prediction)
+    is_wrong = ~(abs(decisions - rows.known_truth) <= tolerance)
+    limit = threshold_for(rows, is_wrong, max_error, confidence)
     if not limit:
         warnings.warn(
-            f"These {len(truth):,} rows show no uncertainty below which the error is "
-            f"at most {max_error:g}, so every row needs review. Even with no error, "
-            f"that takes {_fewest_rows(max_error, confidence):,} rows. Label more, or "
-            "raise max_error.",
+            f"These {len(is_wrong):,} rows show no uncertainty below which the error "
+            f"is at most {max_error:g}, so every row needs review. Even with no error, "
+            f"that takes {_fewest_rows(max_error, confidence):,} rows or groups. Label "
+            "more, or raise max_error.",
             UserWarning,
             stacklevel=2,
         )
     return limit
 
 
+def threshold_for(
+    rows: HeldOutRows, is_wrong: Array, max_error: float, confidence: float
+) -> float:
+    """Return the `certified_threshold` of the rows that count, in their clusters."""
+    kept = np.flatnonzero(rows.counts)
+    return certified_threshold(
+        rows.predictions.uncertainty.total[kept],
+        is_wrong[kept],
+        max_error,
+        confidence,
+        lambda some, values: rows.clusters.effective_size(kept[some], values),
+    )
+
+
 def certified_threshold(
-    uncertainty: Array, is_wrong: Array, max_error: float, confidence: float
+    uncertainty: Array,
+    is_wrong: Array,
+    max_error: float,
+    confidence: float,
+    effective_size: Callable[[Array, Array], float] = lambda rows, _: len(rows),
 ) -> float:
     """Test ever higher thresholds by the fallback procedure of Wiens (2003).
 
-    A test that passes hands its share of the risk on to the next.
+    A test that passes hands its share of the risk on to the next. Each is binomial, in
+    as many trials as the rows that would pass count for. Most of the risk enters at the
+    geometric mean of all rows and the fewest that could pass: a test of fewer fails by
+    chance, and a test of more may be past the answer.
     """
     order, fewest = np.argsort(uncertainty), _fewest_rows(max_error, confidence)
-    ranked, n_errors = uncertainty[order], np.append(0, is_wrong[order].cumsum())
-    starts = {
-        k * fewest: share
-        for k, share in _STARTS.items()
-        if 2 * k * fewest <= len(order)
-    }
-    starts = starts or {fewest: 1.0}
     steps = fewest * _GROWTH ** np.arange(math.log(len(order) / fewest, _GROWTH))
-    best = risk = 0.0
-    for size in np.unique([*starts, *steps.astype(int), len(order)]):
-        risk += (1 - confidence) * starts.get(size, 0) / sum(starts.values())
-        threshold = ranked[size] if size < len(order) else np.inf
-        n_passed = ranked.searchsorted(threshold)
-        if risk and stats.binom.cdf(n_errors[n_passed], n_passed, max_error) <= risk:
+    sizes = np.unique(steps.astype(int))
+    thresholds = np.append(uncertainty[order[sizes[sizes < len(order)]]], np.inf)
+    passed = [order[:n] for n in uncertainty[order].searchsorted(thresholds)]
+    # The plan of the tests must not depend on the errors.
+    planned = np.array([effective_size(rows, 0.0 * rows) for rows in passed])
+    main = min(math.sqrt(max(fewest, _FEW_ROWS) * planned[-1]), planned[-1])
+    shares = np.zeros(len(planned))
+    shares[np.argmax(planned >= min(2 * fewest, main))] += _EARLY_SHARE
+    shares[np.argmax(planned >= main)] += 1 - _EARLY_SHARE
+    best, risk = 0.0, 0.0
+    for threshold, rows, share in zip(thresholds, passed, shares, strict=True):
+        risk += share * (1 - confidence)
+        if not (risk and len(rows)):
+            continue
+        n_trials = effective_size(rows, is_wrong[rows])
+        n_errors = n_trials * is_wrong[rows].mean()
+        if special.betainc(n_trials - n_errors, n_errors + 1, 1 - max_error) <= risk:
             best = float(threshold)
-        elif n_passed >= fewest:  # With fewer, as under ties, no test was possible.
+        else:
             risk = 0.0
     return best
 

@@ -93,7 +93,9 @@ def plot_path(
     if explainer is not None:
         _draw_map(left, explainer, explanation.kind, plane, points)
     curve = np.column_stack([np.arange(len(points)), path.uncertainty])
-    end = -1 if details_of(explanation).is_sparse else path.loss.argmin()
+    details = details_of(explanation)
+    selects_cells = details.is_sparse and details.schema.image_shape is None
+    end = -1 if selects_cells else path.loss.argmin()
     for axes, line in [(left, points), (right, curve)]:
         axes.plot(*line.T, ".-", color="black", linewidth=1)
         for k, label, colour in [

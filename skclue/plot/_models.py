@@ -9,8 +9,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.utils.validation import check_is_fitted
 
 from .._display import AFTER, GREY, new_axes, set_title, tick_label
-from .._models import NetworkModel
-from .._table import read_target
+from .._models import Model
 from .._training import STEPS_PER_EPOCH
 from .._typing import TableLike
 from .._wording import one_line
@@ -56,7 +55,13 @@ def plot_sensitivity(sensitivity: pd.Series, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_calibration(
-    estimator: Any, X: TableLike, y: Any, *, ax: Axes | None = None
+    estimator: Any,
+    X: TableLike,
+    y: Any,
+    *,
+    groups: Any = None,
+    held_out: bool | str = "auto",
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw how often a model is right against how sure it says it is.
 
@@ -71,6 +76,11 @@ def plot_calibration(
         Rows that it was not trained on.
     y : array-like of shape (n_samples,)
         Their true targets.
+    groups : array-like of shape (n_samples,), default=None
+        The patient, shop or other group of each row.
+    held_out : "auto" or True, default="auto"
+        ``"auto"`` refuses rows that the model seems to have been trained on. True is
+        your word that they are new.
     ax : matplotlib.axes.Axes, default=None
         Where to draw; by default, in a new figure.
 
@@ -79,11 +89,12 @@ def plot_calibration(
     matplotlib.axes.Axes
         What was drawn on.
     """
-    model, table = (inspected := _Inspected.of(estimator, X)).model, inspected.table(X)
-    target = read_target(y, X, "plot_calibration")
+    inspected = _Inspected.of(estimator, X)
+    rows = inspected.held_out(X, y, groups, held_out)
+    model, table, truth = inspected.model, rows.table, rows.known_truth
     if model.task.classes is not None:
-        proba = model.predict(table).output
-        is_right = model.task.classes[proba.argmax(axis=1)] == target.values
+        proba = rows.predictions.output
+        is_right = proba.argmax(axis=1) == truth
         n_bins = int(np.clip(len(proba) // 25, 2, 10))
         observed, claimed = calibration_curve(
             is_right,
@@ -94,7 +105,7 @@ def plot_calibration(
         )
         labels = "Probability of the predicted class", "Predictions that are right"
     else:
-        claimed, truth = np.sort(model.interval_levels or _LEVELS), target.numbers()
+        claimed = np.sort(model.interval_levels or _LEVELS)
         low, high = np.array([model.intervals(table, level) for level in claimed]).T
         observed = np.mean((truth >= low.T) & (truth <= high.T), axis=1)
         labels = "Confidence level of the interval", "Targets within it"
@@ -124,7 +135,7 @@ def plot_diagnostics(estimator: Any, *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
         What was drawn on.
     """
-    network = NetworkModel.of(estimator).network
+    network = Model.of_network(estimator).predictor
     check_is_fitted(network)
     health, ax = network.diagnostics_, new_axes(ax)
     steps = (np.arange(len(health["loss"])) + 1) * STEPS_PER_EPOCH

@@ -1,5 +1,6 @@
 """Draw uncertainty against distance (Antorán, 2019, Fig. 5.5)."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,26 +9,31 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from .._display import AFTER, GREY, new_axes
-from ..explain import Explanation
+from .._typing import TableLike
+from ..explain import Explainer, Explanation, trade_off_grid
 from ..metrics import ground_truth_report
 
 
 def plot_trade_off(
-    explanations: Mapping[Any, Explanation],
+    explanations: Mapping[Any, Explanation] | Explainer,
     truth: Any = None,
     *,
+    X: TableLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the uncertainty that remains against the distance moved, for each setting.
 
     Parameters
     ----------
-    explanations : dict of Explanation
-        Explanations of the same rows. The keys, such as values of ``lambda_0``, label
-        the points, which are joined in this order.
+    explanations : explainer, or dict of Explanation
+        A fitted explainer is run on ``X`` at six values of its ``lambda_0`` or
+        ``delta_0``, and is itself left as it is. Or explanations of the same rows,
+        whose keys label the points, which are joined in this order.
     truth : object, default=None
         A ground truth, as in `skclue.metrics`. It adds a second line: what truly
         remains or, for epistemic uncertainty, what remains of the model's error.
+    X : array or DataFrame of shape (n_samples, n_features), default=None
+        The rows that an explainer is to explain.
     ax : matplotlib.axes.Axes, default=None
         Where to draw; by default, in a new figure.
 
@@ -36,11 +42,17 @@ def plot_trade_off(
     matplotlib.axes.Axes
         What was drawn on.
     """
+    if isinstance(explainer := explanations, Explainer) and X is not None:
+        name, values = trade_off_grid(explainer, X)
+        explanations = {
+            f"{value:.2g}": copy.copy(explainer).set_params(**{name: value}).explain(X)
+            for value in values
+        }
     found = list(explanations.values()) if isinstance(explanations, Mapping) else []
     if not found or not all(isinstance(e, Explanation) for e in found):
         raise TypeError(
             "explanations must be a dict of results of explain, such as "
-            "{0.1: explanation, ...}."
+            "{0.1: explanation, ...}, or a fitted explainer, with rows as X."
         )
     ax, kind = new_axes(ax), found[0].kind
     distances = [e.distance.mean() for e in found]

@@ -1,23 +1,33 @@
 """What the rows of one group have in common."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .._display import Change, Extent, GroupFacts
+from .._display import Change, GroupFacts
 from .._table import CategoricalColumn
 from .._typing import Array
 from ..explain import Explanation, details_of
-from ._headline import headline
+from ._headline import headline, traits
 
 # A change is significant if this share of the group's rows make it.
 _MIN_SHARE_OF_ROWS = 1 / 3
 _MAX_CHANGES = 6
 _RANGE = (0.05, 0.95)
 _COMMON_SHARE = 0.05
+
+
+class Extent(NamedTuple):
+    """The bulk of a group's cells in one column: a range, or the common categories."""
+
+    low: float
+    high: float
+    categories: list[Any] | None
+    #: The share of the rows whose cell is not known.
+    missing: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +62,11 @@ class Group:
         """Gather what is shown of a group of the rows in ``everything``."""
         rows, details = self.rows, details_of(self.rows)
         before, after = details.before.predictions, details.after.predictions
+        moves, likeness = headline(rows, self.changes), traits(rows, self.changes)
+        is_other = _counted(rows) & ~rows.follows
+        is_other[:, moves.columns] = False
+        has_others = np.mean(is_other[moves.is_true].any(axis=1)) > 0.5
+        commonest = details.task.typical(after.prediction)
         return GroupFacts(
             self.label,
             rows.kind,
@@ -60,46 +75,56 @@ class Group:
             details.schema,
             self.share,
             (details.before.values, details.after.values),
-            self._uncertainties(),
-            (
-                details.task.typical(before.prediction),
-                details.task.typical(after.prediction),
-            ),
+            _mean_uncertainties(rows, slice(None)),
+            (details.task.typical(before.prediction), commonest),
             (before.output_matrix.mean(axis=0), after.output_matrix.mean(axis=0)),
             rows.changed.sum(axis=1).mean(),
             self.changes,
-            [self.extent(change.column) for change in self.changes],
             details_of(everything).labels[self.typical],
-            *headline(rows, self.changes),
+            headline=moves.phrases,
+            n_headline=moves.n_rows,
+            headline_uncertainties=_mean_uncertainties(rows, moves.is_true),
+            has_other_changes=bool(moves.phrases and has_others),
+            traits=likeness.phrases,
+            n_traits=likeness.n_rows,
+            n_led=0
+            if rows.classes is None
+            else int(np.sum(after.prediction == commonest)),
+            is_owed_to_level=bool(np.mean(details.level_shares > 0.5) > 0.5),
         )
-
-    def _uncertainties(self) -> tuple[float, float]:
-        """Return the means before and after."""
-        before = getattr(self.rows.uncertainty_before, self.rows.kind).mean()
-        return float(before), float(before - details_of(self.rows).drop.mean())
 
     def extent(self, j: int) -> Extent:
         """Say where the rows lie in column ``j``."""
         details = details_of(self.rows)
-        column, values = details.schema.columns[j], details.before.values[:, j]
-        values = values[~np.isnan(values)]
+        column, values = details.schema.columns[j], details.known_values[:, j]
+        missing = float(np.isnan(values).mean())
         if isinstance(column, CategoricalColumn):
-            shares = pd.Series(values).value_counts(normalize=True)
-            common = shares.index[shares >= min(_COMMON_SHARE, shares.max())]
-            return Extent(np.nan, np.nan, column.cells(common.to_numpy()).tolist())
-        if not len(values):
-            return Extent(np.nan, np.nan, None)
-        low, high = np.quantile(values, _RANGE, method="nearest")
-        return Extent(float(low), float(high), None)
+            shares = pd.Series(values).value_counts() / len(values)
+            common = shares.index[shares >= _COMMON_SHARE].to_numpy()
+            return Extent(np.nan, np.nan, column.cells(common).tolist(), missing)
+        if missing == 1:
+            return Extent(np.nan, np.nan, None, missing)
+        low, high = np.nanquantile(values, _RANGE, method="nearest")
+        return Extent(float(low), float(high), None, missing)
+
+
+def _mean_uncertainties(rows: Explanation, among: Array | slice) -> tuple[float, float]:
+    """Return the means before and after."""
+    sides = details_of(rows).before, details_of(rows).after
+    old, new = (float(side.uncertainty(rows.kind)[among].mean()) for side in sides)
+    return old, new
+
+
+def _counted(rows: Explanation) -> Array:
+    """Mark the changes that are large enough to matter."""
+    details = details_of(rows)
+    shifts = details.after.percentiles["value"] - details.before.percentiles["value"]
+    return rows.changed & ~(np.abs(shifts) < details.min_shift)
 
 
 def _significant_changes(rows: Explanation) -> list[Change]:
     """List the changes that many rows make, at least one; large leads come first."""
-    details = details_of(rows)
-    shifts = np.abs(
-        details.after.percentiles["value"] - details.before.percentiles["value"]
-    )
-    counted = rows.changed & ~(shifts < details.min_shift)
+    details, counted = details_of(rows), _counted(rows)
     lengths = details.schema.sum_by_column(np.abs(rows.delta.mean(axis=0))[None])[0]
     order = np.lexsort([-rows.changed.sum(axis=0), -lengths, ~_leads(rows)])
     common = order[counted.mean(axis=0)[order] >= _MIN_SHARE_OF_ROWS][:_MAX_CHANGES]
@@ -119,8 +144,10 @@ def _typical_change(rows: Explanation, j: int) -> Change:
     pairs = np.column_stack([side.values[changed, j] for side in sides])
     if isinstance(column, CategoricalColumn):
         most = pairs[:, 1] == stats.mode(pairs[:, 1]).mode
-        old, new = column.cells(stats.mode(pairs[most]).mode)
-        return Change(int(j), most.sum() / len(rows), old, new, np.nan, np.nan, follows)
+        codes, counts = stats.mode(pairs[most])
+        (old, new), frequency = column.cells(codes), most.sum() / len(rows)
+        had_old = counts[0] / most.sum()
+        return Change(int(j), frequency, old, new, np.nan, np.nan, follows, had_old)
     ranks = np.column_stack([side.percentiles["value"][changed, j] for side in sides])
     rises = pairs[:, 1] > pairs[:, 0]
     most = rises == (rises.mean() > 0.5)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from .._display import (
-    Extent,
     GroupFacts,
     group_card,
     plot_group,
@@ -20,12 +19,13 @@ from .._display import (
 from .._saving import Versioned
 from .._typing import Array, State
 from ..explain import Explanation, details_of
-from ._groups import Group
+from ._groups import Extent, Group
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_GROUPS_SHOWN = 5
+_LEAST_COMMON = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,7 +125,8 @@ class Summary(Versioned):
         pandas.DataFrame
             A line for each group and every feature: ``group``, ``feature``, and either
             a number's 5th and 95th percentiles, ``low`` and ``high``, or the
-            ``categories`` that at least 5% of the rows have.
+            ``categories`` that at least 5% of all the group's rows have. Last is the
+            share of them whose cell is ``missing``, or is an imputer's guess.
         """
         names = list(enumerate(details_of(self._explanation).schema.names))
         lines = [
@@ -165,9 +166,13 @@ class Summary(Versioned):
         return render_cards(cards, len(self) - len(cards), self._heading())
 
     def _heading(self) -> str:
-        return (
+        counts = (
             f"Rows summarised: {self.n_rows:,}. With no change: {self.n_unchanged:,}."
         )
+        sizes = [len(group.positions) for group in self._groups]
+        if not sizes or max(sizes) >= _LEAST_COMMON * self.n_rows:
+            return counts
+        return f"{counts} No group here is common: none has a tenth of the rows."
 
     def _to_state(self) -> State:
         groups = [[group.label, group.positions] for group in self._groups]

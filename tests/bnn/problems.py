@@ -16,6 +16,7 @@ PRECISION = 100.0
 
 class KnownNoise:
     has_bounded_gradient = False
+    tolerance = 1
 
     @staticmethod
     def loss(outputs, targets):

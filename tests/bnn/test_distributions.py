@@ -12,6 +12,7 @@ from skclue.bnn._likelihoods._distributions import (
     NegativeBinomial,
     Normal,
     PointMass,
+    _exp_times_ndtr,
     exp_linear,
 )
 
@@ -60,7 +61,31 @@ def test_a_log_normal_goes_on_as_a_line(loc, scale, high):
     assert_allclose(ours.moments(), [values.mean(), values.var()], 1e-3, 1e-7)
 
 
-@pytest.mark.parametrize(("mean", "shape"), [(0.2, 0.3), (3, 1.5), (400, 2500)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_wide_log_normal_does_not_overflow(dtype):
+    scores = torch.linspace(-60, 5, 200, dtype=dtype)
+    logs = scores.square() / 2 - 1
+    expected = np.exp(logs.double().numpy() + stats.norm.logcdf(scores.double()))
+    assert_allclose(_exp_times_ndtr(logs, scores), expected, rtol=5e-4)
+
+
+@pytest.mark.parametrize(("low", "high"), LIMITS)
+def test_quantiles_of_far_apart_and_narrow_normals(low, high):
+    rng = np.random.default_rng(0)
+    weights = rng.dirichlet([0.5] * 3, (2, 300)).transpose(0, 2, 1)
+    loc = rng.normal(0, 3, weights.shape)
+    scale = np.exp(rng.uniform(-9, 1, weights.shape))
+    normal = Normal(tensor(loc), tensor(scale), low, high)
+    mixture = PredictiveMixture(tensor(weights).log(), normal)
+    levels = [1e-6, 0.05, 0.5, 0.95]
+    for level, found in zip(levels, mixture.quantiles(levels), strict=True):
+        assert torch.all(mixture.cdf(found + 1e-9) >= level - 1e-7)
+        assert torch.all(mixture.cdf(found - 1e-9) <= level + 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("mean", "shape"), [(0.2, 0.3), (3, 1.5), (400, 2500), (3000, 2500)]
+)
 def test_negative_binomial(mean, shape):
     ours = NegativeBinomial(tensor(mean), tensor(shape))
     theirs = stats.nbinom(shape, shape / (shape + mean))

@@ -192,7 +192,9 @@ def test_a_threshold_and_a_spike_are_followed_and_can_be_explained():
     is_high = X[:, 0] > 0.37
     y = rng.normal(3.0 * is_high + 3.0 * (X[:, 1] == 17), 0.2 + 0.6 * is_high)
     model = BayesianMLPRegressor(n_steps=3000, random_state=0)
-    explainer = CLUEExplainer(model, quick_imputer(n_steps=200)).fit(X, y)
+    explainer = CLUEExplainer(model, quick_imputer(n_steps=200), random_state=0).fit(
+        X, y
+    )
     rows = [
         [x0, x1, 20, 20]
         for x0, x1 in [(0.36, 5), (0.38, 5), (0.2, 16), (0.2, 17), (0.2, 18)]

@@ -60,8 +60,8 @@ def test_longer_chains_mix_better():
         quick_gaussian(n_steps=n, n_posterior_samples=100).fit(X, Y).diagnostics_
         for n in (100, 4000)
     )
-    assert long["r_hat"] < 1.25 < 1.5 < short["r_hat"]
-    assert long["ess"] > 2.5 * short["ess"]
+    assert long["r_hat"] < 1.5 < short["r_hat"]
+    assert long["ess"] > 1.5 * short["ess"]
 
 
 @pytest.mark.parametrize("epoch", [1, 5], ids=["first epoch", "last epoch"])

@@ -86,7 +86,7 @@ def test_gaussian_mixture_density_and_quantiles():
 
 def test_training_loss_is_gaussian_within_three_deviations_and_linear_beyond():
     outputs = torch.tensor([[[1.0, 0.3]]], dtype=torch.float64)
-    std = GAUSSIAN.pool(outputs[None]).std.item()
+    std = Gaussian(0, 1, surprise=0).pool(outputs[None]).std.item()
     scores = torch.tensor([0, -1, 2.5, 3, 103], dtype=torch.float64)
     loss = GAUSSIAN.loss(outputs, 1 + std * scores)[0]
     assert_allclose(loss[:4], -stats.norm(1, std).logpdf(1 + std * scores[:4]))
@@ -160,7 +160,7 @@ def test_moments_quantiles_and_density_describe_one_distribution(form, n_draws):
     assert_allclose(
         probability(values)[counts > 1], counts[counts > 1] / 300, atol=0.004
     )
-    if not mixture.components.whole:
+    if isinstance(mixture.components, Normal):
         first, *_, last = np.flatnonzero(np.isin(draws, values[counts == 1]))
         grid = np.linspace(draws[first], draws[last], 20_000)
         mass = np.trapezoid(probability(grid), grid)

@@ -6,6 +6,8 @@ import torch
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from skclue.bnn._features import InputRoles
+from skclue.bnn._gains import Gains, ScaledBackpropagation
 from skclue.bnn._likelihoods import Categorical, Gaussian
 from skclue.bnn._network import Backpropagation, StackedMLP, count_weights, split_layers
 from skclue.bnn._prior import Block, Prior
@@ -76,3 +78,39 @@ def test_the_levels_of_a_category_do_not_narrow_the_prior():
         return split_layers(flat, widths)[0].weight.unique().item()
 
     assert input_precision(2) == input_precision(100)
+
+
+def test_the_linear_path_leads_to_the_first_outputs():
+    rng, widths = np.random.default_rng(0), [3, 5, 4]
+    layers = torch.tensor(rng.normal(size=(2, count_weights(widths))))
+    path, X = rng.normal(size=(2, 3, 2)), torch.tensor(rng.normal(size=(6, 3)))
+    whole = StackedMLP(widths, torch.cat([layers, torch.tensor(path).flatten(1)], 1))
+    expected = np.pad(X.numpy() @ path, [(0, 0), (0, 0), (0, 2)])
+    for inputs in (X, X.expand(2, -1, -1)):
+        assert_allclose(whole(inputs) - StackedMLP(widths, layers)(X), expected)
+
+
+@pytest.mark.parametrize("hidden", [[5], [4, 3]])
+@pytest.mark.parametrize("n_located", [1, 3])
+def test_the_gradient_through_the_gains_is_the_numerical_one(n_located, hidden):
+    rng, widths = np.random.default_rng(0), [16, *hidden, 3]
+    columns = np.array([*range(12), 0, 0, 1, 1])
+    roles = InputRoles(columns, np.isin(range(16), [12, 13]), np.r_[[0] * 14, 0.5, 1])
+    gains = Gains.for_inputs(roles, 3, n_located)
+    size = count_weights(widths) + gains.count_extra(16)
+    raw = torch.tensor(rng.normal(0, 0.5, (2, size)))
+    inputs, slope = (torch.tensor(rng.normal(size=(2, 7, n))) for n in (16, 3))
+    network = ScaledBackpropagation(gains, widths, raw)
+    assert_allclose(
+        network.forward(inputs), StackedMLP(widths, network.weights())(inputs)
+    )
+    network.backward(slope)
+
+    def loss(k, step):
+        moved = raw.clone()
+        moved[:, k] += step
+        outputs = ScaledBackpropagation(gains, widths, moved).forward(inputs)
+        return (outputs * slope).sum((1, 2))
+
+    numerical = [(loss(k, 1e-6) - loss(k, -1e-6)) / 2e-6 for k in range(size)]
+    assert_allclose(network.gradient, torch.stack(numerical, 1), 1e-5, 1e-6)

@@ -93,15 +93,11 @@ def test_none_and_plain_models_keep_the_entropy():
         assert_array_equal(wrapper.predict(NEW), clone(model).fit(X, Y).predict(NEW))
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [{"threshold": 0.3, "response_method": "decision_function"}, {"threshold": 0}],
-)
-def test_a_threshold_that_is_no_probability_keeps_the_entropy_and_says_so(settings):
+def test_a_threshold_that_is_no_probability_keeps_the_entropy_and_says_so():
     with pytest.warns(UserWarning, match="not a probability.*Pass error_costs"):
-        model = UncertaintyClassifier(FixedThresholdClassifier(LINEAR, **settings)).fit(
-            X, Y
-        )
+        model = UncertaintyClassifier(
+            FixedThresholdClassifier(LINEAR, threshold=0)
+        ).fit(X, Y)
     entropy = stats.entropy(model.predict_proba(NEW), axis=1)
     assert_allclose(model.predict_uncertainty(NEW).total, entropy)
 

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -74,17 +75,32 @@ class OwnThreshold(LogisticRegression):
         return np.where(self.predict_proba(X)[:, 0] >= 0.1, "bad", "good")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("costs", ["auto", None])
-@pytest.mark.parametrize("name", ["linear", "network", "unknown rule"])
-def test_lambda_y_and_target_class_follow_the_models_own_decision(name, costs):
+@pytest.fixture(
+    params=product(
+        ["linear", "network", "unknown rule"], ["auto", None], [True, False]
+    ),
+    ids=str,
+)
+def against_the_odds(request):
+    """An explainer, and rows that are decided to be bad though likelier to be good."""
+    name, costs, confirm = request.param
     if name == "unknown rule":
         explainer = quick_explainer(OwnThreshold(), error_costs=costs).fit(X, Y)
     else:
         explainer = explainer_of(name, costs)
-    # Decided to be bad, though likelier to be good.
     rows = NEW[abs(p_bad(explainer, NEW) - 0.3) < 0.15]
-    assert (explainer.explain(rows).prediction_after == "good").mean() > 0.15
+    return with_params(explainer, confirm=confirm), rows
+
+
+@pytest.mark.slow
+def test_a_free_row_may_cross_the_threshold(against_the_odds):
+    explainer, rows = against_the_odds
+    assert "good" in explainer.explain(rows).prediction_after
+
+
+@pytest.mark.slow
+def test_lambda_y_and_target_class_follow_the_models_own_decision(against_the_odds):
+    explainer, rows = against_the_odds
     held = with_params(explainer, lambda_y=10).explain(rows)
     assert (held.prediction_after == "bad").all()
     assert (held.status == "explained").mean() > 0.7
@@ -135,8 +151,12 @@ def test_a_row_ends_in_one_of_its_two_leading_classes_if_it_can(four_classes):
     assert (stuck.prediction_after == 3).mean() > 0.9
 
 
-def test_both_sides_are_each_rows_two_leading_classes(four_classes):
-    explainer, rows = four_classes
+def test_both_sides_are_each_rows_two_leading_classes():
+    # The middle class is wide enough for a row to be sure of it.
+    rows, rng = normals(900), np.random.default_rng(0)
+    y = np.digitize(rows["a"] + rng.normal(0, 0.3, 900), [-0.6, 0.6])
+    explainer = quick_explainer(LogisticRegression())
+    explainer.fit(rows, pd.Series(y, name="size"))
     e = explainer.explain(rows, top=20, both_sides=True)
     leading = np.argsort(-e.proba_before)[:, :2]
     assert len({*map(tuple, leading)}) > 1
@@ -161,17 +181,12 @@ def test_a_card_speaks_of_the_decision():
     explainer = explainer_of("linear")
     e = explainer.explain(NEW[p_bad(explainer, NEW) > 0.11], top=1)
     old, new = e.proba_before[0, 0], format_chance(e.proba_after[0, 0])
-    extra = 0.9 * old / (0.1 * (1 - old)) - 1
-    for card in (str(e), e._repr_html_()):
+    for card in (e.to_string(table=True), e._repr_html_()):
         assert (
-            f"Row {e.original.index[0]}, explained: loan is {old:.0%} likely to be "
-            "bad, above the threshold of 10%, so the decision is bad. With the "
-            f"changes it would be {new}, and the decision good."
+            f"Row {e.original.index[0]} is a close call: loan is {old:.0%} likely to "
+            "be bad, above the threshold of 10%, so the decision is bad."
         ) in card
-        assert (
-            f"close call: deciding good instead is expected to cost {extra:.0%} more"
-            in card
-        )
+        assert f"it would be {new}, and the decision good." in card
         assert "Expected cost" in card
         assert "guess" not in card
 

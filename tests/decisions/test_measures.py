@@ -13,6 +13,8 @@ from skclue._task import (
     Entropy,
     ExpectedCost,
     Members,
+    Regression,
+    namespace,
 )
 from skclue._task._measures import CONCAVE_MEASURES
 
@@ -64,8 +66,8 @@ class Gini(ConcaveMeasure):
     name = "impurity"
 
     def losses(self, log_proba):
-        proba = log_proba.exp()
-        return 1 - 2 * proba + proba.square().sum(-1, keepdim=True)
+        proba = namespace(log_proba).exp(log_proba)
+        return 1 - 2 * proba + (proba**2).sum(-1)[..., None]
 
     def maximum(self, n_classes):
         return 1 - 1 / n_classes
@@ -78,7 +80,7 @@ def test_a_new_measure_is_one_small_class(model, monkeypatch):
     e = quick_explainer(model, error_costs=None).fit(X, Y).explain(X, top=5)
     assert_allclose(e.uncertainty_after.total, 1 - np.sum(e.proba_after**2, axis=1))
     assert (e.status == "explained").all()
-    assert "impurity falls" in str(e)
+    assert "Impurity" in e.to_string(table=True)
 
 
 def test_a_certain_class_has_no_uncertainty():
@@ -104,3 +106,26 @@ def test_a_probability_on_the_threshold_is_positive(threshold, positive):
     decided = Classification(np.arange(2), rule=rule).predict(proba)
     assert (decided == positive).tolist() == [False, True, True]
     assert rule.threshold == pytest.approx(threshold)
+
+
+@pytest.mark.parametrize("measure", [LOPSIDED, Entropy()])
+def test_arrays_and_tensors_give_the_same(measure):
+    rng, rule = (
+        np.random.default_rng(0),
+        DecisionRule.of_costs(np.array(LOPSIDED.costs)),
+    )
+    proba, decisions = rng.dirichlet([1] * 3, (4, 5)), rng.integers(3, size=(4, 5))
+    proba[0, 0] = 0, 1, 0
+    task = Classification(np.arange(3), measure, rule)
+    raw = task.to_raw(proba)
+    for function, *arrays in [
+        (task.total, proba),
+        (task.scores, raw, decisions),
+        (task.drift, raw[:1], raw),
+        (Regression().drift, raw[:1, :, :1], raw[..., :1]),
+        (lambda raw: measure.split(Members(raw))["epistemic"], raw),
+    ]:
+        found = function(*arrays)
+        assert isinstance(found, np.ndarray)
+        assert_allclose(found, function(*map(torch.tensor, arrays)).numpy(), atol=1e-12)
+    assert_allclose(task.disagreement(proba), found, atol=1e-12)

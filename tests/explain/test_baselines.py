@@ -70,9 +70,11 @@ def test_the_invariants_hold(make, classify, table):
     assert_array_equal(as_table(result).missing(), gaps)
     assert not explanation.changed[gaps].any()
     assert not explanation.changed[:, 0].any()
-    assert_array_equal(
+    assert_allclose(
         explanation.uncertainty_after.total,
         explainer.estimator_.predict_uncertainty(result).total,
+        1e-9,
+        1e-14,
     )
     backwards = explainer.transform(table[:20][::-1])[::-1]
     assert_allclose(backwards, explanation.delta[:20], rtol=1e-6, atol=1e-9)

@@ -30,9 +30,8 @@ def test_a_card_leads_with_the_targets_chances(churn):
     e = churn.explain(X, top=1)
     old, new = (format_chance(proba[0, 1]) for proba in (e.proba_before, e.proba_after))
     for card in (str(e), e._repr_html_()):
-        assert (
-            f"explained: Churn is {old} likely to be Yes, and would be {new}." in card
-        )
+        assert f"is a close call: Churn is {old} likely to be Yes." in card
+        assert f"), it would be {new}." in card
         assert "nats" not in card
 
 
@@ -49,14 +48,23 @@ def test_unnamed_codes_are_called_classes():
 
 def test_a_regressors_card_gives_its_intervals(sparse):
     e = sparse.explain(X, top=1)
-    ends = re.search(r"90% likely to be (\S+) to (\S+), .* (\S+) to (\S+)\.\n", str(e))
-    expected = map(sparse.estimator_.predict_interval, (e.original, e.counterfactuals))
+    ends = re.search(
+        r"(?s)90% likely to be (\S+) to (\S+)\.\n.* be (\S+) to (\S+),", str(e)
+    )
+    expected = [
+        *map(sparse.estimator_.predict_interval, (e.original, e.counterfactuals))
+    ]
+    old, new = map(np.ptp, expected)
+    assert f"which is {1 - new / old:.0%} narrower" in str(e)
     assert_allclose(np.array(ends.groups(), float), np.ravel([*expected]), atol=0.06)
 
 
 def test_a_standard_deviation_gives_a_normal_interval_unless_errors_are_known():
     model, rows = Regressor(mean=lambda X: 1 + 0 * X.a).fit(normals(9)), normals(100)
-    for y, expected in [(None, "-0.6 to 2.6"), (rows.index % 2 + 5, r"5\S* to 6")]:
+    for y, expected in [
+        (None, "-0.6 to 2.6"),
+        (rows.index % 2 + 0.5, r"0.5\S* to 1.5"),
+    ]:
         explainer = quick_explainer(FrozenEstimator(model)).fit(rows, y)
         assert re.search(f"likely to be {expected}", str(explainer.explain(rows[:1])))
 
@@ -75,16 +83,13 @@ def test_a_range_has_the_digits_of_its_width():
     assert format_range(2, 2) == "2"
 
 
-def test_a_card_says_which_gaps_are_part_of_the_doubt():
+def test_a_card_names_an_unseen_level_and_no_idle_gap():
     rows = normals(100).assign(plan=["Basic", "Pro"] * 50)
-    model = Regressor(noise=lambda X: 1 + X.a.isna() + (X.plan == "Max"))
+    model = Regressor(noise=lambda X: 1 + (X.plan == "Max"))
     with pytest.warns(UserWarning, match="unseen"):
-        e = explainer_of(model, rows).explain(
-            rows[:1].assign(a=None, b=None, plan="Max")
-        )
-    assert "a is missing, which adds to the doubt." in str(e)
-    assert "b is missing, which adds little to the doubt." in str(e)
-    assert re.search(r"plan is Max\. That is unseen .* adds to the doubt", str(e))
+        e = explainer_of(model, rows).explain(rows[:1].assign(b=None, plan="Max"))
+    assert "unlike the training data. plan is Max, which is unseen" in str(e)
+    assert "missing" not in str(e)
 
 
 def test_a_gap_that_cannot_be_filled_is_not_asked_for():
@@ -100,7 +105,9 @@ def test_a_gap_that_cannot_be_filled_is_not_asked_for():
 
 
 def test_both_sides_are_the_cases_of_each_class(churn):
-    e = pickle.loads(pickle.dumps(churn.explain(X, top=4, both_sides=True)))[1:]
+    # At the end of the data, a row may have no plausible way to one of the classes.
+    e = churn.explain(X.query("debt < 0.9"), top=4, both_sides=True)
+    e = pickle.loads(pickle.dumps(e))[1:]
     for label, side in zip(e.classes, e.sides, strict=True):
         assert_allclose(side.delta, churn.explain(e.original, target_class=label).delta)
         assert (side.prediction_after == label).all()
@@ -113,7 +120,7 @@ def test_both_sides_are_the_cases_of_each_class(churn):
 def test_a_side_that_is_out_of_reach_says_so(churn):
     fixed = pickle.loads(pickle.dumps(churn)).set_params(immutable=list(X))
     card = str(fixed.explain(X[:1], both_sides=True))
-    assert "To be surer of Yes, no plausible change was found." in card
+    assert "No plausible way to be surer of Yes was found." in card
 
 
 def test_both_sides_needs_two_classes(sparse):

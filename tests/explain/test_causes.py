@@ -21,7 +21,7 @@ from ..helpers import (
     with_params,
 )
 
-NOTE = "comes from lowering the prediction"
+NOTE = "usually comes with a lower prediction"
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +66,10 @@ def test_relative_is_refused_for_a_classifier():
 def test_the_usual_uncertainty_follows_a_known_curve():
     locations = np.random.default_rng(0).uniform(-1, 1, (2000, 1))
     noise = np.exp(2 * locations[:, 0] + np.resize([-0.3, 0.3], 2000))
-    usual = UsualUncertainty.fit(locations, noise, torch.device("cpu"))
+    usual = UsualUncertainty.fit(locations, noise)
     at = torch.tensor([[-0.9], [0.0], [0.4], [0.9]])
-    assert_allclose(usual.log(at), 2 * at[:, 0], atol=0.08)
+    for points in (at, at.numpy()):
+        assert_allclose(usual.log(points), 2 * at[:, 0], atol=0.08)
 
 
 @pytest.mark.parametrize("name", ["income", "debt", "age"])
@@ -77,7 +78,7 @@ def test_a_cell_far_outside_the_range_is_named(sparse, name):
     assert "far outside" not in sparse.explain(rows).to_string(max_rows=None)
     rows[name] *= 100
     for e in with_params(sparse, immutable=[name]).explain(rows):
-        assert str(e).splitlines()[1].startswith(f"{name} is ")
+        assert f"unlike the training data. {name} is " in str(e)
         assert "far outside the training range" in e._repr_html_()
 
 
@@ -126,12 +127,3 @@ def test_trees_are_members_and_a_linear_model_has_none():
     assert_allclose(30 * forest.support, np.round(30 * forest.support))
     assert forest.support.mean() > 0.7
     assert np.isnan(linear.support).all()
-
-
-def test_verification_uses_samples_that_the_search_does_not(sparse):
-    posterior = sparse.estimator_._posterior(torch.device("cpu"))
-    used, others = (
-        {tuple(weights.tolist()) for weights in some.samples.weights}
-        for some in (posterior.coarse(4), posterior.held_out(4, 8))
-    )
-    assert (len(used), len(others), len(used | others)) == (4, 8, 12)

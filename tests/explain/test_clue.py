@@ -6,8 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
 
 from skclue import BayesianMLPClassifier, CLUEExplainer
+from skclue.datasets import make_uncertain_regression
 
 from ..helpers import (
     KINDS,
@@ -50,9 +52,29 @@ def test_it_finds_the_planted_cause_and_lowers_the_true_noise(planted):
 
 
 @pytest.mark.slow
-def test_the_default_generator_is_the_published_one(planted):
-    generator = planted[0].generator_
-    assert (generator.latent_dim_, generator.decoder_variance) == (4, "unit")
+def test_a_grid_search_finds_an_optimum_inside_the_grid(planted):
+    explainer, table = planted
+    parts = map(FrozenEstimator, (explainer.estimator_, explainer.generator_))
+    grid = {"lambda_0": [0.001, 0.3, 10]}
+    search = GridSearchCV(CLUEExplainer(*parts, method="dense"), grid, cv=2)
+    assert search.fit(table).best_params_ == {"lambda_0": 0.3}
+    assert search.best_score_ > 0.05
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_the_defaults_do_far_more_than_reconstruct(unit):
+    table, y, truth = make_uncertain_regression(400, 4, random_state=0)
+    model = quick_regressor(n_steps=400)
+    vae = quick_imputer(n_steps=200, decoder_variance=0.2)
+    explainer = CLUEExplainer(model, vae, method="dense").fit(table, unit * y)
+    vae = explainer.generator_
+    results = (
+        table,
+        vae.decode(vae.encode(table)),
+        explainer.explain(table).counterfactuals,
+    )
+    own, rebuilt, found = (truth.predict_uncertainty(r).total.mean() for r in results)
+    assert own - found > max(3 * (own - rebuilt), 0.25 * own)
 
 
 @pytest.mark.slow
@@ -61,13 +83,10 @@ def test_lambda_0_trades_distance_for_uncertainty(planted):
     loose, tight = (with_params(explainer, lambda_0=v).explain(table) for v in (0, 2))
     assert loose.distance.mean() > 1.5 * tight.distance.mean()
     assert loose.uncertainty_after.total.mean() < tight.uncertainty_after.total.mean()
-    assert_array_equal(
-        *(with_params(explainer, lambda_0=v).transform(table) for v in ("auto", 5))
-    )
 
 
 @pytest.mark.slow
-def test_counterfactuals_stay_in_their_own_cluster():
+def test_counterfactuals_stay_out_of_the_gap_between_clusters():
     rng = np.random.default_rng(0)
     side = rng.choice([-1, 1], 300)
     table = 5 * side[:, None] + rng.normal(size=(300, 4))
@@ -76,16 +95,16 @@ def test_counterfactuals_stay_in_their_own_cluster():
         quick_regressor(n_steps=500), method="dense", random_state=0
     )
     counterfactuals = explainer.fit(table, y).explain(table).counterfactuals
-    assert_array_equal(np.sign(counterfactuals.mean(axis=1)), side)
+    assert np.abs(counterfactuals.mean(axis=1)).min() > 3
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_search_lowers_the_kind_that_it_is_asked_to(dense, kind):
-    explainer = with_params(dense, uncertainty=kind, lambda_0=0, step_size=3)
+    explainer = with_params(dense, uncertainty=kind, lambda_0=0, step_size=1)
     explanation = explainer.explain(X, keep_paths=True)
     after = getattr(explanation.uncertainty_after, kind)
     assert explanation.kind == kind
-    assert_allclose([path.uncertainty.min() for path in explanation.paths], after)
+    assert_allclose([p.uncertainty[p.loss.argmin()] for p in explanation.paths], after)
     assert after.mean() < 0.8 * np.mean([p.uncertainty[0] for p in explanation.paths])
 
 
@@ -101,13 +120,18 @@ def test_results_are_the_estimators_own_on_the_returned_rows(frame):
         assert_array_equal(
             getattr(explanation, f"prediction_{when}"), model.predict(rows)
         )
-        assert_array_equal(
-            getattr(explanation, f"proba_{when}"), model.predict_proba(rows)
+        assert_allclose(
+            getattr(explanation, f"proba_{when}"),
+            model.predict_proba(rows),
+            1e-9,
+            1e-14,
         )
         for kind in KINDS:
-            assert_array_equal(
+            assert_allclose(
                 getattr(getattr(explanation, f"uncertainty_{when}"), kind),
                 getattr(model.predict_uncertainty(rows), kind),
+                1e-9,
+                1e-14,
             )
 
 
@@ -171,7 +195,12 @@ def test_status_follows_min_drop(dense, min_drop):
         1 - explanation.uncertainty_after.total / explanation.uncertainty_before.total
     )
     assert set(explanation.status) == {"explained", "no_improvement"}
-    assert_array_equal(explanation.status == "explained", drop > min_drop)
+    old, new = (
+        np.ptp(dense.predict_interval(rows), axis=1)
+        for rows in (X, explanation.counterfactuals)
+    )
+    expected = (drop > min_drop) & (new < 0.99 * old)
+    assert_array_equal(explanation.status == "explained", expected)
 
 
 def test_immutable_columns_never_change(dense):
@@ -207,10 +236,9 @@ def test_explain_checks_settings_made_after_the_fit(dense, params, message):
 def test_paths_run_from_the_rows_code_through_its_counterfactual(dense):
     assert dense.explain(NEW).paths is None
     explanation = dense.explain(NEW, keep_paths=True)
-    assert len({len(path.loss) for path in explanation.paths}) > 1
     for row, code in zip(explanation, dense.generator_.encode(NEW), strict=True):
         (path,) = row.paths
-        assert 6 <= len(path.latent) <= 31
+        assert len(path.latent) == 1 + dense.max_steps // 8
         assert_allclose(path.latent[0], code)
         assert_allclose(
             path.uncertainty[path.loss.argmin()], row.uncertainty_after.total
@@ -303,7 +331,9 @@ def test_frozen_parts_are_used_as_they_are_and_need_no_target(dense):
     parts = FrozenEstimator(dense.estimator_), FrozenEstimator(dense.generator_)
     explainer = quick_dense(*parts).fit(X[X["plan"] == "Pro"])
     assert explainer.estimator_.estimator is dense.estimator_
-    assert_allclose(explainer.transform(NEW), dense.transform(NEW))
+    # Prices are on the scale of the usual uncertainty, unless a row's is greater.
+    unsure = dense.explain(NEW, top=5).original
+    assert_allclose(explainer.transform(unsure), dense.transform(unsure))
 
 
 def test_a_frozen_generator_must_know_the_categories(dense):

@@ -31,6 +31,7 @@ from sklearn.preprocessing import (
 )
 
 from skclue import BayesianMLPRegressor, VAEImputer
+from skclue._search._gradient._running import objective_for
 from skclue._table import as_table
 from skclue.pipeline import make_pipeline
 
@@ -153,7 +154,7 @@ def test_finite_differences_give_the_exact_gradient(dense, kind):
     values = cases[0].values
     rows, free = torch.tensor(cases[0].schema.encode(values)), ~np.isnan(values)
     exact, found = (
-        case.objective(free, torch.device("cpu"))
+        objective_for(case, None, free, None)
         .with_slopes(rows, torch.arange(30))(rows)[1]
         .numpy()
         for case in cases
@@ -215,9 +216,10 @@ def test_columns_that_the_pipeline_drops_never_change():
 def test_a_step_without_a_gradient_is_named(step, name, nested):
     table = X[["debt", "income"]]
     step = columns((step, ["debt"]), (StandardScaler(), [1])) if nested else step
-    explainer = quick_explainer(
-        make_pipeline(step, StandardScaler(), quick_regressor())
-    )
+    model = make_pipeline(step, StandardScaler(), quick_regressor(n_steps=300))
+    # The default search needs none.
+    assert quick_explainer(model).fit(table, Y).explain(table, top=20).changed.any()
+    explainer = quick_dense(model)
     with pytest.raises(
         ValueError, match=f"{name}.*no usable gradient for column 'debt'"
     ) as info:
@@ -241,8 +243,10 @@ def test_probing_keeps_rows_that_the_pipeline_can_take():
         {"low": 10 * X["debt"], "high": 10 * X["debt"] + X["age"] / 10}
     )
     model = make_pipeline(FunctionTransformer(log_of_gap), PCA(), quick_regressor())
-    names = quick_explainer(model).fit(table, Y).get_feature_names_out()
-    assert names.tolist() == ["low", "high"]
+    explainer = quick_explainer(model, confirm=True).fit(table, Y)
+    assert explainer.get_feature_names_out().tolist() == ["low", "high"]
+    found = explainer.explain(table).counterfactuals
+    assert (found["high"] > found["low"]).all()
 
 
 def test_an_error_inside_the_pipeline_names_the_step():
@@ -297,6 +301,8 @@ def test_the_explainer_as_a_middle_step(make):
     model = make(quick_imputer(), quick_explainer(), KMeans(3, random_state=0))
     labels = model.fit(GAPPY, Y).predict(GAPPY)
     delta = model[1].explain(model[0].transform(GAPPY)).delta
+    if make is make_pipeline:  # It keeps the imputer's guesses from being changed.
+        delta = model[:2].explain(GAPPY).delta
     assert_array_equal(labels, KMeans(3, random_state=0).fit_predict(delta))
 
 

@@ -93,7 +93,7 @@ def test_rows_of_an_array_keep_their_positions():
 @pytest.mark.parametrize("min_shift", [0, 15, 40])
 def test_printing_shows_large_changes_and_counts_the_rest(explanation, min_shift):
     for row in explanation:
-        text, frame = row.to_string(min_shift=min_shift), row.to_frame()
+        text, frame = row.to_string(min_shift=min_shift, table=True), row.to_frame()
         small = (frame["new_percentile"] - frame["percentile"]).abs() < min_shift
         assert {name for name in NEW if f"  {name} " in text} == set(
             frame["feature"][~small]
@@ -114,7 +114,9 @@ def test_printing_ranks_the_prediction_and_the_uncertainty(dense, explanation):
             [row.uncertainty_before.total, row.uncertainty_after.total],
         ),
     ]:
-        line = next(line for line in str(row).splitlines() if label in line)
+        line = next(
+            line for line in row.to_string(table=True).splitlines() if label in line
+        )
         old, old_rank, new, new_rank = map(float, re.findall(r"\d[\d.]*", line))
         assert_allclose([old, new], np.ravel(values), atol=0.01)
         ranks = percentileofscore(training, np.ravel(values))
@@ -126,7 +128,9 @@ def test_printing_names_the_classes(labels):
     y = pd.qcut(Y, len(labels), labels)
     row = quick_dense(quick_classifier()).fit(X, y).explain(NEW)[0]
     shown = "yes" if len(labels) == 2 else row.prediction_before[0]
-    printed = re.search(rf"Probability of {shown} +([\d.]+)", str(row))[1]
+    printed = re.search(
+        rf"Probability of {shown} +([\d.]+)", row.to_string(table=True)
+    )[1]
     assert int(printed) == round(100 * row.proba_before[0, labels.index(shown)])
 
 
@@ -139,14 +143,14 @@ def test_long_output_is_cut_short(explanation):
 def test_layout():
     card = Card(
         "Row 1",
-        "explained.",
+        "Row 1 is a close call.",
         "A cause.",
         [Line("Prediction", "15.0", "9.2", (18.7, 100))],
         [Line("plan", "Basic", "Pro", share=0.6)],
         "A note.",
     )
     assert render_text([card], 0).splitlines() == [
-        "Row 1, explained.",
+        "Row 1 is a close call.",
         "A cause.",
         "                now  (percentile)      would be  (percentile)  share",
         "  Prediction   15.0  (19)          ->       9.2  (100)",

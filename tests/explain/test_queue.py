@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from ..helpers import customers, quick_classifier, quick_explainer
 
@@ -19,9 +19,9 @@ def test_a_regressors_queue(sparse, tmp_path):
     ends = sparse.estimator_.predict_interval(e.original).clip(
         min=0
     )  # It is an amount.
-    assert_array_equal(queue[["interval_low", "interval_high"]], ends)
+    assert_allclose(queue[["interval_low", "interval_high"]], ends, 1e-12)
     for reason, changed in zip(queue["reason"], e.changed, strict=True):
-        assert all(f"{name} from " in reason for name in X.columns[changed])
+        assert all(f"{name} = " in reason for name in X.columns[changed])
     queue.to_parquet(tmp_path / "queue.parquet")
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "queue.parquet"), queue)
     assert list(e[:0].to_frame(per="row")) == list(queue)
@@ -39,6 +39,9 @@ def test_a_classifiers_queue():
     assert_array_equal(queue.index, order[:5])
     assert_array_equal(queue["probability"], e.proba_before[:, 1])
     assert set(queue["probability_of"]) == {"low"}
-    assert queue["reason"].str.contains("likely to be high.*likely to be low").all()
+    has_both = np.all([side.status == "explained" for side in e.sides], axis=0)
+    assert has_both.mean() > 0.5
+    says_both = queue["reason"].str.contains("likely to be high.*likely to be low")
+    assert_array_equal(says_both, has_both)
     stuck = explainer.set_params(immutable=range(numbers.shape[1])).explain(numbers[:1])
     assert "No plausible change" in stuck.to_frame(per="row")["reason"][0]

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
 
-from skclue.explain._shares import _coalitions
+from skclue.explain._asking import _coalitions
 
 from ..helpers import (
     customers,
@@ -62,7 +62,9 @@ def test_shares_add_up_to_one_or_are_missing(dense):
 def test_shares_outlive_a_refit_of_a_frozen_model_and_a_pickle():
     X, y = customers()
     model = quick_regressor().fit(X, y)
-    explainer = quick_explainer(FrozenEstimator(model), lambda_0=0, min_drop=0).fit(X)
+    explainer = quick_explainer(
+        FrozenEstimator(model), lambda_0=0, min_drop=0, confirm=False
+    ).fit(X)
     expected, e = explainer.explain(X).to_frame()["share"], explainer.explain(X)
     model.fit(X, X["age"])
     assert (expected < 1).any()
@@ -73,7 +75,7 @@ def test_printing_shows_every_sparse_change_with_its_share(sparse):
     e = sparse.explain(NEW)
     row = e[int(e.changed.sum(axis=1).argmax())]
     changes = row.to_frame().sort_values("share", ascending=False)
-    lines = str(row).split("with these changes:\n")[1].splitlines()
+    lines = row.to_string(table=True).split("with these changes:\n")[1].splitlines()
     assert len(lines) == len(changes) > 1
     for line, change in zip(lines, changes.itertuples(), strict=True):
         assert line.split()[0] == change.feature
@@ -83,8 +85,8 @@ def test_printing_shows_every_sparse_change_with_its_share(sparse):
 def test_printing_says_which_kind_of_doubt_it_is(sparse):
     X, _ = customers(400)
     calm, noisy = (X.iloc[[i]] for i in np.argsort(X["debt"].to_numpy())[[40, -80]])
-    assert "already surer" in str(sparse.explain(calm))
-    assert "ambiguous: similar rows" in str(sparse.explain(noisy))
+    assert "no more uncertain than usual" in str(sparse.explain(calm))
+    assert "scatters widely where debt is" in str(sparse.explain(noisy))
     assert "unlike the training data" in str(sparse.explain(calm.assign(income=5e5)))
 
 

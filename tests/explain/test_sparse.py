@@ -31,7 +31,9 @@ NEW = new_customers()
 def planted():
     table, y, truth = make_uncertain_regression(1100, random_state=0)
     explainer = CLUEExplainer(
-        quick_regressor(n_steps=2000), quick_imputer(n_steps=300, width=32)
+        quick_regressor(n_steps=2000),
+        quick_imputer(n_steps=300, width=32),
+        random_state=0,
     )
     return explainer.fit(table[:800], y[:800]), table[800:].query("x0 > 1"), truth
 
@@ -58,6 +60,7 @@ def test_it_does_not_leave_the_data_to_please_the_network():
         make_column_transformer(("passthrough", [0])), quick_regressor(n_steps=600)
     )
     explainer = quick_explainer(model, n_steps=600, min_drop=0.3, lambda_0=0)
+    explainer.set_params(bounds={1: (-9, 9)})  # Named, so that it is learnt.
     explainer.fit(table, rng.normal(0, np.exp(first)))
     rows = table[np.abs(first) < 0.5][:20]
     off_the_data = explainer.estimator_.predict_uncertainty(rows - [2, 0]).total
@@ -72,9 +75,12 @@ def test_it_does_not_leave_the_data_to_please_the_network():
     assert np.mean(explainer.explain(rows).status == "explained") > 0.8
 
 
+@pytest.mark.parametrize("confirm", [True, False])
 @pytest.mark.parametrize("kind", KINDS)
-def test_undoing_any_change_gives_back_enough_of_the_drop(sparse, kind):
-    e = with_params(sparse, uncertainty=kind, lambda_0=0.05).explain(NEW)
+def test_undoing_any_change_gives_back_enough_of_the_drop(sparse, kind, confirm):
+    e = with_params(sparse, uncertainty=kind, lambda_0=0.05, confirm=confirm).explain(
+        NEW
+    )
     before, after = (
         getattr(u, kind) for u in (e.uncertainty_before, e.uncertainty_after)
     )
@@ -122,12 +128,14 @@ def test_a_drop_that_a_narrow_dtype_undoes_is_no_explanation():
     assert (e.status[0], e.changed.any()) == ("no_improvement", False)
 
 
+@pytest.mark.parametrize("confirm", [True, False])
 @pytest.mark.parametrize("kind", KINDS)
-def test_lambda_0_trades_distance_for_uncertainty(sparse, kind):
-    found = [
-        with_params(sparse, uncertainty=kind, lambda_0=v).explain(X[:100])
-        for v in (0.05, 0.5, 5)
-    ]
+def test_lambda_0_trades_distance_for_uncertainty(sparse, kind, confirm):
+    # The witnesses' favourite cell need not be the model's, so among low prices the
+    # order is not sure.
+    prices = (0.05, 5) if confirm else (0.05, 0.5, 5)
+    explainer = with_params(sparse, uncertainty=kind, confirm=confirm)
+    found = [explainer.set_params(lambda_0=v).explain(X[:100]) for v in prices]
     assert np.all(np.diff([e.distance.mean() for e in found]) < 0)
     assert np.all(
         np.diff([getattr(e.uncertainty_after, kind).mean() for e in found]) > 0
@@ -146,9 +154,7 @@ def test_the_scale_of_the_target_does_not_matter():
 def test_a_row_does_not_depend_on_the_others(sparse, monkeypatch):
     table = pd.concat([NEW] * 4)
     together = sparse.transform(table)
-    # Several chunks in each of several shards, and a short last one.
-    monkeypatch.setattr("skclue.explain._running.Runner._chunk_size", lambda *_: 13)
-    monkeypatch.setattr("skclue.explain._running._CHUNKS_PER_SHARD", 3)
+    monkeypatch.setattr("skclue._search.SelectionSearch.shard_size", lambda *_: 13)
     assert together[[0, 3, 7]].any(axis=1).sum() > 1
     order = np.random.default_rng(0).permutation(len(table))
     assert_allclose(sparse.transform(table.iloc[order]), together[order], atol=1e-9)
@@ -181,9 +187,11 @@ def test_it_works_through_a_pipeline_and_on_polars():
     e = explainer.fit(table, Y).explain(table.filter(pl.col("debt") > 1.1)[:15])
     assert e.counterfactuals.schema == table.schema
     assert np.mean(e.status == "explained") > 0.7
-    assert_array_equal(
+    assert_allclose(
         e.uncertainty_after.total,
         explainer.estimator_.predict_uncertainty(e.counterfactuals).total,
+        1e-9,
+        1e-14,
     )
 
 
@@ -198,16 +206,19 @@ def test_it_works_through_a_pipeline_and_on_polars():
     ],
     ids=["categories", "one column", "idle columns", "two distinct rows", "gaps"],
 )
-def test_odd_tables(table):
-    e = quick_explainer(min_drop=0).fit(table, Y).explain(table[:30])
+@pytest.mark.parametrize("confirm", [True, False])
+def test_odd_tables(table, confirm):
+    e = quick_explainer(min_drop=0, confirm=confirm).fit(table, Y).explain(table[:30])
     assert_array_equal(e.counterfactuals.isna(), table[:30].isna())
     assert_array_equal(e.status == "explained", e.changed.any(axis=1))
     assert np.isfinite(e.delta).all()
-    assert e.changed.any()
+    # The noise depends on the debt alone, and two distinct rows say nothing of it.
+    has_cause = "debt" in table and table["debt"].nunique() > 2
+    assert e.changed.any() == (has_cause or not confirm)
 
 
 def test_the_method_can_be_switched_after_the_fit(dense, sparse):
     parts = FrozenEstimator(dense.estimator_), FrozenEstimator(dense.generator_)
-    refitted = CLUEExplainer(*parts).fit(X)
+    refitted = CLUEExplainer(*parts, random_state=0).fit(X, Y)
     assert refitted.transform(NEW).any()
     assert_array_equal(sparse.transform(NEW), refitted.transform(NEW))

@@ -1,3 +1,5 @@
+import datetime
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -6,12 +8,18 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from sklearn import config_context
+from sklearn.cluster import KMeans
+from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from skclue import VAEACImputer, VAEImputer
 from skclue._table import Layout, Schema, as_table
 from skclue.generative._likelihood import RowLikelihood
 
-from ..helpers import customers, numbers, quick_imputer, quick_vaeac
+from ..helpers import customers, numbers, quick_explainer, quick_imputer, quick_vaeac
 
 both = pytest.mark.parametrize("make", [quick_imputer, quick_vaeac])
 
@@ -56,20 +64,29 @@ def test_learns_mixed_columns_though_no_row_is_complete(make):
     assert np.abs(filled["mass"] - X["mass"])[hidden[:, 2]].mean() < 0.3
 
 
-@pytest.mark.parametrize("learns_variance", [False, True])
-def test_row_likelihood_sums_the_known_cells(learns_variance):
+@pytest.mark.parametrize("variance", [1, 0.25, None])
+def test_row_likelihood_sums_the_known_cells(variance):
     schema = Schema.infer(as_table(pd.DataFrame({"n": [-1.0, 1.0], "c": ["a", "b"]})))
     layout = Layout(schema, torch.device("cpu"), torch.float64)
     outputs = torch.tensor([0.2, 1.0, 3.0, -1.0, 0, 0], dtype=torch.float64).expand(
         3, -1
     )
     rows = schema.encode(np.array([[0.5, 0], [np.nan, 0], [0.5, np.nan]]))
-    result = RowLikelihood(layout, learns_variance).log_prob(
-        outputs, torch.tensor(rows)
-    )
-    std = np.log1p(np.exp(-1)) + 0.1 if learns_variance else 1
+    result = RowLikelihood(layout, variance).log_prob(outputs, torch.tensor(rows))
+    std = np.log1p(np.exp(-1)) + 0.1 if variance is None else variance**0.5
     number, label = stats.norm(0.2, std).logpdf(0.5), special.log_softmax([1, 3])[0]
     assert_allclose(result, [number + label, label, number])
+
+
+@pytest.mark.slow
+def test_a_small_fixed_variance_reconstructs_numbers_and_categories():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(500, 3))).rename(columns=str)
+    X["rare"] = rng.choice(["a", "b", "c"], 500, p=[0.8, 0.1, 0.1])
+    imputer = VAEImputer(decoder_variance=0.1, n_steps=600, random_state=0).fit(X)
+    rebuilt = imputer.decode(imputer.encode(X))
+    assert (rebuilt["rare"] == X["rare"]).mean() > 0.98
+    assert (rebuilt.iloc[:, :3] - X.iloc[:, :3]).abs().mean(axis=None) < 0.2
 
 
 @pytest.mark.slow
@@ -124,6 +141,93 @@ def test_columns_that_never_varied_are_filled_with_what_is_known(make):
         {"x": [1.0, 2.0], "one": [0.1, None], "c": ["a", None], "none": np.nan}
     )
     assert make().fit_transform(X).iloc[1].tolist() == [2, 0.1, "a", 0]
+
+
+@pytest.mark.parametrize(
+    ("nothing", "expected"),
+    [
+        (pd.Series([None] * 4, dtype=object), 0),
+        (pd.Series([None] * 4, dtype="Int64"), 0),
+        (pd.Series([None] * 4, dtype="string"), "0"),
+        (pd.Series([None] * 4, dtype=pd.CategoricalDtype([3, 4])), 3),
+        (pl.Series([None] * 4, dtype=pl.String), "0"),
+        (pl.Series([None] * 4), 0),
+    ],
+)
+def test_an_empty_column_does_not_stop_the_next_step(nothing, expected):
+    frame = pd.DataFrame if isinstance(nothing, pd.Series) else pl.DataFrame
+    X = frame({"x": [0.0, 1.0, 10.0, 11.0], "none": nothing})
+    model = make_pipeline(quick_imputer(), KMeans(2, random_state=0)).fit(X)
+    assert list(model[0].transform(X)["none"]) == [expected] * 4
+    assert sorted(model[1].cluster_centers_[:, 0]) == [0.5, 10.5]
+
+
+def test_an_unseen_category_is_handed_back():
+    imputer = quick_imputer().fit(pd.DataFrame({"x": [1, 2], "c": ["a", "b"]}))
+    with pytest.warns(UserWarning, match="unseen in training: 'new'"):
+        filled = imputer.transform(pd.DataFrame({"x": [1], "c": ["new"]}))
+    assert filled["c"].tolist() == ["new"]
+
+
+DAYS = pd.Series(pd.date_range("2021-03-04", periods=60)).mask(lambda s: s.index < 3)
+DATES = {
+    "datetime": DAYS,
+    "zoned": DAYS.dt.tz_localize("UTC"),
+    "objects": DAYS.dt.date,
+    "text": DAYS.dt.strftime("%Y-%m-%d"),
+    "periods": DAYS.dt.to_period("D"),
+    "durations": DAYS - DAYS[5],
+    "empty": DAYS.mask(DAYS.index >= 0),
+}
+
+
+def gappy_customers():
+    X, y = customers(60)
+    return X.assign(income=X["income"].mask(X.index % 5 == 0)), y
+
+
+@pytest.mark.parametrize("kind", DATES)
+def test_dates_are_passed_through_and_not_stored(kind):
+    X = gappy_customers()[0].assign(day=DATES[kind])
+    imputer = quick_imputer(n_steps=5).fit(X)
+    for filled in (imputer.transform(X), *imputer.sample_imputations(X, 1)):
+        pd.testing.assert_series_equal(filled["day"], X["day"])
+        assert filled["income"].notna().all()
+    for new in (imputer.sample(3), imputer.decode(imputer.encode(X))):
+        assert new.dtypes.equals(X.dtypes) or kind == "periods"
+        assert new.columns[new.isna().any()].tolist() == ["day"]
+    assert imputer.get_feature_names_out().tolist() == list(X)
+    other = X.assign(day=X["day"].to_numpy()[::-1])
+    assert_array_equal(imputer.score_samples(other), imputer.score_samples(X))
+    assert "2021" not in repr(imputer._schema_state)
+
+
+@pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime("ms"), pl.String])
+def test_polars_dates_are_passed_through(dtype):
+    days = pl.Series([None, datetime.date(2021, 3, 4)] * 2).cast(dtype)
+    X = pl.DataFrame({"day": days, "x": [1.0, 2.0, None, 3.0]})
+    imputer = quick_vaeac(n_steps=5).fit(X)
+    assert imputer.transform(X)["day"].equals(X["day"], check_dtypes=True)
+    assert imputer.transform(X)["x"].null_count() == 0
+    assert imputer.sample(3).null_count().row(0) == (3, 0)
+
+
+def test_dates_in_an_array_are_passed_through():
+    X = np.array([[datetime.date(2021, 3, 4), 1.0], [None, None]] * 2)
+    filled = quick_imputer(n_steps=5).set_output(transform="pandas").fit_transform(X)
+    assert filled["x0"].tolist() == X[:, 0].tolist()
+    assert filled["x1"].tolist() == [1] * 4
+
+
+def test_an_imputer_that_saw_dates_serves_as_a_generator():
+    X, y = gappy_customers()
+    X = X[["income", "debt"]].assign(day=DAYS)
+    without_day = make_column_transformer((SimpleImputer(), ["income", "debt"]))
+    generator = FrozenEstimator(quick_imputer().fit(X))
+    model = make_pipeline(without_day, LogisticRegression())
+    explainer = quick_explainer(model, generator=generator).fit(X, y > y.median())
+    found = explainer.explain(X[:10])
+    pd.testing.assert_series_equal(found.counterfactuals["day"], X["day"][:10])
 
 
 @pytest.mark.parametrize(

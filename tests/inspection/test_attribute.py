@@ -192,7 +192,7 @@ def test_a_network_that_takes_turns_adds_up_and_agrees_with_all_its_samples(of):
     network = quick_classifier(n_steps=400, n_posterior_samples=100)
     network.fit(X, X.a + X.b * X.c > 0)
     quick, full = (
-        attribute(network, X[:4], of=of, background=X[-16:], n_orders=n)
+        attribute(network, X[:4], of=of, background=X[-32:], n_orders=n)
         for n in ("auto", 8)
     )
     totals = [found.values.sum(axis=1) + found.base_values for found in (quick, full)]

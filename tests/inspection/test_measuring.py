@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
 
 from skclue.inspection import value_of_measuring
 from skclue.inspection._measuring import explained_part
@@ -35,6 +36,40 @@ def test_it_asks_for_the_cell_that_matters_in_that_row():
     explainer = explainer_of(model, X := normals(500), 100)
     asked = value_of_measuring(explainer, X[:30].assign(b=np.nan, c=np.nan))
     assert_array_equal(asked.idxmax(axis=1), np.where(X.a[:30] > 0, "b", "c"))
+
+
+def telling(n_rows=1000):
+    """A coin that is often not recorded, beside two columns without gaps."""
+    coins = np.resize(["heads", "tails", None], n_rows)
+    return normals(n_rows, "ab").assign(coin=coins)
+
+
+def by_coin(X, heads, tails, missing):
+    return np.select([X.coin == "heads", X.coin == "tails"], [heads, tails], missing)
+
+
+@pytest.mark.parametrize("chance", [0.01, 0.2, 0.5])
+def test_a_coin_is_worth_the_doubt_that_its_telling_gap_leaves(chance):
+    model = Classifier(lambda X: by_coin(X, 20, -20, special.logit(chance)))
+    explainer, rows = explainer_of(model, telling(), 200), telling(9)[2::3]
+    whole = stats.entropy([chance, 1 - chance])
+    for gappy in rows, rows.assign(a=[np.nan, 0, np.nan]):
+        found = value_of_measuring(explainer, gappy)
+        assert_allclose(found["coin"], whole, rtol=0.03)
+        assert found.max(axis=None) <= whole
+    assert found["a"].max() < 0.05 * whole
+
+
+def test_a_cells_precision_adds_to_that_of_a_telling_gap():
+    model = Regressor(
+        lambda X: by_coin(X, 3, -3, 3) + 0 * X.a.to_numpy(),
+        lambda X: by_coin(X, 1, 1, 1.5),
+    )
+    # The model refuses a gap in a, which it has never met.
+    rows = telling(9)[2::3].assign(a=[np.nan, 0, 0])
+    found = value_of_measuring(explainer_of(model, telling(), 200), rows)
+    # The coin brings the variance from 10 to 1, so its precision is 0.9.
+    assert_allclose(found["coin"], 1.5 - (1 / 1.5**2 + 0.9) ** -0.5, rtol=0.03)
 
 
 def test_what_a_basis_explains_by_chance_is_taken_off():

@@ -101,7 +101,7 @@ def test_what_is_lacking_is_named():
     with pytest.raises(ValueError, match=r"UncertaintyRegressor\(FrozenEstimator"):
         inspection.review_curve(ridge, NEW, NEW_Y)
     inspection.review_curve(
-        UncertaintyRegressor(FrozenEstimator(ridge)).fit(NEW, NEW_Y), X, Y
+        UncertaintyRegressor(FrozenEstimator(ridge)).fit(NEW, NEW_Y), *customers(60, 2)
     )
     for unfitted in (
         LogisticRegression(),

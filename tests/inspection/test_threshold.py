@@ -4,6 +4,7 @@ from scipy import special, stats
 from sklearn.frozen import FrozenEstimator
 
 from skclue import UncertaintyRegressor, inspection
+from skclue.inspection._threshold import certified_threshold
 
 from .formulas import Classifier, Regressor, normals
 
@@ -24,7 +25,7 @@ def test_the_promise_holds_over_many_draws(risk):
         # ``risk`` is the mean error below t, and this is the error at t.
         chances = 2 * risk(uncertainty) - risk(0 * uncertainty)
         is_wrong = rng.random(1000) < chances
-        limits.append(inspection._certified_threshold(uncertainty, is_wrong, 0.05, 0.8))
+        limits.append(certified_threshold(uncertainty, is_wrong, 0.05, 0.8))
     limits = np.clip(limits, 0, 1)
     assert np.mean((limits > 0) & (risk(limits) > 0.05)) <= 0.2 + 0.05
 
@@ -39,6 +40,16 @@ def test_most_of_the_safe_rows_pass():
     assert (
         0.85 < np.sum(stats.entropy(proba, axis=1) < limit) / np.sum(risks <= 0.05) <= 1
     )
+
+
+def test_a_slowly_rising_error_does_not_stop_the_tests_early():
+    rng, limits = np.random.default_rng(0), []
+    for _ in range(100):
+        uncertainty = rng.random(2000)
+        # The mean error below t is 0.15 + 0.125 * t, so the best threshold is 0.8.
+        is_wrong = rng.random(2000) < 0.15 + 0.25 * uncertainty
+        limits.append(certified_threshold(uncertainty, is_wrong, 0.25, 0.95))
+    assert 0.65 < np.mean(limits) / 0.8 < 1
 
 
 def test_the_fewest_rows_that_can_pass():
@@ -59,7 +70,7 @@ def test_the_fewest_rows_that_can_pass():
 def test_equally_uncertain_rows_pass_together():
     uncertainty = np.repeat([0.0, 1.0], 1000)
     is_wrong = np.arange(2000) >= 1700
-    assert inspection._certified_threshold(uncertainty, is_wrong, 0.05, 0.95) == 1
+    assert certified_threshold(uncertainty, is_wrong, 0.05, 0.95) == 1
 
 
 def test_a_regressor_needs_a_tolerance():

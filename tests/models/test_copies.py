@@ -88,7 +88,7 @@ def unscaled():
 def test_parameters_and_whole_groups_reach_every_copy(routed):
     spy, params = spy_and_params(routed)
     refitted(spy, NUMBERED, groups=GROUPS, **params)
-    check_calls(1 + 5 + 4)
+    check_calls(1 + 20 + 4)
     assert len(set(Spy.calls[-1][0])) < 0.75 * len(X)
 
 
@@ -105,14 +105,14 @@ def test_they_pass_through_a_pipeline_and_a_search(routed, is_search_outside):
         search = GridSearchCV(spy, {"shift": [0, 1]}, **folds)
         model = make_pipeline(unscaled(), search)
     refitted(model, NUMBERED, groups=GROUPS, **params)
-    check_calls(2 * 2 + 1 + 5 + 4)
+    check_calls(2 * 2 + 1 + 20 + 4)
 
 
 def test_a_wrapper_within_a_pipeline_gets_them(routed):
     spy, params = spy_and_params(routed, "uncertaintyregressor__")
     params["groups" if routed else "uncertaintyregressor__groups"] = GROUPS
     make_pipeline(unscaled(), UncertaintyRegressor(spy)).fit(NUMBERED, Y, **params)
-    check_calls(1 + 5)
+    check_calls(1 + 20)
 
 
 @pytest.mark.filterwarnings("ignore:.*few rows will be explained")
@@ -283,12 +283,12 @@ def test_a_module_instance_starts_afresh_in_each_copy():
     rows, y = X.astype("f")[:, [0, 1, 1]], (Y > 0).astype(int)
     net = torch_net().fit(rows, y)
     trained = net.module_[0].weight.clone()
-    with pytest.warns(UserWarning, match="predict otherwise"):
-        copies = refitted(
-            FrozenEstimator(net.set_params(max_epochs=0)), rows, y
-        ).refits_
+    copies = refitted(FrozenEstimator(net), rows, y).refits_
     weights = [trained, *(copy.module_[0].weight for copy in copies)]
     assert len({weight.sum().item() for weight in weights}) == 5
+    # Copies that started from its weights would be as good as it without training.
+    with pytest.raises(ValueError, match="far worse"):
+        refitted(FrozenEstimator(net.set_params(max_epochs=0)), rows, y)
     assert torch.equal(net.module_[0].weight, trained)
 
 

@@ -12,7 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_wine
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -77,12 +79,15 @@ def test_every_figure_is_the_models_own(name):
     assert_array_equal(as_table(found).missing(), as_table(e.original).missing())
     assert np.all(getattr(found, "dtypes", None) == getattr(rows, "dtypes", None))
     predicted = model.predict(found).reshape(len(e), -1)[:, 0]
-    assert_array_equal(e.prediction_after, predicted)
+    if e.classes is None:
+        assert_allclose(e.prediction_after, predicted, 1e-9, 1e-14)
+    else:
+        assert_array_equal(e.prediction_after, predicted)
     assert_allclose(
         e.uncertainty_after.total, explainer.predict_uncertainty(found).total
     )
     if e.classes is not None:
-        assert_array_equal(e.proba_after, model.predict_proba(found))
+        assert_allclose(e.proba_after, model.predict_proba(found), 1e-9, 1e-14)
         entropy = stats.entropy(e.proba_after, axis=1)
         assert_allclose(e.uncertainty_after.total, entropy, atol=1e-6)
     assert np.isnan(e.uncertainty_after.epistemic).all() != zoo.MODELS[name][2]
@@ -117,8 +122,8 @@ def test_a_row_takes_few_calls_of_the_model_and_printing_repeats_none():
     asked.clear()
     e = explainer.explain(row)
     assert e.changed.sum() == 1
-    # Probabilities and labels before and after, and two rounds of pruning.
-    assert len(asked) <= 6
+    # Probabilities and labels, of the row and of its candidates.
+    assert len(asked) <= 4
     asked.clear()
     assert "debt" in str(e)
     assert not asked
@@ -190,7 +195,9 @@ def test_the_published_methods_follow_the_surrogate(logistic, make, params):
     explainer = make(FrozenEstimator(logistic), n_steps=300, **params).fit(X)
     e = explainer.explain(X, top=30)
     assert e.uncertainty_after.total.mean() < 0.9 * e.uncertainty_before.total.mean()
-    assert_array_equal(e.proba_after, logistic.predict_proba(e.counterfactuals))
+    assert_allclose(
+        e.proba_after, logistic.predict_proba(e.counterfactuals), 1e-9, 1e-14
+    )
 
 
 def test_no_text_claims_a_part_that_is_unknown(boosted, tmp_path):
@@ -198,7 +205,7 @@ def test_no_text_claims_a_part_that_is_unknown(boosted, tmp_path):
     summary = CLUESummariser(random_state=0).fit(e).summarise(e)
     write_report(tmp_path / "report.html", e, summary)
     page = (tmp_path / "report.html").read_text().split("</style>")[1]
-    assert "Cause 1: surer with" in page
+    assert "<h3>Surer with" in page
     for text in (str(e), e._repr_html_(), str(summary), page):
         for word in ("aleatoric", "epistemic", "ambigu", "unfamiliar", "nan%", " nan"):
             assert word not in text.lower()
@@ -213,6 +220,8 @@ def test_an_unknown_part_is_refused_with_the_way_to_get_it(boosted, logistic):
 
     split = UncertaintyClassifier(frozen, n_refits=8)
     explainer = explainer_of(split, uncertainty="epistemic").fit(X, LABELS)
+    assert np.mean(explainer.explain(X, top=10).status == "explained") >= 0.8
+    explainer.set_params(confirm=False)
     assert np.all(explainer.explain(X, top=10).status == "explained")
     assert isinstance(explainer.estimator_, UncertaintyClassifier)
 
@@ -279,8 +288,16 @@ def test_a_faulty_model_is_named(chance, error, message):
     ],
 )
 def test_a_useless_surrogate_is_warned_of(model, message):
+    rows, y = customers(600)[0], np.arange(600) % 2
+    explainer = explainer_of(model).fit(rows, y)  # The default search has none.
     with pytest.warns(UserWarning, match=message):
-        explainer_of(model).fit(*customers(600)[:1], np.arange(600) % 2)
+        explainer.set_params(method="dense").fit(rows, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_confident_booster_is_not_called_erratic():
+    booster = GradientBoostingClassifier(n_estimators=50, random_state=0)
+    quick_sensitivity(booster).fit(*load_wine(return_X_y=True))
 
 
 def test_a_transformer_that_works_in_place_spoils_nothing():
@@ -365,7 +382,7 @@ def test_top_explains_the_most_uncertain_rows_in_order(boosted, top, n_kept):
     )
     assert_array_equal(e.uncertainty_before.total, np.sort(total)[::-1][:n_kept])
     pd.testing.assert_frame_equal(e.original, rows.loc[e.original.index])
-    assert str(e).startswith(f"Row {1000 + total.argmax()},")
+    assert str(e).startswith(f"Row {1000 + total.argmax()} ")
 
 
 def test_top_keeps_the_positions_of_an_array():

@@ -152,15 +152,31 @@ def test_intervals_stay_within_the_natural_limits(y, expected):
     assert expected[0] <= ends.min() < ends.max() <= expected[1]
 
 
-def test_a_pile_of_zeros_does_not_inflate_the_cover():
+def test_a_pile_of_zeros_adds_only_two_points_to_the_cover():
     model = wrapped(MODELS["LightGBM"], y=(Y - 6.8).clip(min=0))
-    assert cover(model, y=(NEW_Y - 6.8).clip(min=0)) == pytest.approx(0.9, abs=0.025)
+    for level in (0.5, 0.9):
+        found = cover(model, level, y=(NEW_Y - 6.8).clip(min=0))
+        assert found == pytest.approx(level + 0.02, abs=0.03)
 
 
-def test_too_few_rows_for_a_level_are_warned_of():
+@pytest.mark.parametrize(("n_rows", "n_folds"), [(100, 20), (800, 10), (2000, 5)])
+def test_a_small_table_gets_more_folds(n_rows, n_folds, monkeypatch):
+    sizes, fit = [], linear_model.Ridge.fit
+
+    def record(self, X, y):
+        sizes.append(len(X))
+        return fit(self, X, y)
+
+    monkeypatch.setattr(linear_model.Ridge, "fit", record)
+    rows = np.random.default_rng(0).normal(size=(n_rows, 3))
+    wrapped(linear_model.Ridge(), rows[:, :2], rows.sum(axis=1))
+    assert sizes == [n_rows] + [n_rows - n_rows // n_folds] * n_folds
+
+
+def test_too_few_rows_for_a_level_are_refused():
     model = wrapped(linear_model.Ridge(), X[:20], Y[:20])
-    assert cover(model) > 0.7
-    with pytest.warns(UserWarning, match="20 errors are too few"):
+    assert cover(model, 0.95) > 0.85
+    with pytest.raises(ValueError, match=r"20 errors are too few.*takes 99 rows"):
         model.predict_interval(NEW, 0.99)
     with pytest.raises(ValueError, match="confidence_level must be"):
         model.predict_interval(NEW, 90)
@@ -233,13 +249,15 @@ def test_training_rows_do_no_harm_to_a_model_that_does_not_overfit():
 
 
 def test_a_model_that_cannot_be_copied_asks_for_new_rows():
-    with pytest.warns(UserWarning, match="too low. Pass fit new rows"):
-        wrapped(fitted("XGBoost").get_booster())
+    booster = fitted("XGBoost").get_booster()
+    with pytest.raises(ValueError, match=r"trained on them\. Pass fit new rows"):
+        wrapped(booster)
+    assert cover(UncertaintyRegressor(booster).fit(X, Y, held_out=True)) < 0.7
 
 
 @pytest.mark.parametrize("name", ["extra trees", "one tree, repeated", "dummy"])
 def test_a_model_that_understates_its_errors_asks_for_targets(name):
-    with pytest.warns(UserWarning, match=r"understates.*fit\(X, y\)"):
+    with pytest.raises(ValueError, match=r"understates.*fit\(X, y\)"):
         wrapped(FrozenEstimator(fitted(name)), y=None)
 
 
@@ -340,9 +358,8 @@ def test_cards_plots_and_the_report_show_the_same_interval(level, tmp_path):
         format_range(*model.predict_interval(rows, level)[0])
         for rows in (e.original, e.counterfactuals)
     )
-    assert f"{level:.0%} likely to be {old}, and would be {new}" in " ".join(
-        str(e).split()
-    )
+    assert f"{level:.0%} likely to be {old}." in str(e[0])
+    assert f"it would be {new}," in str(e[0])
     write_report(
         tmp_path / "r.html", e, explainer=explainer, X=NEW[:200], y=NEW_Y[:200]
     )

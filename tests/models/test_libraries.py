@@ -44,7 +44,7 @@ def xgboost_pair(objective, y):
     params = zoo.XGBOOST | {"n_estimators": 200, "early_stopping_rounds": 9}
     model = xgboost.XGBClassifier(objective=objective, **params)
     model.fit(X[:300], y[:300], eval_set=[(X[300:], y[300:])], verbose=False)
-    return model, model.get_booster()
+    return model, model.get_booster()[: model.best_iteration + 1]
 
 
 @pytest.mark.parametrize("freeze", [lambda model: model, FrozenEstimator])
@@ -178,7 +178,7 @@ def test_a_threshold_round_a_pipeline_may_drop_an_identifier():
 def test_a_pruned_tree_sends_gaps_the_way_that_its_leaves_do():
     rows = np.where(TWO[:, None], np.nan, FLOATS[:, :1])
     tree = ensemble.RandomForestClassifier(1, random_state=0).fit(rows, TWO)[0]
-    assert_array_equal(pruned_values(tree, rows), np.eye(2)[TWO])
+    assert_array_equal(pruned_values(tree, tree.apply(rows)), np.eye(2)[TWO])
 
 
 @pytest.mark.parametrize("kind", [BayesianRidge, ARDRegression])
@@ -211,7 +211,7 @@ def test_a_sparse_encoder_before_a_network_is_told_what_to_change():
 
 def test_a_network_says_what_to_do_for_weights_and_several_targets():
     for model in (quick_regressor(), explainer_of(quick_regressor())):
-        with pytest.raises(TypeError, match=r"no sample_weight.*Repeat the rows"):
+        with pytest.raises(TypeError, match=r"no sample_weight.*error_costs"):
             model.fit(PLAIN, Y, sample_weight=Y)
         with pytest.raises(
             ValueError, match=r"2 columns\. Fit a model for each target"

@@ -284,7 +284,7 @@ def test_a_models_own_uncertainty_is_kept(answer, expected):
         ),
         (
             UncertaintyRegressor(
-                SimpleNamespace(predict=lambda X: X[:, 0]), n_refits=2
+                SimpleNamespace(predict=lambda X: X[:, 0] / 9 + 0.5), n_refits=2
             ),
             ValueError,
             "cannot be trained again",

@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.tree import DecisionTreeRegressor
 
 import skclue
 from skclue import _saving
@@ -77,18 +78,30 @@ def columns_in(item):
         yield from (column.tobytes() for column in np.column_stack([item]).T)
 
 
-def assert_holds(loaded, stored):
+def assert_holds(loaded, stored, outer=None):
     if isinstance(stored, Stored):
         assert_holds(loaded.__getstate__(), stored.state)
     elif isinstance(stored, dict):
         for key in stored.keys() - {"_skclue_format"}:
             if key in loaded:
-                assert_holds(loaded[key], stored[key])
-            else:  # A migration has renamed it, or split it up.
-                assert set(columns_in(stored[key])) <= set(columns_in(loaded)), key
+                assert_holds(loaded[key], stored[key], loaded)
+            else:  # A migration has renamed it, split it up, or moved it up.
+                home = outer if key == "surrogate" else loaded
+                assert set(columns_in(stored[key])) <= set(columns_in(home)), key
     elif isinstance(stored, list | tuple):
         for pair in zip(loaded, stored, strict=True):
             assert_holds(*pair)
+    elif isinstance(stored, DecisionTreeRegressor) and isinstance(loaded, dict):
+        # The errors' forest keeps the splits, which are all that it uses.
+        nodes = stored.tree_.__getstate__()["nodes"]
+        for name in (
+            "left_child",
+            "right_child",
+            "feature",
+            "threshold",
+            "missing_go_to_left",
+        ):
+            assert_array_equal(loaded[name], nodes[name])
     elif isinstance(stored, BaseEstimator):
         assert_holds(vars(loaded), vars(stored))
     elif type(stored).__name__ == "Tree":
@@ -132,6 +145,33 @@ def test_explainers_of_every_format_still_explain(version, name):
     assert explanation.changed.any()
     after = explainer.predict_uncertainty(explanation.counterfactuals)
     assert_allclose(explanation.uncertainty_after.total, after.total)
+
+
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [*product([1, 2, 3], ["sparse", "dense"]), (3, "any explainer")],
+)
+def test_older_explainers_of_few_rows_confirm_only_if_asked(version, name):
+    if name not in (saved := read_file(version)):
+        pytest.skip("it holds a model of another scikit-learn")
+    explainer = pickle.loads(saved[name][0])
+    assert explainer.get_params()["confirm"] is False
+    explainer.set_params(method="sparse", lambda_0=0.05, min_drop=0.01)
+    assert explainer.explain(rows()).changed.any()
+    e = explainer.set_params(confirm=True).explain(rows())
+    assert_array_equal(e.status == "explained", e.changed.any(axis=1))
+    assert explainer._witnesses_state is not None
+    assert_array_equal(pickle.loads(pickle.dumps(explainer)).transform(rows()), e.delta)
+
+
+@pytest.mark.parametrize("n_rows", [499, 500])
+def test_an_older_explainer_of_many_rows_confirms(n_rows):
+    state = StateReader(io.BytesIO(read_file(3)["sparse"][0])).load().state
+    stored = state["_exemplars"]
+    stored["rows"] = np.resize(stored["rows"], (n_rows, stored["rows"].shape[1]))
+    loaded = skclue.CLUEExplainer.__new__(skclue.CLUEExplainer)
+    loaded.__setstate__(state)
+    assert loaded.confirm is (n_rows == 500)
 
 
 def test_a_regressor_of_format_1_stays_gaussian_and_can_be_fitted_again():

@@ -142,7 +142,7 @@ def test_sparse_dummies_are_explained():
     e = quick_explainer().fit(table, Y).explain(table[:10])
     assert e.changed.any()
     assert e.counterfactuals.dtypes.equals(table.dtypes)
-    assert "explained" in str(e)
+    assert "it would be" in e.to_string(max_rows=None)
 
 
 @pytest.mark.parametrize("rows", [dict(X.iloc[0]), X[:2].to_dict("records")])

@@ -8,6 +8,10 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from ..helpers import (
     customers,
@@ -144,8 +148,11 @@ REFUSED = [
 
 @pytest.mark.parametrize(("cells", "error", "message"), REFUSED)
 def test_refused_with_the_column_and_a_value(make, cells, error, message):
+    # An imputer passes dates through, unless there is nothing else.
+    is_passed = "dates" in message and hasattr(make(), "sample_imputations")
+    table = pd.DataFrame({"bad": cells}) if is_passed else X.assign(bad=cells)
     with pytest.raises(error, match=f"'bad'.*{message}"):
-        make().fit(X.assign(bad=cells), Y)
+        make().fit(table, Y)
 
 
 @pytest.mark.parametrize(
@@ -154,6 +161,30 @@ def test_refused_with_the_column_and_a_value(make, cells, error, message):
 def test_polars_columns_are_refused_likewise(cells):
     with pytest.raises((ValueError, TypeError), match="Column 'bad' holds"):
         quick_imputer().fit(pl.DataFrame({"bad": cells}))
+
+
+@pytest.mark.parametrize("is_explained", [False, True])
+@pytest.mark.parametrize(
+    ("encoder", "advice"),
+    [
+        (OneHotEncoder(), {"sparse_output": False}),
+        (make_column_transformer((OneHotEncoder(), ["town"])), {"sparse_threshold": 0}),
+    ],
+)
+def test_the_advice_for_a_sparse_encoder_works(encoder, advice, is_explained):
+    def fit(encoder):
+        model = make_pipeline(encoder, quick_classifier(n_steps=300))
+        if is_explained:
+            return quick_explainer(model).fit(table, y).estimator_
+        return model.fit(table, y)
+
+    table = pd.DataFrame({"town": cycle(*"abcdef")})
+    y, ((name, value),) = table["town"] < "d", advice.items()
+    with pytest.raises(
+        TypeError, match=f"{name}={value} on .*{type(encoder).__name__}"
+    ):
+        fit(clone(encoder))
+    assert fit(clone(encoder).set_params(**advice)).score(table, y) == 1
 
 
 def test_over_a_thousand_levels_are_refused():

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skclue._search._batch import SearchBatch
+from skclue._search._gradient._batch import SearchBatch
 from skclue._table import Layout, Schema, as_table, percentiles, reference_values
 
 PANDAS_COLUMNS = [
@@ -87,6 +87,41 @@ def test_writing_changes_only_the_chosen_cells_of_a_copy(X):
     if isinstance(X, pd.DataFrame):
         expected.index = X.index
     assert_same(schema.write(table, values[[2, 0, 0]], where), expected)
+    assert_same(X, untouched)
+
+
+@pytest.mark.parametrize("X", TABLES, ids=describe)
+def test_variants_are_written_straight_from_their_rows(X):
+    schema, table, values = learn(X)
+    for n_rows in (1, 3, 7, 1500):
+        rows = np.arange(n_rows) % 3
+        where = np.zeros((n_rows, table.n_columns), dtype=bool)
+        where[::2] = True
+        donors = np.where(where[:, 0], 2 - rows, rows)
+        expected = table.take(donors)
+        if isinstance(X, pd.DataFrame):
+            expected.index = X.index[rows]
+        assert_same(schema.write(table, values[donors], where, rows=rows), expected)
+
+
+class Ledger(pd.DataFrame):
+    @property
+    def _constructor(self):
+        return Ledger
+
+
+@pytest.mark.parametrize("rows", [[0], [0, 1], [0, 1, 1]])
+def test_variants_are_like_the_frame_but_share_nothing_with_it(rows):
+    X = Ledger({"a": [1.5, 2.5], "b": [1, 2], "c": ["x", "y"]}, index=["p", "q"])
+    X = X.astype({"b": "Int64", "c": "category"})
+    X.attrs["unit"] = "kg"
+    schema, table, values = learn(X)
+    untouched, where = X.copy(), np.tile([True, False, False], (len(rows), 1))
+    written = schema.write(table, values[rows], where, rows=np.array(rows))
+    assert_same(written, X.take(rows))
+    assert written.attrs == X.attrs
+    written["b"].array[0], written["c"].array[0] = 9, "y"
+    assert not np.shares_memory(written["a"], X["a"])
     assert_same(X, untouched)
 
 

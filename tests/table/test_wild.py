@@ -21,28 +21,71 @@ from ..helpers import (
 RNG = np.random.default_rng(0)
 AGES, FLAG = RNG.integers(18, 90, 400), RNG.random(400) < 0.3
 INCOMES = RNG.lognormal(10, 1, 400)
+CLAIMS = RNG.normal(500, 80, 400).round()
 
 
+def wild(cells, **settings):
+    """Find the outliers of a column whose rows are all different."""
+    cells = np.asarray(cells, float)
+    others = np.arange(len(cells))
+    return find_outliers(cells, lambda: [cells, others, others], **settings)
+
+
+@pytest.mark.parametrize("is_target", [False, True])
 @pytest.mark.parametrize(
     ("column", "added"),
     [
         (AGES, [999999]),
+        (AGES, [999999] * 200),
         (AGES, [4242.5]),
         (AGES, [-1e30]),
+        (AGES, [1e30] * 20),
+        (AGES, [2**31 - 1] * 20),
         (AGES, [999] * 10),
         (AGES, [-999] * 600),
         (AGES, [-8888] * 30),
-        (AGES, [-999, -998, 5000, 5100, 999999]),
+        (AGES - 50, [np.float32(-999.9)] * 30),
+        (AGES, [-999, -998, 5000, 999999]),
         (AGES, [-7000, 7000]),
         (AGES[:30], [1234567]),
+        (AGES % 18, [97, 98, 99] * 6),
         (FLAG, [99]),
         (~FLAG, [5000]),
         (INCOMES, [-999] * 10),
+        (INCOMES, [-999.9] * 10),
         (INCOMES, [1e12]),
+        (np.r_[CLAIMS, [250_000] * 20], [1e9]),
     ],
 )
-def test_wild_values_are_found(column, added):
-    assert find_outliers(np.r_[column, added].astype(float)) == sorted(set(added))
+def test_wild_values_are_found(column, added, is_target):
+    assert wild(np.r_[column, added], is_target=is_target) == sorted(set(added))
+
+
+@pytest.mark.parametrize("is_target", [False, True])
+@pytest.mark.parametrize(
+    ("column", "added"),
+    [
+        (CLAIMS, [250_000] * 20),
+        (CLAIMS, [250_000] * 2),
+        (CLAIMS, [-50_000] * 20),
+        (CLAIMS, [180_000, 250_000, 900_000]),
+        (CLAIMS, [9999] * 100),
+        (np.resize([9, 19, 29], 400), [99] * 12),
+        (np.resize([9, 19, 29], 400), [99, 999, 9999] * 8),
+        (np.resize([5, 10, 20], 400), [999] * 12),
+        (AGES + 0.99, [999.99] * 12),
+        (np.resize([1, 2, 3], 400), [99] * 100),
+    ],
+)
+def test_a_value_that_rows_share_is_data(column, added, is_target):
+    assert wild(np.r_[column, added], is_target=is_target) == []
+
+
+@pytest.mark.parametrize("limit", [9999, 99_999])
+def test_nines_are_sooner_data_in_a_target(limit):
+    cells = np.r_[CLAIMS, [limit] * 20]
+    assert wild(cells) == [limit]
+    assert wild(cells, is_target=True) == []
 
 
 ORDINARY = {
@@ -63,7 +106,7 @@ ORDINARY = {
 def test_ordinary_columns_are_left_alone(kind, n_rows):
     rng = np.random.default_rng(0)
     for _ in range(20):
-        assert find_outliers(ORDINARY[kind](rng, n_rows).astype(float)) == []
+        assert wild(ORDINARY[kind](rng, n_rows)) == []
 
 
 def dirty_customers():
@@ -94,9 +137,19 @@ def test_every_estimator_warns_once(make):
 
 
 @pytest.mark.filterwarnings("ignore:.*slips or codes")
-def test_wild_cells_are_handed_back_as_they_came():
+@pytest.mark.parametrize("make", [quick_imputer, quick_vaeac])
+def test_an_imputer_fills_wild_cells_as_it_does_gaps(make):
+    X = dirty_customers()[0]
+    imputer, gappy = make().fit(X), X.replace(999999, np.nan)
+    for fill in (imputer.transform, lambda X: imputer.sample_imputations(X, 1, 0)[0]):
+        assert_array_equal(fill(X)["age"], fill(gappy)["age"])
+        assert fill(X)["age"].max() == gappy["age"].max()
+        assert fill(X).dtypes.equals(X.dtypes)
+
+
+@pytest.mark.filterwarnings("ignore:.*slips or codes")
+def test_an_explainer_hands_wild_cells_back_as_they_came():
     X, y = dirty_customers()
-    assert_array_equal(quick_imputer().fit(X).transform(X)["age"], X["age"])
     ages = quick_explainer().fit(X, y).explain(X).counterfactuals["age"]
     assert_array_equal(ages == 999999, X["age"] == 999999)
 
@@ -139,29 +192,25 @@ def test_a_target_that_the_columns_predict_is_learnt(kind):
     X, y, is_high = claims()
     large = {"total loss": 50_000, "refund": -50_000, "prices": 99}[kind]
     y = np.where(is_high, large, np.where(y > 500, 9, 19) if large == 99 else y)
-    assert find_outliers(y.astype(float)) == [large]
     model = quick_regressor(n_steps=1000).fit(X, y)
     assert_allclose(np.median(model.predict(X[X["risk"] > 1.8])), large, rtol=0.15)
 
 
-@pytest.mark.filterwarnings("ignore:.*slips or codes")
-def test_only_what_nothing_predicts_is_wild():
+@pytest.mark.parametrize("kind", ["total loss", "prices"])
+def test_a_target_that_nothing_predicts_keeps_its_mean(kind):
+    X, y, _ = claims()
+    large, y = (250_000, y) if kind == "total loss" else (99, 9 + y % 3 * 10)
+    y = np.where(X.index % 20 == 0, large, y)
+    model = quick_regressor(n_steps=1000).fit(X, y)
+    assert_allclose(model.predict(X).mean(), y.mean(), rtol=0.2)
+
+
+@pytest.mark.parametrize("columns", [["z"], ["flag", "z"], ["risk", "a", "z"]])
+@pytest.mark.parametrize("n_copies", [1, 3])
+def test_a_shared_value_is_kept_in_a_table_of_any_width(columns, n_copies):
     X, y, is_high = claims()
-    by_chance = np.arange(len(X)) % 25 == 0
-
-    def wild(cells, target=None, **others):
-        table = as_table(X.assign(**others, z=cells))
-        return Schema.infer(table, target=target).columns[-1].wild
-
-    assert wild(np.where(is_high, 50_000, y)) == []
-    assert wild(np.where(is_high & (X.index % 3 == 0), 50_000, y)) == []
-    assert wild(np.where(by_chance, 50_000, y)) == [50_000]
-    assert wild(np.where(by_chance, 50_000, y), target=by_chance) == []
-    # A slip is still found beside a real class.
-    assert wild(np.r_[1e9, np.where(is_high, 50_000, y)[1:]]) == [1e9]
-    # A record that is unknown throughout explains none of its codes.
-    unknown = {"a": X["a"].mask(by_chance, -999), "b": X["b"].mask(by_chance)}
-    assert wild(np.where(by_chance, -999, y), **unknown) == [-999]
+    X = X.assign(flag=is_high, z=np.where(is_high, 250_000, y))[columns]
+    assert Schema.infer(as_table(pd.concat([X] * n_copies))).columns[-1].high == 250_000
 
 
 def test_copies_of_a_row_do_not_vouch_for_its_slip():
@@ -182,12 +231,11 @@ def test_dropping_can_be_turned_off(make):
         assert part._schema.columns[2].high == 999999
 
 
-def test_a_network_may_keep_what_its_explainer_leaves_alone():
+def test_an_explainer_and_its_network_learn_from_a_shared_value():
     X, y = customers(400)
     is_large = X.index % 20 == 0
-    X["fee"], y = np.where(is_large, 9999, 10 + X.index % 7), y + 20 * is_large
-    with pytest.warns(UserWarning, match="9999 in column 'fee'"):
-        explainer = quick_explainer(n_steps=600).fit(X, y)
+    X["fee"], y = np.where(is_large, 5000, 10 + X.index % 7), y + 20 * is_large
+    explainer = quick_explainer(n_steps=600).fit(X, y)
     e = explainer.explain(X[is_large])
     assert_allclose(e.prediction_before.mean(), y[is_large].mean(), rtol=0.1)
     assert_allclose(e.prediction_after, explainer.estimator_.predict(e.counterfactuals))

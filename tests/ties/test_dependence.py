@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from pandas.testing import assert_frame_equal
+from sklearn.cluster import KMeans
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
@@ -135,8 +136,9 @@ def test_an_odd_row_is_not_made_odder(explainer):
 
 
 @pytest.mark.parametrize("kind", [VAEImputer, VAEACImputer])
-def test_a_cell_that_cannot_exist_is_not_filled(kind):
-    imputer = kind(n_steps=100, width=16, random_state=0).fit(loans()[0])
+def test_a_cell_that_cannot_exist_is_left_on_request(kind):
+    imputer = kind(n_steps=100, width=16, keep_impossible=True, random_state=0)
+    imputer.fit(*loans())
     rows = ROWS.assign(joint=np.nan, grade=ROWS["grade"].mask(ROWS.index < 100))
     for filled in [imputer.transform(rows), *imputer.sample_imputations(rows, 1, 0)]:
         assert (filled["joint"].isna() == (rows["kind"] == "y")).all()
@@ -144,13 +146,16 @@ def test_a_cell_that_cannot_exist_is_not_filled(kind):
     assert imputer.sample(50, random_state=0).notna().all(axis=None)
 
 
-def test_in_a_pipeline_every_gap_is_filled():
+@pytest.mark.parametrize("has_y", [False, True])
+def test_by_default_every_gap_is_filled(has_y):
     X, y = loans()
     X = X.assign(kind=X["kind"].cat.codes).drop(columns="grade")
-    model = make_pipeline(VAEImputer(n_steps=50, width=16, random_state=0), Ridge())
-    filled = model.fit(X, y)[0].transform(X)
-    assert not filled.isna().any(axis=None)
-    assert_frame_equal(filled.mask(X.isna()), X)
+    last = Ridge() if has_y else KMeans(2, random_state=0)
+    model = make_pipeline(VAEImputer(n_steps=50, width=16, random_state=0), last)
+    imputer = model.fit(X, y if has_y else None)[0]
+    for filled in [imputer.transform(X), *imputer.sample_imputations(X, 1, 0)]:
+        assert not filled.isna().any(axis=None)
+        assert_frame_equal(filled.mask(X.isna()), X)
 
 
 def test_nor_is_it_asked_for(explainer):

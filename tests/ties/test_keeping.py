@@ -28,8 +28,14 @@ NUMBERS = X.select_dtypes("number").columns.tolist()
 
 
 @pytest.fixture(scope="module")
-def explainer():
-    return quick_explainer(n_steps=600, lambda_0=0.2).fit(X, Y)
+def fitted():
+    # It takes so many rows to confirm each of the causes of the noise.
+    return quick_explainer(n_steps=1000, lambda_0=0.2).fit(*orders(4000))
+
+
+@pytest.fixture(scope="module", params=[True, False], ids=["confirmed", "unconfirmed"])
+def explainer(fitted, request):
+    return with_params(fitted, confirm=request.param)
 
 
 @pytest.fixture(scope="module")
@@ -67,19 +73,21 @@ def test_a_follower_is_shown_as_one_and_has_no_share(explanation):
     assert_allclose(changes.groupby("row")["share"].sum(), 1)
     is_short = explanation.follows.sum(axis=1) <= 2
     row = explanation[is_short & explanation.follows[:, X.columns.get_loc("total")]][0]
-    (line,) = [line for line in str(row).splitlines() if line.startswith("  total")]
+    lines = row.to_string(table=True).splitlines()
+    (line,) = [line for line in lines if line.startswith("  total")]
     assert line.endswith("follows")
     assert "<td>follows</td>" in row._repr_html_()
 
 
 def test_many_followers_share_one_line(explanation):
     row = explanation[explanation.follows.sum(axis=1) > 2][0]
-    lines = str(row).splitlines()
-    (line,) = [line for line in lines if "follow" in line]
+    lines = row.to_string(table=True).splitlines()
+    (line,) = [line for line in lines if "these follow" in line]
     for name in X.columns[row.follows[0]]:
         assert f" {name} " in line
         assert not any(other.startswith(f"  {name} ") for other in lines)
-    assert row._repr_html_().count("follow") == 1
+    assert row._repr_html_().count("these follow") == 1
+    assert "<td>follows</td>" not in row._repr_html_()
 
 
 def test_a_share_is_that_of_the_change_with_its_followers(explainer):
@@ -217,7 +225,7 @@ def test_derived_columns_follow_and_valid_rows_are_returned(container):
     def is_valid(rows):
         assert type(rows) is type(table)
         sizes.append(len(rows))
-        return rows["debt"] > 0.7
+        return rows["debt"] > 0.8
 
     derived = {"burden": lambda rows: burden(rows)}
     explainer = quick_explainer(
@@ -229,14 +237,14 @@ def test_derived_columns_follow_and_valid_rows_are_returned(container):
     assert_allclose(new["burden"], burden(new))
     assert_array_equal(e.follows[:, -1], e.changed[:, 1:3].any(axis=1))
     assert e.follows.any()
-    assert new["debt"].min() > 0.7
+    assert new["debt"].min() > 0.8
     assert np.median(sizes) >= 30
     assert (
         explainer.set_params(valid=None)
         .explain(table, top=30)
         .counterfactuals["debt"]
         .min()
-        < 0.7
+        < 0.8
     )
     # The lambda is not saved with the result.
     assert_frame_equal(pickle.loads(pickle.dumps(e))[3:].to_frame(), e[3:].to_frame())
@@ -253,6 +261,7 @@ def test_a_derived_column_overrules_a_formula_that_runs_the_other_way(explainer)
 @pytest.mark.parametrize(
     ("params", "message"),
     [
+        ({"confirm": "yes"}, "confirm must be True or False"),
         ({"ties": "all"}, "ties must be 'auto' or None"),
         ({"derived": ["total"]}, "derived must be a dict"),
         ({"derived": {"totl": len}}, "derived.*'totl'"),
@@ -265,9 +274,9 @@ def test_a_derived_column_overrules_a_formula_that_runs_the_other_way(explainer)
         ({"relative": "yes"}, "relative must be True or False"),
     ],
 )
-def test_bad_settings(explainer, params, message):
+def test_bad_settings(fitted, params, message):
     with pytest.raises(ValueError, match=message):
-        with_params(explainer, **params).explain(NEW[:2])
+        with_params(fitted, **params).explain(NEW[:2])
 
 
 def test_an_error_in_a_function_names_it(explainer):
@@ -350,7 +359,7 @@ def test_a_series_from_a_rule_is_paired_by_label(n_rows):
         return explainer.explain(table, top=n_rows).counterfactuals
 
     expected = found(lambda rows: rows)
-    assert (expected["debt"] != table.loc[expected.index, "debt"]).any()
+    assert (expected["burden"] != table.loc[expected.index, "burden"]).any()
     assert_frame_equal(found(lambda rows: rows.sort_values("debt")), expected)
     assert_frame_equal(found(pd.DataFrame.sort_index), expected)
     assert_frame_equal(found(lambda r: r, lambda s: pd.Series(s.to_numpy())), expected)

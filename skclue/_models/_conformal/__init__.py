@@ -1,8 +1,9 @@
 """Learn a regressor's uncertainty and intervals from its errors on unseen rows."""
 
 from ._error_model import ErrorModel, error_model_from_state
-from ._held_out import held_out_predictions
+from ._forest import tree_from_state, tree_to_state
 from ._limits import UNLIMITED, natural_limits
+from ._predictions import held_out_predictions
 
 __all__ = [
     "UNLIMITED",
@@ -10,4 +11,6 @@ __all__ = [
     "error_model_from_state",
     "held_out_predictions",
     "natural_limits",
+    "tree_from_state",
+    "tree_to_state",
 ]

@@ -1,9 +1,8 @@
-"""Cross-validation and the bootstrap, with groups kept whole."""
+"""Cross-validation and the bootstrap, with rows that belong together kept together."""
 
-import copy
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -12,114 +11,151 @@ import numpy as np
 import pandas as pd
 from sklearn import model_selection
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import _safe_indexing, column_or_1d, indexable, resample
+from sklearn.utils import _safe_indexing, indexable, resample
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import _num_samples
 
+from ..._evidence import Clusters
 from ..._typing import Array, TableLike
 from .._steps import fresh_copy, prefit_parameters
 from ._template import reset_networks
 from ._training_set import TrainingSet
 
+# A copy that lacks a fifth of a small table errs more than the model does, which would
+# widen its intervals. Small tables are quick to fit, so by default they get more folds.
+_USUAL_FOLDS, _MAX_FOLDS, _ROWS_TIMES_FOLDS = 5, 20, 8000
+
 
 @dataclass(frozen=True)
 class Resampling:
-    """Divides a training set as the user's ``cv`` and ``groups`` say."""
+    """Divides a training set as its clusters and the user's ``cv`` say."""
 
     data: TrainingSet
+    clusters: Clusters
     cv: Any
     is_classification: bool
     n_jobs: int | None
     rng: np.random.Generator
-
-    def __post_init__(self) -> None:
-        if isinstance(self.cv, Integral | str):
-            model_selection.check_cv(self.cv)
-        if len(self.groups) != (n_rows := _num_samples(self.data.X)):
-            raise ValueError(f"X has {n_rows} rows, but groups has {len(self.groups)}.")
-        if (n_missing := np.sum(self.groups < 0)) > 0:
-            raise ValueError(f"groups is missing in {n_missing} rows. Give each one.")
-        if self.data.groups is not None and not self.groups.any():
-            raise ValueError("groups has one value, so no group can be held out.")
+    #: Raises if a copy will not do, given the rows that it was fitted to.
+    check_copy: Callable[[Any, TrainingSet], None]
+    #: Whether the user has said that the rows are new to a frozen model.
+    is_held_out: bool
 
     @property
-    def has_independent_rows(self) -> bool:
-        """Whether any row may be held out from any other."""
-        return self.data.groups is None and isinstance(self.cv, Integral | None)
+    def is_random(self) -> bool:
+        """Whether any cluster may be held out from any other."""
+        return self.clusters.times is None and isinstance(self.cv, Integral | None)
 
-    @cached_property
-    def groups(self) -> Array:
-        """A number for each row's group. Without groups, each row is its own."""
-        if self.data.groups is None:
-            return np.arange(_num_samples(self.data.X))
-        return pd.factorize(column_or_1d(self.data.groups))[0]
+    @property
+    def is_forward(self) -> bool:
+        """Whether each fold is tested on rows that follow its training rows in time."""
+        if isinstance(self.cv, Integral | None):
+            return self.clusters.times is not None
+        return isinstance(self.cv, model_selection.TimeSeriesSplit)
 
     @cached_property
     def splits(self) -> list[tuple[Array, Array]]:
         """The training and the test rows of each fold."""
-        data, cv = self.data, self.cv
-        if isinstance(cv, Integral | None):
-            splitter = {
-                (False, False): model_selection.KFold,
-                (False, True): model_selection.GroupKFold,
-                (True, False): model_selection.StratifiedKFold,
-                (True, True): model_selection.StratifiedGroupKFold,
-            }[self.is_classification, data.groups is not None]
-            n_folds = min(cv or 5, max(self.groups.max() + 1, 2))
-            cv = splitter(n_folds, shuffle=True, random_state=self._seed())
-        splits = model_selection.check_cv(cv).split(data.X, data.y, data.groups)
-        return [(np.asarray(train), np.asarray(test)) for train, test in splits]
+        if not isinstance(self.cv, Integral | None):
+            return self._users_splits()
+        n_folds = int(self.cv or _USUAL_FOLDS)
+        if self.is_forward:
+            # One period is skipped, as a model is used for longer than a fold lasts.
+            periods = self.clusters.periods(n_folds + 3)
+            return [
+                (np.flatnonzero(periods < max(k - 1, 1)), np.flatnonzero(periods == k))
+                for k in range(1, periods.max() + 1)[-n_folds:]
+            ]
+        if len(labels := self.clusters.labels) == 1:
+            raise ValueError("X has 1 sample, so none can be held out. Pass more rows.")
+        if self.cv is None:
+            n_folds = min(max(_ROWS_TIMES_FOLDS // len(labels), n_folds), _MAX_FOLDS)
+        strata = (
+            self._strata() if self.is_classification else np.zeros(labels.max() + 1)
+        )
+        # Dealt out in turn, each class is shared evenly among the folds.
+        order = np.lexsort((self.rng.permutation(len(strata)), strata))
+        folds = order.argsort()[labels] % n_folds
+        return [
+            (np.flatnonzero(folds != k), np.flatnonzero(folds == k))
+            for k in np.unique(folds)
+        ]
 
     @cached_property
     def folds(self) -> Array:
         """The first fold that tests each row, or -1."""
-        folds = np.full(len(self.groups), -1)
+        folds = np.full(len(self.clusters.labels), -1)
         for k, (_, test) in reversed(list(enumerate(self.splits))):
             folds[test] = k
         return folds
 
     def blocks(self, rows: Array) -> Array:
         """Label some rows so that those with different labels are independent."""
-        # Without groups, only a splitter knows what belongs together, as in time.
-        by_fold = self.data.groups is None and not self.has_independent_rows
-        labels = (self.folds if by_fold else self.groups)[rows]
+        # Without groups, only the folds show what else belongs together, as in time.
+        by_fold = self.clusters.groups is None and not self.is_random
+        labels = (self.folds if by_fold else self.clusters.labels)[rows]
         return labels if np.ptp(labels) else rows
 
     def predict_held_out(
         self, template: Any, predict: Callable[[Any, TableLike], Array]
-    ) -> Array:
-        """Predict each row by a copy that lacked it; NaN if no fold tests the row."""
-        (X,), predicted = indexable(self.data.X), np.full(len(self.groups), np.nan)
+    ) -> tuple[Array, Any]:
+        """Predict each row by a copy that lacked it, or NaN. Return the last copy."""
+        (X,), predicted = indexable(self.data.X), np.full(len(self.folds), np.nan)
         used = np.unique(self.folds[self.folds >= 0])
-        models = self._fit(template, (self.splits[k][0] for k in used))
+        models = self._fit(template, [self.splits[k][0] for k in used])
         for k, model in zip(used, models, strict=True):
             rows = np.flatnonzero(self.folds == k)
-            predicted[rows] = predict(model, _safe_indexing(X, rows))
-        return predicted
+            try:
+                predicted[rows] = predict(model, _safe_indexing(X, rows))
+            except Exception as error:
+                before = "earlier" if self.is_forward else "other"
+                error.add_note(
+                    f"Raised by a copy that was fitted to {before} rows. Let encoders "
+                    "take unseen categories (handle_unknown), or pass another cv."
+                )
+                raise
+        return predicted, models[-1]
 
     def bootstrap(self, template: Any, n_copies: int) -> list[Any]:
-        """Fit copies to resamples of the groups. Each keeps the mix of classes."""
-        members = pd.Series(self.groups).groupby(self.groups).indices
-        strata = self._rarest_classes() if self.is_classification else None
+        """Fit copies to resamples of the clusters. Each keeps the mix of classes."""
+        members = pd.Series(labels := self.clusters.labels).groupby(labels).indices
+        strata = self._strata() if self.is_classification else None
         draws = [
             resample(list(members), stratify=strata, random_state=seed)
             for seed in self.rng.integers(2**31, size=n_copies)
         ]
-        samples = (np.concatenate([members[group] for group in d]) for d in draws)
-        return list(self._fit(template, samples))
+        return self._fit(
+            template, [np.concatenate([*map(members.get, d)]) for d in draws]
+        )
 
-    def _rarest_classes(self) -> Array:
+    def _users_splits(self) -> list[tuple[Array, Array]]:
+        data, rows = self.data, np.arange(len(self.clusters.labels))
+        leaders = rows
+        if data.groups is None:  # Then the copies of a row go where one of them does.
+            labels, order = self.clusters.labels, self.rng.permutation(rows)
+            leaders = order[np.unique(labels[order], return_index=True)[1]][labels]
+        splits = model_selection.check_cv(self.cv).split(data.X, data.y, data.groups)
+        return [
+            (rows[np.isin(leaders, rows[train])], rows[np.isin(leaders, rows[test])])
+            for train, test in splits
+        ]
+
+    def _strata(self) -> Array:
+        """Return the rarest class in each cluster."""
         _, classes, counts = np.unique(
             np.asarray(self.data.y).ravel(), return_inverse=True, return_counts=True
         )
-        return classes[pd.Series(counts[classes]).groupby(self.groups).idxmin()]
+        return classes[
+            pd.Series(counts[classes]).groupby(self.clusters.labels).idxmin()
+        ]
 
-    def _fit(self, template: Any, samples: Iterable[Array]) -> Iterable[Any]:
+    def _fit(self, template: Any, samples: list[Array]) -> list[Any]:
         jobs = (
             delayed(_fit_copy)(self._copy(template, rows), self.data.take(rows))
             for rows in samples
         )
-        return Parallel(self.n_jobs)(jobs)
+        copies = Parallel(self.n_jobs)(jobs)
+        self.check_copy(copies[-1], self.data.take(samples[-1]))
+        return copies
 
     def _copy(self, template: Any, rows: Array) -> Any:
         model = fresh_copy(template)
@@ -140,8 +176,7 @@ def _fit_copy(model: Any, data: TrainingSet) -> Any:
         with warnings.catch_warnings():
             # A copy may be stopped on purpose, at the model's own last round.
             warnings.simplefilter("ignore", ConvergenceWarning)
-            # Callbacks have state.
-            return replace(data, params=copy.deepcopy(data.params)).fit(model)
+            return data.fit(model)
     except Exception as error:
         error.add_note(
             f"Raised by a copy of the {type(model).__name__}, fitted to part of the "

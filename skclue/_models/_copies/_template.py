@@ -70,8 +70,12 @@ def reset_networks(model: Any, seed: int) -> None:
     """Draw new weights for the torch modules among a clone's parameters."""
     for network in model.get_params().values():
         if isinstance(network, torch.nn.Module):
-            with torch.random.fork_rng():
-                torch.manual_seed(seed)
+            # torch.manual_seed would also reseed GPUs that the module does not use.
+            gpus = {p.device.index for p in network.parameters() if p.is_cuda}
+            with torch.random.fork_rng(devices=gpus):
+                torch.default_generator.manual_seed(seed)
+                for index in gpus:
+                    torch.cuda.default_generators[index].manual_seed(seed)
                 _reset(network)
 
 

@@ -7,29 +7,43 @@ from scipy import special
 
 from ..._task import Task
 from ..._typing import Array, TableLike
+from .._native import CATBOOST_LOG_LINK, BoosterClassifier, Function, unadapted
+from .._objectives import ONE_AGAINST_ALL, objective_of
+from ._intervals import read_width
 from ._parts import Parts
 
 _N_VIRTUAL_MEMBERS = 10
+# The modules of such a ``predict`` and ``predict_proba``. An override has another.
+_LIKELIEST = (
+    {"lightgbm.sklearn"},
+    {"xgboost.sklearn"},
+    {"sklearn.ensemble._forest"},
+    {"sklearn.ensemble._hist_gradient_boosting.gradient_boosting"},
+    {"sklearn.linear_model._base", "sklearn.linear_model._logistic"},
+)
 
 
-def read_ngboost(model: Any, X: TableLike, task: Task) -> Parts | None:
+def read_ngboost(model: Any, X: TableLike, task: Task) -> Parts:
     """Read a regressor's predicted distribution."""
-    if not hasattr(model, "pred_dist") or hasattr(model, "predict_proba"):
-        return None
     std = np.asarray(model.pred_dist(X).std(), dtype=float)
-    return Parts(std) if np.isfinite(std).any() else None  # Some tails are too heavy.
+    # Some tails are too heavy for a standard deviation.
+    return Parts(std) if np.isfinite(std).any() else read_width(model, X, task)
 
 
-def read_catboost(model: Any, X: TableLike, task: Task) -> Parts | None:
-    """Read ``RMSEWithUncertainty``, and the members of ``posterior_sampling``."""
-    if not hasattr(model, "virtual_ensembles_predict"):
-        return None
-    settings, epistemic, members = model.get_all_params(), None, None
-    # Without it, the members differ only in how far training had got.
-    if (
-        settings.get("posterior_sampling")
+def has_virtual_members(model: Any) -> bool:
+    """Tell whether it is a CatBoost whose early rounds are posterior samples."""
+    return (
+        hasattr(model, "virtual_ensembles_predict")
+        # Without it, the members differ only in how far training had got.
+        and bool(model.get_all_params().get("posterior_sampling"))
         and model.tree_count_ > 2 * _N_VIRTUAL_MEMBERS
-    ):
+    )
+
+
+def read_catboost(model: Any, X: TableLike, task: Task) -> Parts:
+    """Read ``RMSEWithUncertainty``, and the members of ``posterior_sampling``."""
+    epistemic, members = None, None
+    if has_virtual_members(model):
         epistemic = task.disagreement(members := _virtual_members(model, X))
     if not predicts_variance_too(model):
         return Parts(epistemic=epistemic, members=members)
@@ -40,33 +54,26 @@ def read_catboost(model: Any, X: TableLike, task: Task) -> Parts | None:
 
 def predicts_variance_too(model: Any) -> bool:
     """Tell whether a model's ``predict`` gives each row a mean and a variance."""
-    settings = model.get_all_params() if hasattr(model, "get_all_params") else {}
-    return settings.get("loss_function") == "RMSEWithUncertainty"
+    return objective_of(unadapted(model)) == "RMSEWithUncertainty"
 
 
 def predicts_likeliest(model: Any) -> bool:
     """Tell whether ``predict`` only picks from ``predict_proba``, at the same cost."""
     methods = (getattr(model, name, None) for name in ("predict", "predict_proba"))
     homes = {getattr(method, "__module__", None) for method in methods}
-    return homes in ({"lightgbm.sklearn"}, {"xgboost.sklearn"})
+    return homes in _LIKELIEST or isinstance(model, BoosterClassifier | Function)
 
 
 def is_one_against_all(model: Any) -> bool:
     """Tell whether a booster gives each class a probability apart from the others."""
-    if hasattr(model, "get_all_params"):
-        return model.get_all_params()["loss_function"] == "MultiClassOneVsAll"
-    objective = getattr(model, "objective_", None)
-    return objective in {"multiclassova", "multiclass_ova", "ova", "ovr"}
+    return objective_of(unadapted(model)) in ONE_AGAINST_ALL
 
 
 def _virtual_members(model: Any, X: TableLike) -> Array:
     raw = model.virtual_ensembles_predict(X, "VirtEnsembles", 0, _N_VIRTUAL_MEMBERS)
     raw = raw.swapaxes(0, 1)
     if not hasattr(model, "predict_proba"):
-        # These losses predict the exponential of the trees' sum.
-        is_log = model.get_all_params()["loss_function"].startswith(
-            ("Poisson", "Tweedie")
-        )
+        is_log = objective_of(unadapted(model)) in CATBOOST_LOG_LINK
         return np.exp(raw[..., 0]) if is_log else raw[..., 0]
     if is_one_against_all(model):
         raw = special.log_expit(raw)

@@ -1,11 +1,15 @@
 """Ensembles that average their members: forests, bagging and voting."""
 
 from collections.abc import Iterator
+from functools import reduce
+from itertools import starmap
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn import ensemble
 from sklearn.utils import check_array
+from sklearn.utils.validation import _num_samples, validate_data
 
 from ..._task import Task
 from ..._typing import Array, TableLike
@@ -14,6 +18,7 @@ from ._parts import Parts
 from ._trees import (
     is_tree,
     leaf_moments,
+    node_values,
     pruned_values,
     splits_by_variance,
     was_grown_on,
@@ -29,39 +34,71 @@ _BAGS = ensemble.BaggingClassifier, ensemble.BaggingRegressor
 _VOTES = ensemble.VotingClassifier, ensemble.VotingRegressor
 # Of the rows; and of the squared error, what the leaves' variance may be.
 _MOST_NEVER_LEFT_OUT, _AS_GOOD_AS_PURE = 0.2, 0.2
+_ROWS_FOR_THREADS = 1000
 
 
-def read_ensemble(model: Any, X: TableLike, task: Task) -> Parts | None:
-    """Read the members' disagreement and, of regression trees, their spread."""
-    if (
-        not isinstance(model, (*_FORESTS, *_BAGS, *_VOTES))
-        or len(model.estimators_) < 2
-    ):
-        return None
-    members = [last_step(*pair) for pair in _members(model, X)]
-    weights = member_weights(model)
+def is_ensemble(model: Any) -> bool:
+    """Tell whether a fitted model averages several members."""
+    kinds = *_FORESTS, *_BAGS, *_VOTES
+    return isinstance(model, kinds) and len(model.estimators_) > 1
+
+
+def is_plain_forest(model: Any) -> bool:
+    """Tell whether a model's output is known to be the mean of its trees' leaves."""
+    return (
+        type(model) in _FORESTS
+        and is_ensemble(model)
+        and model.n_outputs_ == 1
+        and not {"predict", "predict_proba", "predict_uncertainty"} & vars(model).keys()
+    )
+
+
+def read_ensemble(
+    model: Any, X: TableLike, task: Task, *, split: bool, rough: bool
+) -> Parts:
+    """Read the members' disagreement and, if ``rough``, regression trees' spread."""
+    if not is_plain_forest(model):
+        members = [last_step(*pair) for pair in _members(model, X)]
+        return _read_members(
+            model, [(m, _route(m, X)) for m, X in members], task, rough=rough
+        )
+    trees = list(zip(model.estimators_, _forest_leaves(model, X), strict=True))
+    # Added in the forest's own order, so that its output is met to the last bit.
+    output = reduce(np.add, starmap(node_values, trees)) / len(trees)
+    parts = _read_members(model, trees, task, rough=rough) if split else Parts()
+    return parts._replace(output=output[:, 0] if task.classes is None else output)
+
+
+def _read_members(
+    model: Any, members: list[tuple[Any, Any]], task: Task, *, rough: bool
+) -> Parts:
+    """Take each member with its rows, or if it is a tree with their leaves."""
+    weights = member_weights(model) if isinstance(model, _VOTES) else None
     if hasattr(model, "classes_"):
         if _has_one_tree(model) or not all(
             hasattr(m, "predict_proba") for m, _ in members
         ):
-            return None
+            return Parts()
         proba = np.array([_probabilities(*p, len(model.classes_)) for p in members])
         return Parts(epistemic=task.disagreement(proba, weights), members=proba)
 
     predicted = np.array([_means(*pair) for pair in members])
     parts = Parts(epistemic=task.disagreement(predicted, weights), members=predicted)
     parts = Parts() if _has_one_tree(model) else parts
-    if not all(splits_by_variance(member) for member, _ in members):
+    if not (rough and all(splits_by_variance(member) for member, _ in members)):
         return parts
-    # The variance of the training targets that share a leaf with the row
-    # (Meinshausen, 2006).
-    means, variances = _leaves(members)
-    within = np.sqrt(np.average(variances, axis=0, weights=weights))
     return parts._replace(
-        total=np.hypot(task.disagreement(means, weights), within),
+        total=_spread(members, task, weights),
         is_rough=True,
         is_understated=not getattr(model, "bootstrap", False),
     )
+
+
+def _spread(trees: list[tuple[Any, Array]], task: Task, weights: Array | None) -> Array:
+    """Return that of the targets that share a leaf with a row (Meinshausen, 2006)."""
+    means, variances = _moments(trees)
+    within = np.sqrt(np.average(variances, axis=0, weights=weights))
+    return np.hypot(task.disagreement(means, weights), within)
 
 
 def member_weights(estimator: Any) -> Array | None:
@@ -76,8 +113,10 @@ def member_weights(estimator: Any) -> Array | None:
     return np.array([weight for (_, member), weight in pairs if member != "drop"])
 
 
-def out_of_bag(model: Any, X: TableLike, y: Array | None) -> tuple[Array, Array] | None:
-    """Return a forest's predictions by the trees that lacked each row, and the targets.
+def out_of_bag(
+    model: Any, X: TableLike, y: Array | None, clusters: Array | None = None
+) -> tuple[Array, Array] | None:
+    """Return a forest's predictions by trees that lacked each row's cluster, and ``y``.
 
     That is None unless these are its training rows, in their order. Without ``y``, its
     trees must be fully grown, so that their leaves hold the targets.
@@ -91,9 +130,11 @@ def out_of_bag(model: Any, X: TableLike, y: Array | None) -> tuple[Array, Array]
         return None
     if np.max(samples) >= n_rows or not was_grown_on(*members[0], samples[0]):
         return None
-    means, variances = _leaves(members)
+    means, variances = _moments([(m, m.apply(X)) for m, X in members])
     is_in = np.array([np.bincount(rows, minlength=n_rows) > 0 for rows in samples])
-    predicted = np.ma.array(means, mask=is_in).mean(axis=0)
+    labels = np.arange(n_rows) if clusters is None else clusters
+    has_seen = [np.bincount(labels, rows)[labels] > 0 for rows in is_in]
+    predicted = np.ma.array(means, mask=has_seen).mean(axis=0)
     if np.ma.getmaskarray(predicted).mean() > _MOST_NEVER_LEFT_OUT:
         return None
     if y is None:
@@ -108,7 +149,7 @@ def leaf_means(model: Any, X: TableLike) -> Array | None:
     model, X = last_step(model, X)
     if not isinstance(model, (*_FORESTS, *_BAGS)) or not is_tree(model.estimators_[0]):
         return None
-    return _leaves(list(_members(model, X)))[0]
+    return _moments([(m, m.apply(X)) for m, X in _members(model, X)])[0]
 
 
 def _members(model: Any, X: TableLike) -> Iterator[tuple[Any, TableLike]]:
@@ -121,7 +162,24 @@ def _members(model: Any, X: TableLike) -> Iterator[tuple[Any, TableLike]]:
         yield member, X[:, model.estimators_features_[k]] if is_bag else X
 
 
-def _leaves(trees: list[tuple[Any, TableLike]]) -> Array:
+def _forest_leaves(forest: Any, X: TableLike) -> Any:
+    """Return each tree's leaf for each row."""
+    # For a few rows, joblib and each tree's own checks take most of the forest's time.
+    is_quick = forest.n_jobs in {None, 1} or _num_samples(X) < _ROWS_FOR_THREADS
+    if is_quick and not sparse.issparse(X):
+        rows = validate_data(
+            forest, X, reset=False, dtype=np.float32, ensure_all_finite=False
+        )
+        if np.isfinite(rows).all():  # The forest knows whether it takes gaps.
+            return [tree.tree_.apply(rows) for tree in forest.estimators_]
+    return forest.apply(X).T
+
+
+def _route(member: Any, X: TableLike) -> Any:
+    return member.apply(X) if is_tree(member) else X
+
+
+def _moments(trees: list[tuple[Any, Array]]) -> Array:
     """Return the means and the variances, each (trees, rows), in the rows' leaves."""
     return np.array([leaf_moments(*pair) for pair in trees]).swapaxes(0, 1)
 
@@ -137,7 +195,7 @@ def _has_one_tree(model: Any) -> bool:
 def _probabilities(member: Any, X: TableLike, n_classes: int) -> Array:
     own = pruned_values(member, X) if is_tree(member) else member.predict_proba(X)
     if own.shape[1] == n_classes:
-        return own.astype(float)
+        return np.asarray(own, float)
     # Its sample lacked a class. It knows the others by their positions.
     proba = np.zeros((len(own), n_classes))
     proba[:, member.classes_.astype(int)] = own
@@ -146,4 +204,4 @@ def _probabilities(member: Any, X: TableLike, n_classes: int) -> Array:
 
 def _means(member: Any, X: TableLike) -> Array:
     own = pruned_values(member, X) if is_tree(member) else member.predict(X)
-    return np.ravel(own).astype(float)
+    return np.asarray(own, float).ravel()

@@ -15,10 +15,13 @@ from ._parts import Parts
 _BLOCK = 128
 
 
-def read_gaussian(model: Any, X: TableLike, task: Task) -> Parts | None:
+def takes_return_std(model: Any) -> bool:
+    """Tell whether a model's ``predict`` can give a standard deviation."""
+    return "return_std" in inspect.signature(model.predict).parameters
+
+
+def read_gaussian(model: Any, X: TableLike, task: Task) -> Parts:
     """Read the standard deviation, and split it where the noise is known."""
-    if "return_std" not in inspect.signature(model.predict).parameters:
-        return None
     if isinstance(model, BayesianRidge | ARDRegression):
         epistemic = _variance_of_mean(model, X)
         return Parts(np.sqrt(epistemic + 1 / model.alpha_), np.sqrt(epistemic))

@@ -11,11 +11,28 @@ from sklearn.compose import TransformedTargetRegressor
 from ..._task import Regression, Task
 from ..._typing import Array, TableLike
 from .._steps import flatten, last_step
-from ._gaussian import read_gaussian
+from ._gaussian import read_gaussian, takes_return_std
 from ._parts import Parts
 
 #: What is shown, and what an interval is taken to be if it does not say.
 USUAL_LEVEL = 0.9
+
+
+def states_interval(model: Any) -> bool:
+    """Tell whether a model predicts intervals, quantiles or a whole distribution."""
+    methods = "predict_interval", "predict_quantiles", "pred_dist"
+    return (
+        any(hasattr(model, name) for name in methods)
+        or "confidence_level" in inspect.signature(model.predict).parameters
+    )
+
+
+def has_intervals(model: Any) -> bool:
+    """Tell whether `read_interval` may find any for a pipeline's last step."""
+    if isinstance(model, TransformedTargetRegressor):
+        *_, last = flatten(model.regressor_)
+        return has_intervals(last.estimator)
+    return states_interval(model) or takes_return_std(model)
 
 
 def read_interval(estimator: Any, X: TableLike, level: float) -> Array | None:
@@ -26,19 +43,18 @@ def read_interval(estimator: Any, X: TableLike, level: float) -> Array | None:
             return None
         ends = model.transformer_.inverse_transform(inner.reshape(-1, 1))
         return np.sort(np.reshape(np.asarray(ends), (-1, 2)))
-    if (found := _stated_interval(model, X, level)) is not None:
-        return found
-    parts = read_gaussian(model, X, Regression())
-    if parts is None or parts.total is None or parts.is_rough:
+    if states_interval(model):
+        return _stated_interval(model, X, level)
+    parts = read_gaussian(model, X, Regression()) if has_intervals(model) else Parts()
+    if parts.total is None or parts.is_rough:
         return None
     return normal_interval(np.ravel(model.predict(X)), parts.total, level)
 
 
-def read_width(model: Any, X: TableLike, task: Task) -> Parts | None:
+def read_width(model: Any, X: TableLike, task: Task) -> Parts:
     """Return the standard deviation of a normal distribution with the same interval."""
     level = nearest_level(interval_levels(model))
-    if task.classes is not None or (ends := _stated_interval(model, X, level)) is None:
-        return None
+    ends = _stated_interval(model, X, level)
     return Parts(np.ptp(ends, axis=1) / np.ptp(stats.norm.interval(level)))
 
 
@@ -69,7 +85,7 @@ def normal_interval(mean: Array, std: Array, level: float) -> Array:
     return mean[:, None] + np.outer(std, stats.norm.interval(level))
 
 
-def _stated_interval(model: Any, X: TableLike, level: float) -> Array | None:
+def _stated_interval(model: Any, X: TableLike, level: float) -> Array:
     tails = [(1 - level) / 2, (1 + level) / 2]
     if hasattr(model, "predict_interval"):
         ends = _predict_interval(model, X, level)
@@ -77,17 +93,15 @@ def _stated_interval(model: Any, X: TableLike, level: float) -> Array | None:
         ends = model.predict_quantiles(X, tails)
     elif hasattr(model, "pred_dist"):
         ends = tuple(map(model.pred_dist(X).ppf, tails))
-    elif "confidence_level" in inspect.signature(model.predict).parameters:
-        ends = model.predict(X, confidence_level=level)[1][..., 0]  # MAPIE's, in time.
     else:
-        return None
+        ends = model.predict(X, confidence_level=level)[1][..., 0]  # MAPIE's, in time.
     ends = np.asarray(np.column_stack(ends) if isinstance(ends, tuple) else ends, float)
     if ends.shape[1:] != (2,):
         raise ValueError(
             f"{type(model).__name__}'s intervals have the shape {ends.shape}, but must "
             "have a lower and an upper end for each row."
         )
-    return ends
+    return np.sort(ends)  # Quantiles that were fitted apart may cross.
 
 
 def _predict_interval(model: Any, X: TableLike, level: float) -> Any:

@@ -4,26 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from ..._task import Entropy, StandardDeviation, Task
+from ..._task import Task
 from ..._typing import Array, TableLike
-from ...bnn import BayesianMLP, FittedNetwork
+from ...bnn import FittedNetwork
 from ._parts import Parts
 
 
-def read_skclue(model: Any, X: TableLike, task: Task) -> Parts | None:
-    """Ask one of skclue's networks or wrappers, which can use any measure."""
-    if isinstance(model, BayesianMLP) and task.classes is not None:
-        return Parts(**vars(FittedNetwork(model).predict(X, task).uncertainty))
-    if not hasattr(model, "_uncertainty_parts"):
-        return None
-    return model._uncertainty_parts(X, task)
+def read_network(model: Any, X: TableLike, task: Task) -> Parts:
+    """Ask one of skclue's classifiers, which can use any measure."""
+    return Parts(**vars(FittedNetwork(model).predict(X, task).uncertainty))
 
 
-def read_own(model: Any, X: TableLike, task: Task) -> Parts | None:
+def read_wrapper(model: Any, X: TableLike, task: Task, *, split: bool) -> Parts:
+    """Ask one of skclue's wrappers, which can too."""
+    return model._uncertainty_parts(X, task, split=split)
+
+
+def read_own(model: Any, X: TableLike, task: Task) -> Parts:
     """Take anything with the attributes of an `Uncertainty`, or else just the total."""
-    is_usual_measure = isinstance(task.measure, Entropy | StandardDeviation)
-    if not (is_usual_measure and hasattr(model, "predict_uncertainty")):
-        return None
     answer = model.predict_uncertainty(X)
     if not hasattr(answer, "total"):
         return Parts(np.asarray(answer, dtype=float))

@@ -18,3 +18,5 @@ class Parts(NamedTuple):
     is_rough: bool = False
     #: Whether even that stand-in is known to be too low.
     is_understated: bool = False
+    #: The model's own output, if the source found it on the way.
+    output: Array | None = None

@@ -36,6 +36,7 @@ def in_target_units(model: Any, X: TableLike, inner: Parts) -> Parts:
         epistemic=None if inner.epistemic is None else spread,
         aleatoric=None,
         members=None,
+        output=None,
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.tree import BaseDecisionTree
@@ -10,6 +11,8 @@ from ..._typing import Array, TableLike
 
 # Trees are pruned to nodes with the root of their number of rows, within these.
 _FEWEST_ROWS, _MOST_ROWS = 5, 50
+#: For each tree, the nodes that it had, and the one to which each of them is pruned.
+_ANCESTORS: WeakKeyDictionary[Any, tuple[Any, Array]] = WeakKeyDictionary()
 
 
 def is_tree(model: Any) -> bool:
@@ -22,10 +25,14 @@ def splits_by_variance(model: Any) -> bool:
     return is_tree(model) and model.criterion in {"squared_error", "friedman_mse"}
 
 
-def leaf_moments(tree: Any, X: TableLike) -> tuple[Array, Array]:
-    """Return the mean and the variance of the targets in each row's leaf."""
-    leaves = tree.apply(X)
-    return tree.tree_.value[leaves, 0, 0], tree.tree_.impurity[leaves].clip(min=0)
+def leaf_moments(tree: Any, leaves: Array) -> tuple[Array, Array]:
+    """Return the mean and the variance of the targets in some leaves."""
+    return node_values(tree, leaves)[:, 0], tree.tree_.impurity[leaves].clip(min=0)
+
+
+def node_values(tree: Any, nodes: Array) -> Array:
+    """Return (rows, outputs): the mean or the class probabilities in some nodes."""
+    return tree.tree_.value[:, 0].take(nodes, axis=0)
 
 
 def was_grown_on(tree: Any, X: TableLike, positions: Array) -> bool:
@@ -36,13 +43,19 @@ def was_grown_on(tree: Any, X: TableLike, positions: Array) -> bool:
     return np.array_equal(np.bincount(leaves, minlength=nodes.node_count), expected)
 
 
-def pruned_values(tree: Any, X: TableLike) -> Array:
-    """Predict from the last node on each row's way that holds many training rows.
+def pruned_values(tree: Any, leaves: Array) -> Array:
+    """Predict from the last node on the way to each leaf that holds many training rows.
 
     Below it a tree follows single labels. Trees differ there because the labels are
     noisy, which more data would not mend, so that must not pass for ignorance.
     """
-    nodes = tree.tree_
+    nodes, ancestors = _ANCESTORS.get(tree, (None, None))
+    if ancestors is None or nodes is not tree.tree_:
+        _ANCESTORS[tree] = tree.tree_, (ancestors := _large_ancestors(tree.tree_))
+    return node_values(tree, ancestors.take(leaves))
+
+
+def _large_ancestors(nodes: Any) -> Array:
     sizes = nodes.n_node_samples
     least = min(np.clip(math.sqrt(sizes[0]), _FEWEST_ROWS, _MOST_ROWS), sizes[0])
     # decision_path would be shorter, but misroutes NaN before scikit-learn 1.8.
@@ -50,7 +63,7 @@ def pruned_values(tree: Any, X: TableLike) -> Array:
     parents[nodes.children_left[splits]] = parents[nodes.children_right[splits]] = (
         splits
     )
-    reached = tree.apply(X)
+    reached = np.arange(len(sizes))
     while (is_small := sizes[reached] < least).any():
         reached[is_small] = parents[reached[is_small]]
-    return nodes.value[reached, 0]
+    return reached

@@ -12,8 +12,7 @@ import pandas as pd
 from ..._typing import Array, State
 from .._grid import Grid
 from .._schema import Schema
-from ._dependence import Dependence
-from ._dependence_index import DependenceIndex
+from ._dependence import Dependence, DependenceIndex
 from ._formula_search import dependants
 from ._formulas import Formula
 from ._interface import Draft, Tie
@@ -99,6 +98,16 @@ class Ties:
             for follower, cause, part in tie.causes():
                 influence[follower] += min(part, 1) * before[cause]
         return influence
+
+    @cached_property
+    def directed(self) -> Self:
+        """Just the ties in which some cells are the results of others."""
+        return replace(self, ties=[tie for tie in self.ties if any(tie.causes())])
+
+    def loose_pairs(self, j: int) -> Array:
+        """Mark the columns that share no tie with one, if either of them has any."""
+        is_tied = self._columns.sum(axis=1) > 0
+        return (is_tied | is_tied[j]) & (self._columns @ self._columns[j] == 0)
 
     def followers(self, values: Array) -> Array:
         """Mark the cells that change only as a result of others."""

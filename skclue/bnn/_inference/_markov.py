@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..._training import Batch
 from ..._typing import Array
+from .._gains import ScaledBackpropagation
 from .._network import Backpropagation
 from .._plan import DECAY_SHARE, Plan
 from ._base import Checkpoint, Inference, Problem
@@ -35,7 +36,11 @@ class MarkovChains(Inference):
 
     def __init__(self, problem: Problem, plan: Plan, rng: np.random.Generator) -> None:
         super().__init__(problem, plan, rng)
-        self.network = Backpropagation(self.widths, self.weights)
+        self.network = (
+            ScaledBackpropagation(gains, self.widths, self.weights)
+            if (gains := problem.prior.gains)
+            else Backpropagation(self.widths, self.weights)
+        )
         self.weights.grad = self.network.gradient
         # Minibatch errors cancel over a shuffle, if it ends before the chain responds.
         delay = max(0.0, self.n_rows / plan.batch_size - 1)
@@ -55,12 +60,10 @@ class MarkovChains(Inference):
         """The burn-in's step, over the final one."""
 
     def backpropagate(self, batch: Batch) -> Tensor:
-        inputs, targets = batch
+        (inputs, targets), likelihood = batch, self.problem.likelihood
         with torch.inference_mode():
             outputs = self.network.forward(inputs)
-            losses, gradient = self.problem.likelihood.loss_and_gradient(
-                outputs, targets
-            )
+            losses, gradient = likelihood.loss_and_gradient(outputs, targets)
             # Scale the batch's gradient up to all rows.
             self.network.backward(gradient.mul_(self.n_rows / targets.shape[1]))
         return losses.mean(1)
@@ -72,12 +75,12 @@ class MarkovChains(Inference):
                 self._allow_for_stiffness()
             self._follow_schedule()
         if self.n_done in self.plan.sampled_steps:
-            self.samples.append(self.weights.detach().clone())
+            self.samples.append(self.network.weights().clone())
         if self.n_done % _STEPS_PER_GIBBS_SWEEP == 0:
             self.problem.prior.resample(self.weights.detach(), self.precision, self.rng)
 
     def networks_since(self, checkpoint: Checkpoint) -> list[Tensor]:
-        return [*self.samples[checkpoint.n_samples :], self.weights.detach()]
+        return [*self.samples[checkpoint.n_samples :], self.network.weights()]
 
     def set_step_sizes(self, step_sizes: Array) -> None:
         self.step_sizes = step_sizes

@@ -36,11 +36,18 @@ class Likelihood(ABC, Generic[P]):
 
     #: Whether no row can pull hard on the outputs, so that long steps are safe.
     has_bounded_gradient: ClassVar[bool] = False
+    #: How small a gain shows that the loss has settled; see `Plan.given`.
+    tolerance: ClassVar[float] = 1.0
 
     @property
     @abstractmethod
     def outputs(self) -> list[Output]:
         """The prior of each of the network's outputs."""
+
+    @property
+    def n_located(self) -> int:
+        """How many of the first outputs locate the target. The rest shape its noise."""
+        return 1
 
     @abstractmethod
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:

@@ -37,12 +37,18 @@ class Categorical(Likelihood[ClassProbabilities]):
     """A softmax over the classes."""
 
     has_bounded_gradient = True
+    # The loss can rest on a plateau, before the layers find a sharp rule.
+    tolerance = 0.35
 
     n_classes: int
 
     @property
     def outputs(self) -> list[Output]:
         return [_LOGIT] * self.n_classes
+
+    @property
+    def n_located(self) -> int:
+        return self.n_classes
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         chosen = targets.expand(outputs.shape[:-1]).unsqueeze(-1)

@@ -2,24 +2,23 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
 from scipy import special
 from torch import Tensor
-from torch.special import log_ndtr, ndtr, ndtri
+from torch.special import log_ndtr, ndtr
 
 from ..._typing import Array
 
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+# As a standard score. Single precision can still hold its probability.
+_FAR_TAIL = -12.0
 
 
 class Distribution(Protocol):
     """A batch of distributions of one family."""
-
-    #: Whether all its mass lies on whole numbers.
-    whole: ClassVar[bool]
 
     def log_prob(self, values: Tensor) -> Tensor:
         """Return the log-density, or the log-probability where a value has one."""
@@ -30,15 +29,11 @@ class Distribution(Protocol):
     def moments(self) -> tuple[Tensor, Tensor]:
         """Return the mean and the variance."""
 
-    def bracket(self, probability: float) -> tuple[Tensor, Tensor]:
-        """Return a lower and an upper bound on a quantile."""
-
 
 @dataclass(frozen=True)
 class Normal:
     """A censored normal: clipped to its limits, at which it has point masses."""
 
-    whole: ClassVar[bool] = False
     loc: Tensor
     scale: Tensor
     low: float = -math.inf
@@ -73,11 +68,6 @@ class Normal:
         variance = (second - first.square()).clamp_min(0)
         return self.loc + self.scale * first, self.scale.square() * variance
 
-    def bracket(self, probability: float) -> tuple[Tensor, Tensor]:
-        score = ndtri(self.loc.new_tensor(probability))
-        quantile = (self.loc + self.scale * score).clamp(self.low, self.high)
-        return quantile, quantile
-
 
 @dataclass(frozen=True)
 class LogNormal(Normal):
@@ -97,7 +87,7 @@ class LogNormal(Normal):
         mean, variance = Normal(loc + 1, scale, 1.0, top).moments()
         z = -loc / scale
         first, second = (
-            torch.exp(k * loc + (k * scale).square() / 2 + log_ndtr(z - k * scale))
+            _exp_times_ndtr(k * loc + (k * scale).square() / 2, z - k * scale)
             for k in (1, 2)
         )
         below = ndtr(z)
@@ -106,6 +96,15 @@ class LogNormal(Normal):
             second + (variance + mean.square() - below),
         )
         return first, (second - first.square()).clamp_min(0)
+
+
+def _exp_times_ndtr(logs: Tensor, scores: Tensor) -> Tensor:
+    """Return ``exp(logs) * ndtr(scores)`` with no overflow; ``log_ndtr`` is slow."""
+    near, far = scores.clamp_min(_FAR_TAIL), scores.clamp_max(_FAR_TAIL)
+    # Further out, the tail is the density over ``|z| + 1 / |z|``, to four digits.
+    ratio = (_FAR_TAIL + 1 / _FAR_TAIL) / 2 / (far + far.reciprocal())
+    logs = logs - (far.square() - _FAR_TAIL**2) / 2
+    return logs.exp() * (near * -(0.5**0.5)).erfc() * ratio
 
 
 def exp_linear(values: Array) -> Array:
@@ -117,7 +116,6 @@ def exp_linear(values: Array) -> Array:
 class NegativeBinomial:
     """A Poisson count whose rate has a Gamma distribution of this mean and shape."""
 
-    whole: ClassVar[bool] = True
     mean: Tensor
     shape: Tensor
 
@@ -140,7 +138,7 @@ class NegativeBinomial:
         return self.mean, self.mean + self.mean.square() / self.shape
 
     def bracket(self, probability: float) -> tuple[Tensor, Tensor]:
-        # Cantelli's inequality.
+        """Return bounds on a quantile, by Cantelli's inequality."""
         mean, variance = self.moments()
         odds = probability / (1 - probability)
         low, high = mean - (variance / odds).sqrt(), mean + (variance * odds).sqrt()
@@ -151,7 +149,6 @@ class NegativeBinomial:
 class PointMass:
     """A whole number that is certain."""
 
-    whole: ClassVar[bool] = True
     value: Tensor
 
     def log_prob(self, values: Tensor) -> Tensor:

@@ -17,6 +17,9 @@ _MIN_STD = 1e-3
 # deviations. Under a squared loss, one such row can make a chain diverge; under
 # a flatter one, rare large errors would be ignored rather than raise the variance.
 _HUBER_THRESHOLD = 3.0
+# Where nearly all targets are exact, the noise shrinks to nothing, and one exception
+# would cost millions of nats. This chance bounds that, and adds only `_MIN_STD`.
+_SURPRISE = _MIN_STD**2
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,9 @@ class Gaussian(NumericLikelihood):
     """Normal noise, whose level depends on the row."""
 
     name = "gaussian"
+
+    #: The predicted chance that a row's noise is as wide as the whole target.
+    surprise: float = _SURPRISE
 
     @property
     def outputs(self) -> list[Output]:
@@ -49,8 +55,13 @@ class Gaussian(NumericLikelihood):
     def pool(self, outputs: Tensor) -> PredictiveMixture:
         means, stds = _split(outputs)
         mean, std = means.mean(1), (stds.square().mean(1) + variance(means, 1)).sqrt()
-        normal = Normal(mean[:, None], std[:, None])
-        return PredictiveMixture(torch.zeros_like(normal.loc), normal)
+        weights = torch.full_like(mean, self.surprise)
+        weights = torch.stack([1 - weights, weights], dim=1)
+        normals = Normal(
+            torch.stack([mean, mean], dim=1),
+            torch.stack([std, (std.square() + 1).sqrt()], dim=1),
+        )
+        return PredictiveMixture(weights.log(), normals)
 
 
 def _split(outputs: Tensor) -> tuple[Tensor, Tensor]:

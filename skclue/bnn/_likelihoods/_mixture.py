@@ -19,7 +19,7 @@ from ._sharpening import measure_sharpness
 # In standard deviations of the encoded target. It bounds the gradient without noise.
 _MIN_SCALE = 1e-3
 # With fewer rows, a component could collapse on a handful of them, so it is kept wider.
-_ENOUGH_ROWS = 200
+_ENOUGH_ROWS = 40
 # A point mass is a censored normal this narrow, centred this far beyond its limit.
 _MASS_SCALE, _MASS_OFFSET = 1e-3, 1.0
 # In standard deviations. A tail any further out would underflow in single precision.

@@ -1,15 +1,16 @@
 """The predictive distribution of a number."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from ..._task import Members
-from ._distributions import Distribution
-
-_BISECTIONS = 50
+from ._distributions import Distribution, NegativeBinomial, Normal, PointMass
+from ._quantiles import normal_quantiles, small_count_quantiles
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,32 @@ class PredictiveMixture:
 
     def quantile(self, probability: float) -> Tensor:
         """Return the least value at which each row's `cdf` reaches a probability."""
-        # The mixture's quantile lies between the components' quantiles.
-        lows, highs = self.components.bracket(probability)
+        return self.quantiles([probability])[0]
+
+    def quantiles(self, probabilities: Sequence[float]) -> Tensor:
+        """Return each `quantile`, as (probabilities, n)."""
+        wanted = self.log_weights.new_tensor(probabilities)[:, None]
+        components, weights = self.components, self._weights / len(self._weights)
+        found = None
+        if isinstance(components, Normal):
+            found = normal_quantiles(weights, components, wanted)
+        elif isinstance(components, NegativeBinomial):
+            found = small_count_quantiles(weights, components, wanted)
+        if found is None:
+            found = torch.stack([*map(self._bisect, probabilities)])
+        return found
+
+    def _bisect(self, probability: float) -> Tensor:
+        """Return a quantile of whole numbers, which lies between the components'."""
+        components = self.components
+        assert isinstance(components, NegativeBinomial | PointMass)
+        lows, highs = components.bracket(probability)
         least, high = lows.amin((0, 1)), highs.amax((0, 1))
-        low, is_whole = least, self.components.whole
-        n_steps = int((high - low).max()).bit_length() if is_whole else _BISECTIONS
-        for _ in range(n_steps):
-            middle = ((low + high) / 2).floor() if is_whole else (low + high) / 2
+        low = least
+        for _ in range(int((high - low).max()).bit_length()):
+            middle = ((low + high) / 2).floor()
             short = self.cdf(middle) < probability
             low, high = middle.where(short, low), high.where(short, middle)
-        # Bisection would only approach a point mass at the lower limit.
         return high.where(self.cdf(least) < probability, least)
 
     @cached_property

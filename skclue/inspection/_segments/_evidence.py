@@ -1,17 +1,18 @@
 """A model's record on some rows, from which segments are found and described."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ..._models import Model, nearest_level
-from ..._table import Table, select_columns
-from ..._task import Classification, Predictions
+from ..._models import HeldOutRows, Model, nearest_level
+from ..._table import as_frame, meeting_all, select_columns
+from ..._task import Classification
 from ..._typing import Array
-from ._conditions import conditions_on, groups_of, meeting_all
-from ._scan import Segment, p_value, scan
+from ._conditions import conditions_on, groups_of
+from ._scan import Segment, p_value_in, scan
 
 #: Without targets, the event is to be among this share of the most uncertain rows.
 _UNCERTAIN_SHARE = 0.2
@@ -21,6 +22,7 @@ _UNCERTAIN_SHARE = 0.2
 class Evidence:
     """Rows with their uncertainty and, if the targets are known, the model's errors."""
 
+    rows: HeldOutRows
     frame: pd.DataFrame
     #: The mask of columns that the model reads as categories, whatever their dtype.
     is_label: Array
@@ -30,21 +32,10 @@ class Evidence:
     expected: Array | None = None
 
     @classmethod
-    def of(
-        cls,
-        model: Model,
-        table: Table,
-        is_label: Array,
-        found: Predictions,
-        truth: Array | None,
-    ) -> Self:
+    def of(cls, model: Model, rows: HeldOutRows, is_label: Array) -> Self:
         """Take a wrong class for an error, or a target outside its interval."""
-        frame = table.native
-        if not isinstance(frame, pd.DataFrame):
-            frame = pd.DataFrame(
-                {n: table.cells(j) for j, n in enumerate(table.labels)}
-            )
-        plain = cls(frame.infer_objects(), is_label, found.uncertainty.total)
+        table, found, truth = rows.table, rows.predictions, rows.truth
+        plain = cls(rows, as_frame(table), is_label, found.uncertainty.total)
         if truth is None:
             return plain
         if isinstance(model.task, Classification):
@@ -62,21 +53,18 @@ class Evidence:
         """Describe the confirmed segments."""
         conditions = [
             condition
-            for (_, cells), is_label in zip(
-                self.frame.items(), self.is_label, strict=True
-            )
-            for condition in conditions_on(cells, is_label)
+            for j, (_, cells) in enumerate(self.frame.items())
+            if j not in self.rows.clusters.unread
+            for condition in conditions_on(cells, self.is_label[j])
         ]
+        find = partial(scan, self.rows, self.frame, conditions, alpha=alpha, rng=rng)
         if self.errors is not None and self.expected is not None:
-            found = scan(self.frame, conditions, self.errors, self.expected, alpha, rng)
-            return self._describe(found)
+            return self._describe(find(self.errors, self.expected))
         cut = np.quantile(self.uncertainty, 1 - _UNCERTAIN_SHARE)
         is_top = self.uncertainty == self.uncertainty.max()
         events = (self.uncertainty > cut) | is_top
         expected = np.full(len(events), events.mean())
-        lines = self._describe(
-            scan(self.frame, conditions, events, expected, alpha, rng)
-        )
+        lines = self._describe(find(events, expected))
         return lines.sort_values("uncertainty", ascending=False, ignore_index=True)
 
     def groups(self, by: Any) -> pd.DataFrame:
@@ -104,9 +92,8 @@ class Evidence:
         for conditions in groups:
             mask, p = meeting_all(conditions, self.frame), np.nan
             if self.errors is not None and self.expected is not None:
-                p = min(
-                    p_value(self.errors[mask], self.expected[mask]) * len(groups), 1
-                )
+                p = p_value_in(self.rows, mask, self.errors, self.expected)
+                p = min(p * len(groups), 1)
             found += [Segment(conditions, mask, p)] * bool(mask.any())
         lines = self._describe(found)
         badness = "uncertainty" if self.errors is None else "error - expected_error"

@@ -7,7 +7,6 @@ import pandas as pd
 
 from ..._base import fitted_schema
 from ..._parameters import check_real
-from ..._table import read_target
 from ..._training import numpy_generator
 from ..._typing import Seed, TableLike
 from .._inspected import Inspected
@@ -21,13 +20,15 @@ def find_segments(
     *,
     by: Any = None,
     alpha: float = 0.05,
+    groups: Any = None,
+    held_out: bool | str = "auto",
     random_state: Seed = 0,
 ) -> pd.DataFrame:
     """Find the kinds of row where a model is most unsure, or errs more than it expects.
 
     A segment is one or two conditions on the columns: a level, a side of a decile, or
     being missing. Some of the rows suggest a few, and only those that the others
-    confirm are returned. The rows should be independent.
+    confirm are returned.
 
     Parameters
     ----------
@@ -44,6 +45,11 @@ def find_segments(
         groups are its quartiles. Pass the columns themselves if the model lacks them.
     alpha : float, default=0.05
         The greatest chance that a calibrated model has any segment returned.
+    groups : array-like of shape (n_samples,), default=None
+        The patient, shop or other group of each row, as for `review_threshold`.
+    held_out : "auto" or True, default="auto"
+        ``"auto"`` refuses rows that the model seems to have been trained on. True is
+        your word that they are new.
     random_state : int, RandomState, Generator or None, default=0
         How the rows are divided.
 
@@ -75,14 +81,11 @@ def find_segments(
     ['is_new == True']
     """
     alpha, inspected = check_real("alpha", alpha, below=1), Inspected.of(explainer, X)
-    model, table, truth = inspected.model, inspected.table(X), None
-    if y is not None:
-        truth = model.task.read_truth(read_target(y, table, "find_segments"))
-    is_label = np.zeros(table.n_columns, dtype=bool)
+    rows = inspected.held_out(X, y, groups, held_out)
+    is_label = np.zeros(rows.table.n_columns, dtype=bool)
     if inspected.owner is not None:
         is_label = fitted_schema(inspected.owner).categorical
-    found = inspected.workers.predict(model, table)
-    evidence = Evidence.of(model, table, is_label, found, truth)
+    evidence = Evidence.of(inspected.model, rows, is_label)
     if by is not None:
         return evidence.groups(by).drop(columns="words")
     return evidence.search(alpha, numpy_generator(random_state)).drop(columns="words")

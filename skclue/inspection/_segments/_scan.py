@@ -1,7 +1,7 @@
 """Search for rows with more events than expected, and confirm them on other rows.
 
-Three quarters of the rows suggest the segments with the highest likelihood ratio, and
-the rest test them, in turn. The tests share ``alpha`` by Bonferroni's rule.
+Three quarters of the clusters of rows suggest the segments with the highest likelihood
+ratio, and the rest test them, in turn. The tests share ``alpha`` by Bonferroni's rule.
 """
 
 import heapq
@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
+from ..._models import HeldOutRows
+from ..._table import Condition, meeting_all
 from ..._typing import Array
-from ._conditions import Condition, meeting_all
 
 # With more rows than one search takes, all the others confirm it, and one is enough.
 _N_FOLDS, _MAX_ROWS, _MAX_CONDITIONS = 4, 20_000, 800
@@ -34,14 +35,26 @@ class Segment(NamedTuple):
     p_value: float
 
 
-def p_value(events: Array, expected: Array) -> float:
-    """Bound the chance of so many independent events (Hoeffding, 1956)."""
-    if events.sum() < expected.sum() + 1:
+def p_value(events: Array, expected: Array, share: float = 1) -> float:
+    """Bound the chance of so many independent events (Hoeffding, 1956).
+
+    Events that are not independent count for a ``share`` of their number.
+    """
+    n_events, n_trials = share * events.sum(), share * len(events)
+    if n_events < share * expected.sum() + 1:
         return 1.0
-    return float(stats.binom.sf(events.sum() - 1, len(events), expected.mean()))
+    return float(special.betainc(n_events, n_trials - n_events + 1, expected.mean()))
+
+
+def p_value_in(rows: HeldOutRows, mask: Array, events: Array, expected: Array) -> float:
+    """Return the `p_value` of some of the rows, for what those count."""
+    tested = np.flatnonzero(mask & rows.counts)
+    size = rows.clusters.effective_size(tested, events[tested] - expected[tested])
+    return p_value(events[tested], expected[tested], size / max(len(tested), 1))
 
 
 def scan(
+    rows: HeldOutRows,
     frame: pd.DataFrame,
     conditions: list[Condition],
     events: Array,
@@ -50,18 +63,19 @@ def scan(
     rng: np.random.Generator,
 ) -> list[Segment]:
     """Return the confirmed segments, the clearest first, without near duplicates."""
-    ratios, places = _log_ratios(events, expected), rng.permutation(len(events))
+    ratios = _log_ratios(events, expected) * rows.counts
+    places = rows.clusters.shuffled(rng)
     folds = [places % _N_FOLDS == k for k in range(_N_FOLDS)]
-    if np.sum(~folds[0]) > _MAX_ROWS:
-        folds = [places >= _MAX_ROWS]
+    if np.sum(rows.counts & ~folds[0]) > _MAX_ROWS:
+        folds = [places >= np.sort(places[rows.counts])[_MAX_ROWS]]
     # The best of many more pairs than single conditions is better by chance alone.
     penalty, found = np.log(len(conditions) or 1) / 2, []
     for is_new in folds:
-        suggestions = _suggest(frame[~is_new], conditions, ratios[:, ~is_new], penalty)
+        is_old = rows.counts & ~is_new
+        suggestions = _suggest(frame[is_old], conditions, ratios[:, is_old], penalty)
         for weight, chosen in zip(_WEIGHTS, suggestions, strict=False):
             mask = meeting_all(chosen, frame)
-            tested = mask & is_new
-            p = p_value(events[tested], expected[tested]) * len(folds) / weight
+            p = p_value_in(rows, mask & is_new, events, expected) * len(folds) / weight
             if p <= alpha:
                 found.append(Segment(chosen, mask, p))
                 is_new[mask] = False  # A later segment needs evidence of its own.
