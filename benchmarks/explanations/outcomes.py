@@ -146,7 +146,7 @@ def measure(options, table, family, seed):
     if len(case.X_test) < N_HELD_OUT:
         return
     cached = Memory(options.cache, verbose=0).cache(fit_models)
-    pickles = cached(options.commit, case.X, case.y, seed)
+    pickles = cached(None, case.X, case.y, seed)
     for name in MODELS:
         model = pickle.loads(pickles[name])
         explainer = CLUEExplainer(
@@ -166,12 +166,7 @@ def measure(options, table, family, seed):
 
 def main():
     """Print the figures of each case, and their means."""
-    options = parse_options(
-        __doc__.splitlines()[0],
-        list(CASES),
-        seeds=[0],
-        commit={"default": "5d61843", "help": "whose code fits the networks"},
-    )
+    options = parse_options(__doc__.splitlines()[0], list(CASES), seeds=[0])
     warnings.simplefilter("ignore")
     for name in options.sets:
         cases = [case for case in CASES[name] if case[1] not in {"flat", "gap"}]

@@ -1,6 +1,6 @@
-"""Judge the reasons by planted truths, and time the search, against any commit.
+"""Judge the reasons by planted truths, and time the search.
 
-Both sides explain the same fitted models, each in a process of its own.
+With ``--commit``, that commit's code explains the same fitted models too.
 """
 
 import pickle
@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from joblib import Memory, Parallel, delayed
 from lightgbm import LGBMClassifier, LGBMRegressor
-from scipy import stats
 from scipy.sparse.csgraph import connected_components
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -146,9 +145,10 @@ def measure(options, table, family, seed):
     real = plant(options.data, table, "flat", seed) if family == "gap" else case
     judge, lines = Judge(real.X, real.X_test), []
     jobs = [(*named, *case[:4], seed) for named in models.items()]
-    for side, commit in {"then": options.commit, "now": None}.items():
+    for commit in dict.fromkeys([options.commit, None]):
         for model, answer in zip(models, run(commit, "explain", *jobs), strict=True):
-            key = {"side": side, "table": table, "truth": family, "model": model}
+            key = {"side": commit or "now", "table": table}
+            key |= {"truth": family, "model": model}
             key |= answer["times"] | {"same alone": answer["same alone"]}
             lines.append(key | figures(table, family, case, judge, answer))
     return lines
@@ -157,28 +157,19 @@ def measure(options, table, family, seed):
 def summarise(lines):
     """Print every cell, and then the mean and the worst of each figure."""
     cells = pd.DataFrame(lines).groupby(["side", "table", "truth", "model"]).mean()
-    then, now = cells.loc["then"], cells.loc["now"]
+    print(cells.round(3).to_string(na_rep=""), "\n")
     times = ["one row", "1,000 rows", "fit"]
-    ratios = (now / then)[["true drop", *times]].add_suffix(", ratio")
-    print(now.drop(columns=times).join(ratios).round(2).to_string(na_rep=""), "\n")
-    is_better_high = now.columns.isin(["helps", "explained", "true drop", "same alone"])
-    is_gap = now.index.get_level_values("truth") == "gap"
-    for title, kept in {
-        "Total uncertainty": ~is_gap,
-        "Gaps, epistemic": is_gap,
-    }.items():
-        table = {}
-        for side, frame in {"then": then[kept], "now": now[kept]}.items():
-            table[f"mean {side}"] = frame.mean()
-            table[f"worst {side}"] = frame.min().where(is_better_high, frame.max())
-        table = pd.DataFrame(table).drop(times).dropna(how="all")
-        print(f"{title}\n{table.round(3).to_string()}")
-        print(
-            "Least ratio of true drops:",
-            ratios["true drop, ratio"][kept].min().round(2),
-        )
-        by_model = ratios[kept].iloc[:, 1:].groupby("model").agg([stats.gmean, "max"])
-        print(by_model.round(2).to_string(), "\n")
+    figures = cells.drop(columns=times)
+    is_better_high = figures.columns.isin(
+        ["helps", "explained", "true drop", "same alone"]
+    )
+    is_gap = cells.index.get_level_values("truth") == "gap"
+    for (side, gaps), frame in figures.groupby(["side", is_gap]):
+        worst = frame.min().where(is_better_high, frame.max())
+        table = pd.DataFrame({"mean": frame.mean(), "worst": worst}).dropna()
+        print(f"{side}, {'gaps' if gaps else 'total uncertainty'}\n{table.round(3)}\n")
+    seconds = cells[~is_gap][times].groupby(["side", "model"]).agg(["median", "max"])
+    print(f"Seconds\n{seconds.round(3).to_string()}\n")
 
 
 def scaling():
@@ -199,7 +190,7 @@ def main():
         __doc__.splitlines()[0],
         [*CASES, "scaling"],
         seeds=[0],
-        commit={"default": "5d61843", "help": "what to compare with"},
+        commit={"help": "what to compare with"},
         jobs={"type": int, "default": 1, "help": "how many cases to run at once"},
     )
     for name in filter(CASES.__contains__, options.sets):
