@@ -23,7 +23,7 @@ from benchmarks.explanations.reasons import CASES, figures
 from benchmarks.networks.rivals import network_for
 from skclue import CLUEExplainer, UncertaintyRegressor
 from skclue._search._selection import _Attempt
-from skclue.bnn import _copula, _prior
+from skclue.bnn import _gaps, _prior
 
 NETWORK_TABLES = ["insurance", "concrete", "energy", "telco", "mlc_churn", "weather"]
 NETWORK_TABLES += ["credit_data", "Computers"]
@@ -57,7 +57,7 @@ SEARCH = {
         replaced("_search._candidates._MAX_DISTANCE_RATIO", 1e9),
         {},
     ),
-    "no clashes": (replaced("_search._clashes.Clashes.resolve", lambda *a: a[2]), {}),
+    "no clashes": (replaced("_search._examples.Clashes.resolve", lambda *a: a[2]), {}),
     "no ties": (list, {"ties": None}),
 }
 FITTING = {
@@ -71,14 +71,17 @@ FITTING = {
 NETWORK = {
     "as it is": (list, {}),
     "another seed": (list, {"random_state": 100}),
-    "no early stop": (replaced("bnn._plan.Plan.given", lambda plan, *_: plan), {}),
-    "no ramps": (replaced("bnn._ramps._RAMPS_PER_COLUMN", 0), {}),
-    "no jumps": (replaced("bnn._ramps._MAX_STEPS", 0), {}),
+    "no early stop": (
+        replaced("bnn._inference._base.Plan.given", lambda plan, *_: plan),
+        {},
+    ),
+    "no ramps": (replaced("bnn._features._RAMPS_PER_COLUMN", 0), {}),
+    "no jumps": (replaced("bnn._features._MAX_STEPS", 0), {}),
     "fixed priors": (lambda: [patch.object(_prior.Prior, "resample")], {}),
     "no gains": (replaced("bnn._base.BayesianMLP._has_gains", False), {}),
-    "no sharpening": (replaced("bnn._likelihoods._sharpening._MAX_SCORE_RATIO", 0), {}),
+    "no sharpening": (replaced("bnn._likelihoods._components._MAX_SCORE_RATIO", 0), {}),
     "no copula": (
-        lambda: [patch.object(_copula.NormalScores, "_interpolate", lambda *a: a[1])],
+        lambda: [patch.object(_gaps.NormalScores, "_interpolate", lambda *a: a[1])],
         {},
     ),
     "no mixture": (list, {"likelihood": "gaussian"}),

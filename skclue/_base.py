@@ -20,7 +20,7 @@ from ._table import Schema, Table, Target, as_table, check_default_width
 from ._training import fits_in_memory, gradients_enabled, resolve_device
 from ._typing import Array, ColumnSpec, ImageShape, Seed, State, TableLike
 
-T = TypeVar("T")
+_T = TypeVar("T")
 # The measured peak, per encoded entry and per cell.
 _BYTES_TO_PREDICT = 32, 10
 #: What each estimator has built from its attributes, until one of them is set.
@@ -102,7 +102,7 @@ class TableEstimator(Versioned, BaseEstimator):
         finally:
             _KEPT.pop(self, None)
 
-    def _kept(self, key: Hashable, build: Callable[[], T], source: Any = None) -> T:
+    def _kept(self, key: Hashable, build: Callable[[], _T], source: Any = None) -> _T:
         """Build something once, and again after an attribute or ``source`` changes."""
         built = _KEPT.setdefault(self, {})
         if key not in built or built[key][0] != source:

@@ -1,6 +1,7 @@
 """The result of `predict_uncertainty`."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -49,3 +50,20 @@ class Uncertainty:
 def pure_noise(amount: Array) -> Uncertainty:
     """Return the uncertainty of a ground truth, which has nothing left to learn."""
     return Uncertainty(amount, amount.copy(), np.zeros_like(amount))
+
+
+class Parts(NamedTuple):
+    """As in `Uncertainty`, with None for what a model does not say."""
+
+    total: Array | None = None
+    epistemic: Array | None = None
+    #: None too if it is just what the others leave.
+    aleatoric: Array | None = None
+    #: The outputs of an ensemble's members, on the first axis.
+    members: Array | None = None
+    #: Whether the total is only a stand-in, for want of the model's errors.
+    is_rough: bool = False
+    #: Whether even that stand-in is known to be too low.
+    is_understated: bool = False
+    #: The model's own output, if the source found it on the way.
+    output: Array | None = None

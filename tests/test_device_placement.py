@@ -12,26 +12,24 @@ import torch
 
 from skclue._models import Outputs
 from skclue._models._slopes import NetworkFunction
-from skclue._search._goal import Goal
-from skclue._search._gradient._batch import SearchBatch
-from skclue._search._gradient._latent import LatentSearch
-from skclue._search._gradient._masking import MaskSearch
-from skclue._search._gradient._objective import Objective
-from skclue._search._gradient._step import GradientStep
+from skclue._search._base import Goal
+from skclue._search._gradient import Objective, SearchBatch
+from skclue._search._latent import LatentSearch
+from skclue._search._sensitivity import GradientStep
+from skclue._search._ufido import MaskSearch
 from skclue._table import Layout, Schema, as_table
 from skclue._task._measures import like
 from skclue._training import endless_batches
 from skclue.bnn._features import InputRoles
-from skclue.bnn._gains import Gains
 from skclue.bnn._inference import METHODS, MarkovChains, Problem
+from skclue.bnn._inference._base import Plan
 from skclue.bnn._likelihoods import LIKELIHOODS, Categorical
-from skclue.bnn._plan import Plan
 from skclue.bnn._posterior import Chunk, Posterior
-from skclue.bnn._prior import Prior
+from skclue.bnn._prior import Gains, Prior
 from skclue.generative._autoencoder import Shape
-from skclue.generative._fitting import AutoencoderLearner
+from skclue.generative._base import AutoencoderLearner
+from skclue.generative._ground_truth import TargetVAEAC
 from skclue.generative._likelihood import RowLikelihood
-from skclue.generative._target_vaeac import TargetVAEAC
 from skclue.generative._vae import VAE
 from skclue.generative._vaeac import VAEAC
 

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 from sklearn.frozen import FrozenEstimator
 
 from skclue import CLUESummariser, write_report
-from skclue._display._pictures import triptych
+from skclue._display._cards import triptych
 from skclue._table import Layout, Schema, as_table
 from skclue.generative._likelihood import RowLikelihood
 from skclue.metrics import ground_truth_score

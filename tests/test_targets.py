@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skclue._training._net import Trainer
+from skclue._training._loop import Trainer
 
 from .helpers import (
     customers,

@@ -12,8 +12,7 @@ from .._evidence import Clusters
 from .._models import unread_columns
 from .._typing import Array
 from ._matching import UsersModel
-from ._sheet import Sheet, is_unnamed, read_sheet, tidy
-from ._values import read_values
+from ._sheet import Sheet, is_unnamed, read_sheet, read_values, tidy
 
 _COLUMN_FLAGS = "drop", "categorical", "by", "immutable", "keep"
 _MIN_ROWS_OF_A_TOTAL = 10

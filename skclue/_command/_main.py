@@ -1,13 +1,16 @@
 """Fit, explain and write, and turn whatever goes wrong into one line."""
 
+import io
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.io.common import infer_compression
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
 
@@ -22,16 +25,22 @@ from .._models import (
     task_of,
     unread_columns,
 )
-from .._report import check_outcomes, count_causes, printable, write_report
+from .._report import (
+    check_outcomes,
+    count_causes,
+    printable,
+    replace_file,
+    write_report,
+)
 from .._table import as_table, infer_task, listing, quietly, read_target
 from ..bnn import BayesianMLPClassifier, BayesianMLPRegressor
 from ..explain import CLUEExplainer, Explanation, most_uncertain
 from ..inspection import review_threshold
 from ._data import Data, read_data
-from ._loading import load_model
 from ._matching import UsersModel
+from ._model import load_model
 from ._options import parse_options
-from ._outputs import prepare_outputs, write_table
+from ._sheet import PARQUET
 
 _UNCERTAIN_SHARE = 0.2
 #: How skclue's messages name its parameters and pandas', and the flags for them here.
@@ -51,6 +60,8 @@ _FLAGS = {
     "held_out=True": "--held-out",
 }
 
+_EXCEL = {".xls", ".xlsx"}
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command, with the process's own arguments unless others are given."""
@@ -69,7 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(options: Namespace) -> None:
-    prepare_outputs(options)
+    _prepare_outputs(options)
     model = None if options.model is None else load_model(options.model)
     data = read_data(options, None if model is None else UsersModel(model))
     task = _task(model, data, options)
@@ -229,3 +240,42 @@ def _for_the_terminal(message: str) -> str:
     for words, flags in _FLAGS.items():
         message = message.replace(words, flags)
     return " ".join(message.split())
+
+
+def _prepare_outputs(options: Namespace) -> None:
+    """Fail before the fit, and never write over an input or another output."""
+    for path, refused in [(options.queue, _EXCEL), (options.output, _EXCEL | PARQUET)]:
+        if path and path.suffix.lower() in refused:
+            raise ValueError(f"{path} would be written as CSV. End it in .csv.")
+    taken = [_identity(path) for path in (options.path, options.model) if path]
+    for path in filter(None, [options.output, options.queue, options.report]):
+        if _identity(path) in taken or (path.exists() and not path.is_file()):
+            raise ValueError(
+                f"{path} is not a regular file, or is in use here. Choose another."
+            )
+        taken.append(_identity(path))
+        path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def write_table(path: Path, frame: pd.DataFrame) -> None:
+    """Write Parquet or CSV, without the index."""
+    buffer = io.BytesIO()
+    if path.suffix.lower() in PARQUET:
+        frame.to_parquet(buffer, index=False)
+    else:
+        safe = frame.map(_as_text).rename(columns=_as_text)
+        compression = infer_compression(path, "infer")
+        # Excel takes a file for UTF-8 only if it starts with the byte order mark.
+        safe.to_csv(buffer, index=False, encoding="utf-8-sig", compression=compression)
+    replace_file(path, buffer.getvalue())
+
+
+def _identity(path: Path) -> object:
+    """Return what all the names of a file share, hard links included."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
+
+
+def _as_text(cell: Any) -> Any:
+    """Keep a spreadsheet from taking text for a formula."""
+    is_formula = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))
+    return f"'{cell}" if is_formula else cell

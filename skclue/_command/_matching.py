@@ -14,9 +14,8 @@ from scipy.optimize import linear_sum_assignment
 from .._models import flatten, task_of, transform
 from .._table import CategoricalColumn, listing
 from .._typing import Array
-from ._levels import Levels, input_names, known_levels, takes_spaces
-from ._sheet import Sheet, tidy
-from ._values import gap_words, narrowed, read_values
+from ._model import Levels, input_names, known_levels, takes_spaces
+from ._sheet import Sheet, gap_words, narrowed, read_values, tidy
 
 _N_ROWS_PROBED = 5
 

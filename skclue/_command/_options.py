@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .._table import TASKS
-from ._values import GAPS
+from ._sheet import GAPS
 
 _DESCRIPTION = """
 Explain why a model is unsure about the rows of a CSV or Parquet file. By default, it

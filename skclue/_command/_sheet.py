@@ -1,4 +1,4 @@
-"""Read a file's cells as they are written, with the line of each row."""
+"""Read a file's cells as they are written, and then as the values that they mean."""
 
 import csv
 import io
@@ -6,24 +6,30 @@ import math
 import re
 import sys
 import unicodedata
+import warnings
 from argparse import Namespace
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 from pandas.io.common import get_handle
 
 from .._table import listing
 
 PARQUET = {".parquet", ".pq"}
-LAYOUT = (
+_LAYOUT = (
     "For another separator pass --sep, for lines above the header --skiprows, and for "
     "row labels without a header --index-col 0."
 )
 # Both in order of preference. Nearly any bytes are valid cp1252, and a header more
 # often has a comma within a name than a semicolon.
 _ENCODINGS, _SEPARATORS = ["utf_8", "utf_16", "cp1252"], ["\t", ";", ",", "|"]
+
+GAPS = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
+_TRUTHS = {"true": True, "false": False}
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class Sheet:
         """As `match`, for a column that must be there."""
         if (found := self.match(name)) is None:
             names = listing(self.cells.columns, limit=50)
-            raise ValueError(f"There is no column {name!r} among {names}. {LAYOUT}")
+            raise ValueError(f"There is no column {name!r} among {names}. {_LAYOUT}")
         return found
 
 
@@ -116,12 +122,12 @@ def _read_csv(options: Namespace) -> Sheet:
         header.insert(0, "")  # R writes no header above its row labels.
     for line, row in rows.items():
         if _overflows(row, header):
-            raise ValueError(f"Line {line} has more cells than the header. {LAYOUT}")
+            raise ValueError(f"Line {line} has more cells than the header. {_LAYOUT}")
         row[len(header) :] = [""] * (len(header) - len(row))
     names = pd.Index([name or f"Unnamed: {j}" for j, name in enumerate(header)])
     if len(repeated := names[names.duplicated()]):
         raise ValueError(
-            f"The header has {listing(repeated)} twice. Rename one. {LAYOUT}"
+            f"The header has {listing(repeated)} twice. Rename one. {_LAYOUT}"
         )
     cells = pd.DataFrame(list(rows.values()), columns=names, dtype=object)
     return Sheet(cells, separator, list(rows))
@@ -166,5 +172,100 @@ def _sniff(header: str) -> str:
         return sniffer.sniff(header, "".join(_SEPARATORS)).delimiter
     except csv.Error:
         raise ValueError(
-            f"The header {listing([header.strip()])} has no separator. {LAYOUT}"
+            f"The header {listing([header.strip()])} has no separator. {_LAYOUT}"
         ) from None
+
+
+def gap_words(options: Namespace) -> set[str]:
+    """Return what is missing where it cannot be a category, as among numbers."""
+    return {"", "None", *GAPS, *(options.na_values or [])}
+
+
+def read_values(
+    sheet: Sheet, names: list[str], options: Namespace, *, as_text: Collection[str]
+) -> pd.DataFrame:
+    """Read columns together, since one may show how another writes numbers or gaps."""
+    if sheet.separator is None:
+        return sheet.cells[names].copy()
+    gaps = gap_words(options)
+    texts = {name: {c: tidy(c) for c in sheet.cells[name].unique()} for name in names}
+    words = {name: set(texts[name].values()) for name in names}
+    readings = {
+        name: {} if name in as_text else _as_numbers(words[name] - gaps, options)
+        for name in names
+    }
+    marks = {mark for found in readings.values() if len(found) == 1 for mark in found}
+    marks = marks or ({"."} if sheet.separator == "," else set())
+    na_is_a_gap = any("NA" in words[name] for name in names if readings[name])
+
+    def place(name: str, word: str) -> str:
+        position = np.argmax(sheet.cells[name].map(texts[name]) == word)
+        return f"Column {name!r} has {word!r} on {sheet.place(int(position))}"
+
+    def values_of(name: str) -> dict[str, Any]:
+        if found := readings[name]:
+            likely = [found[mark] for mark in marks if mark in found]
+            first, *others = likely or found.values()
+            for word in sorted(first):
+                if others and others[0][word] != first[word]:
+                    raise ValueError(
+                        f"{place(name, word)}, which may be {first[word]} or "
+                        f"{others[0][word]}. Pass --decimal . or --decimal , to say "
+                        "which is the decimal mark."
+                    )
+            return first
+        known = words[name] - gaps
+        if name not in as_text and {word.lower() for word in known} <= {*_TRUTHS}:
+            return {word: _TRUTHS[word.lower()] for word in known}
+        if options.na_values is not None:
+            return {word: word for word in words[name] - {"", *options.na_values}}
+        levels = {word: word for word in words[name] - {"", *GAPS}}
+        # Beside EU and APAC, NA is a region. Beside numbers that use it, it is a gap.
+        is_a_code = all(word.isupper() and len(word) > 1 for word in known)
+        if "NA" in words[name] and is_a_code == na_is_a_gap:
+            if name == options.target:
+                return levels
+            warnings.warn(
+                f"{place(name, 'NA')}, which may be a category or a missing cell. It "
+                "is kept as a category. If it is missing, pass --na-values NA.",
+                stacklevel=1,
+            )
+        return levels | ({"NA": "NA"} if is_a_code or not na_is_a_gap else {})
+
+    columns = {}
+    for name in names:
+        values = values_of(name)
+        own = {cell: values.get(word, np.nan) for cell, word in texts[name].items()}
+        columns[name] = narrowed(sheet.cells[name].map(own))
+    return pd.DataFrame(columns, sheet.cells.index)
+
+
+def narrowed(column: pd.Series) -> pd.Series:
+    """Give objects the dtype of their values, even if some are missing."""
+    is_truths = pd.api.types.infer_dtype(column) == "boolean" and column.hasnans
+    return column.astype("boolean") if is_truths else column.infer_objects()
+
+
+def _as_numbers(words: set[str], options: Namespace) -> dict[str, dict[str, float]]:
+    """Return the numbers by each decimal mark with which all the words are numbers."""
+    found = {}
+    for mark in options.decimal or ".,":
+        if mark == options.thousands:
+            continue
+        groupers = tidy(options.thousands) or " " if options.thousands else ".,' \u2019"
+        groupers = groupers.replace(mark, "")
+        point, size = re.escape(mark), "2,3" if options.thousands else "3"
+        grouped = rf"[1-9]\d{{0,2}}([{re.escape(groupers)}]\d{{{size}}})+(?<=\d{{3}})"
+        number = re.compile(
+            rf"[-+\u2212]?(({grouped}|\d+|(?={point}\d))({point}\d*)?(e[-+]?\d+)?"
+            r"|inf(inity)?)",
+            re.IGNORECASE,
+        )
+        if all(map(number.fullmatch, words)):
+            plain = str.maketrans(f"{mark}\u2212", ".-", groupers)
+            found[mark] = {word: _number(word.translate(plain)) for word in words}
+    return found
+
+
+def _number(word: str) -> float:
+    return int(word) if word.lstrip("+-").isdecimal() else float(word)

@@ -1,15 +1,22 @@
 """Cards, text, HTML and drawings, from plain records. Nothing here knows of models."""
 
 from ._bars import Bars, plot_bars, render_bars_as_html, render_bars_as_text
-from ._cards import Card
-from ._doubts import CAUSES
-from ._draw_changes import plot_changes, plot_pictures
-from ._draw_groups import plot_group, plot_shares
+from ._cards import Card, render_cards, render_text, template_environment
+from ._causes import CAUSES
+from ._drawing import (
+    AFTER,
+    BEFORE,
+    GREY,
+    new_axes,
+    plot_changes,
+    plot_group,
+    plot_pictures,
+    plot_shares,
+    set_title,
+    tick_label,
+)
 from ._group_card import Change, GroupFacts, group_card, remedy, sentence
-from ._html import render_cards, template_environment
 from ._row_card import row_cards
-from ._style import AFTER, BEFORE, GREY, new_axes, set_title, tick_label
-from ._text import render_text
 
 __all__ = [
     "AFTER",

@@ -11,8 +11,8 @@ import numpy as np
 
 from .._parameters import check_count
 from .._typing import Array
-from ._html import TEMPLATES
-from ._style import AFTER, DOWN, GREY, UP, new_axes, set_title, tick_label
+from ._cards import TEMPLATES
+from ._drawing import AFTER, DOWN, GREY, UP, new_axes, set_title, tick_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,9 +10,8 @@ from .._table import Schema
 from .._task import Task
 from .._typing import Array
 from .._wording import class_name, format_pair, in_a_list, one_line
-from ._cards import Card, Line, describe_effect
+from ._cards import Card, Line, describe_effect, triptych
 from ._phrasing import phrasing_for
-from ._pictures import triptych
 
 _NEARLY_ALL = 0.9
 

@@ -2,17 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .._details import Details, Snapshot
 from .._table import CategoricalColumn
-from .._wording import first_few, format_pair, in_a_list, one_line
-from ._cards import Card, Line, describe_effect
-from ._doubts import doubts
-from ._outcomes import outcome_sentence
+from .._wording import (
+    class_value,
+    first_few,
+    format_chance,
+    format_pair,
+    format_roughly,
+    format_threshold,
+    in_a_list,
+    one_line,
+)
+from ._cards import Card, Line, describe_effect, triptych
+from ._causes import doubts
 from ._phrasing import ClassPhrasing, Phrasing, phrasing_for
-from ._pictures import triptych
 
 # Percentiles are ratios of counts, so a shift of just the limit must not be lost.
 _SLACK = 1e-9
@@ -23,6 +31,9 @@ _NO_CHANGE_FOUND = {
     True: "No plausible change was found that holds up across samples of the data.",
     False: "No plausible change was found that makes the model surer.",
 }
+
+# In probability.
+_UNLIKE = 0.15
 
 
 def row_cards(
@@ -173,3 +184,81 @@ def _changes(details: Details, i: int) -> Iterator[Line]:
         else:
             low, high = (float(side.percentiles["value"][i, j]) for side in sides)
             yield Line(name, *format_pair(old, new), (low, high), share, follows)
+
+
+class _Group(NamedTuple):
+    """One side of a row's `Details.outcomes`."""
+
+    words: str
+    n: float
+    observed: float
+    expected: float
+    covered: float
+    is_far: bool
+
+
+def outcome_sentence(details: Details, i: int, words: Phrasing) -> str:
+    """Return the sentence of a row's card, or nothing.
+
+    One that contradicts the model says so first, and needs no other line.
+    """
+    if (found := details.outcomes) is None or not found["rule_before"][i]:
+        return ""
+    groups = [
+        _Group(*(found[f"{name}_{side}"][i].item() for name in _Group._fields))
+        for side in ("before", "after")
+    ]
+    contradicts, lacks_gain = found["contradicts"][i], found["lacks_gain"][i]
+    if isinstance(words, ClassPhrasing):
+        (k,) = details.task.to_decisions(details.after.prediction[[i]])
+        # Or a group that is only unlike the row would seem to belie the card.
+        before, after = (side.output[i, k] for side in (details.before, details.after))
+        gap = max(abs(before - groups[0].expected), abs(after - groups[1].expected))
+        first, second = _rates(
+            groups, k, words, with_expected=contradicts or gap > _UNLIKE
+        )
+    else:
+        first, second = _errors(groups, found["level"][i], with_promise=lacks_gain)
+    old, new = groups
+    how = f", which overrates the effect of {found['main'][i]}" if lacks_gain else ""
+    verdict = f"Real outcomes disagree with the model{how}. " if contradicts else ""
+    return (
+        f"{verdict}Of {old.n:,.0f} held-out rows with {old.words}, {first}; "
+        f"of {new.n:,.0f} with {new.words} instead, {second}."
+    )
+
+
+def _rates(
+    groups: list[_Group], k: int, words: ClassPhrasing, *, with_expected: bool
+) -> tuple[str, str]:
+    """Speak of the class at position ``k``, or as a card does, of the positive one."""
+    task, target = words.task, words.target_name
+    shown = task.rule.positive if len(task.classes) == 2 else k
+
+    def chance(share: float) -> str:
+        return format_chance(share if shown == k else 1 - share)
+
+    old, new = (chance(group.observed) for group in groups)
+    first, second = (
+        f", where the model expected {chance(group.expected)}" * int(with_expected)
+        for group in groups
+    )
+    label = class_value(task.classes[shown], target)
+    if target:
+        return f"{target} was {label} in {old}{first}", f"in {new}{second}"
+    return f"{old} were {label}{first}", f"{new}{second}"
+
+
+def _errors(
+    groups: list[_Group], level: float, *, with_promise: bool
+) -> tuple[str, str]:
+    old, new = (format_roughly(group.observed) for group in groups)
+    first, second = (
+        f", and only {format_chance(group.covered)} fell in its "
+        f"{format_threshold(level)} intervals" * group.is_far
+        for group in groups
+    )
+    if with_promise:
+        fall = format_chance(1 - groups[1].expected / groups[0].expected)
+        second = f", where it expected errors {fall} smaller{second}"
+    return f"the model was off by {old} on average{first}", f"by {new}{second}"

@@ -1,12 +1,24 @@
 """One interface to a model's prediction and uncertainty, for every kind of model."""
 
-from ._categories import declared_codes
 from ._classifier import UncertaintyClassifier
-from ._copies import RoutesFitParams, TrainingSet
-from ._errors import errors_by_uncertainty
-from ._estimator_type import choose_task, task_of
-from ._fitting import check_frozen, needs_target, warn_of_retraining
-from ._held_out import HeldOutRows
+from ._estimators import (
+    Step,
+    check_frozen,
+    choose_task,
+    copy_rows,
+    declared_codes,
+    flatten,
+    fresh_copy,
+    is_frozen,
+    needs_target,
+    parts_within,
+    task_of,
+    transform,
+    unfreeze,
+    warn_of_retraining,
+)
+from ._held_out import HeldOutRows, errors_by_uncertainty
+from ._libraries import is_function, unadapted
 from ._model import (
     Model,
     Variants,
@@ -17,22 +29,12 @@ from ._model import (
     task_state_of,
     wrap_model,
 )
-from ._native import is_function, unadapted
 from ._probing import probe
 from ._regressor import UncertaintyRegressor
 from ._slopes import Outputs, UncertaintyFunction, differentiable
 from ._sources import nearest_level
-from ._steps import (
-    Step,
-    copy_rows,
-    flatten,
-    fresh_copy,
-    is_frozen,
-    parts_within,
-    transform,
-    unfreeze,
-)
 from ._surrogate import distil
+from ._training_set import RoutesFitParams, TrainingSet
 from ._unread import check_unread, unread_columns
 
 __all__ = [

@@ -10,13 +10,12 @@ from sklearn.base import ClassifierMixin
 from .._table import Target, listing, quietly, read_target
 from .._task import Classification, SavesErrorCosts, Task, class_sum, has_explicit_costs
 from .._typing import Array, Seed, TableLike
-from ._copies import Resampling
+from .._uncertainty import Parts
 from ._decisions import classification_task
-from ._estimator_type import task_of
-from ._native import Function
+from ._estimators import ask, task_of
+from ._libraries import Function
 from ._reader import Reader
-from ._sources import Parts
-from ._steps import ask
+from ._refits import Resampling
 from ._wrapper import Wrapper
 
 # How far from 1 probabilities may add up, as they do in half precision.

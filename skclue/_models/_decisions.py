@@ -19,9 +19,8 @@ from .._task import (
     has_explicit_costs,
 )
 from .._typing import Array, TableLike
-from ._native import unadapted
-from ._objectives import library_of
-from ._steps import THRESHOLD_CLASSIFIERS, ask, last_step, outer_steps
+from ._estimators import THRESHOLD_CLASSIFIERS, ask, last_step, outer_steps
+from ._libraries import library_of, unadapted
 
 _ROUNDING = 1e-6
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
+import pandas as pd
 
 from .._evidence import (
     Clusters,
@@ -18,10 +19,8 @@ from .._evidence import (
 from .._table import Table, Target, quietly, read_target
 from .._task import Predictions, Task
 from .._typing import Array, State, TableLike
-from ._native import unadapted
-from ._objectives import objective_of
-from ._sources import leaf_means
-from ._steps import (
+from ._ensembles import leaf_means
+from ._estimators import (
     Step,
     flatten,
     is_wrapper,
@@ -29,6 +28,7 @@ from ._steps import (
     prefit_parameters,
     transform,
 )
+from ._libraries import objective_of, unadapted
 from ._unread import unread_columns
 
 _N_NEIGHBOURS = 20
@@ -216,3 +216,27 @@ def _steps_and_model(estimator: Any) -> tuple[list[Step], Any]:
 
 def _name(estimator: Any) -> str:
     return type(_steps_and_model(estimator)[1]).__name__
+
+
+def errors_by_uncertainty(
+    task: Task, uncertainty: Array, decisions: Array, truth: Array
+) -> pd.DataFrame:
+    """Return the frame of `inspection.review_curve`."""
+    # Rows that are equally uncertain are reviewed together, or not at all.
+    thresholds, groups = np.unique(uncertainty, return_inverse=True)
+    n_left, loss_left = (
+        np.append(0, np.bincount(groups, weights).cumsum())[::-1]
+        for weights in (None, task.losses(truth, decisions))
+    )
+    with np.errstate(invalid="ignore"):
+        caught, mean_loss = 1 - loss_left / loss_left[0], loss_left / n_left
+    curve = pd.DataFrame(
+        {
+            "share_reviewed": (len(truth) - n_left) / len(truth),
+            "threshold": np.append(np.inf, thresholds[::-1]),
+            "errors_caught": caught,
+            "error": mean_loss ** (1 / task.measure.power),
+        }
+    )
+    curve.attrs["loss"] = task.loss_name
+    return curve

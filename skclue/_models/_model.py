@@ -22,10 +22,19 @@ from .._uncertainty import KINDS
 from ..bnn import BayesianMLP, FittedNetwork
 from ._classifier import UncertaintyClassifier
 from ._decisions import classification_task
-from ._estimator_type import choose_task
+from ._ensembles import member_weights
+from ._estimators import (
+    Step,
+    choose_task,
+    copy_rows,
+    detach,
+    flatten,
+    is_frozen,
+    transform,
+    unfreeze,
+)
 from ._regressor import UncertaintyRegressor
-from ._sources import interval_levels, member_weights
-from ._steps import Step, copy_rows, detach, flatten, is_frozen, transform, unfreeze
+from ._sources import interval_levels
 from ._wrapper import Wrapper
 
 _MAX_ROWS_MEASURED = 1000

@@ -15,8 +15,8 @@ from sklearn.compose import ColumnTransformer
 
 from .._table import NumericColumn, Schema, Table, as_table
 from .._typing import Array, TableLike
+from ._estimators import flatten
 from ._model import Model
-from ._steps import flatten
 from ._unread import rows_differ
 
 _N_PROBES, _MAX_CELLS = 64, 2**22

@@ -14,19 +14,8 @@ from sklearn.pipeline import Pipeline
 from .._table import check_same_names
 from .._task import Task
 from .._typing import TableLike
-from ._native import adapt
-from ._objectives import library_of
-from ._sources import (
-    Parts,
-    Source,
-    find_source,
-    gives_output,
-    has_intervals,
-    is_one_against_all,
-    predicts_likeliest,
-    predicts_variance_too,
-)
-from ._steps import (
+from .._uncertainty import Parts
+from ._estimators import (
     THRESHOLD_CLASSIFIERS,
     Step,
     copy_rows,
@@ -34,6 +23,16 @@ from ._steps import (
     inside,
     transform,
     unfreeze,
+)
+from ._libraries import adapt, library_of
+from ._sources import (
+    Source,
+    find_source,
+    gives_output,
+    has_intervals,
+    is_one_against_all,
+    predicts_likeliest,
+    predicts_variance_too,
 )
 
 # A forest's members or a process's kernel take memory for each row that is asked about.

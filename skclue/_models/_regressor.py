@@ -11,29 +11,27 @@ from .._parameters import check_real
 from .._table import Target, quietly, read_target
 from .._task import Regression, Task
 from .._typing import Array, State, TableLike
+from .._uncertainty import Parts
 from ._conformal import (
     UNLIMITED,
     ErrorModel,
     error_model_from_state,
     held_out_predictions,
     natural_limits,
-    tree_from_state,
-    tree_to_state,
 )
-from ._copies import Resampling
-from ._estimator_type import task_of
+from ._ensembles import out_of_bag
+from ._estimators import copy_rows, flatten, task_of
+from ._quantile_forest import tree_from_state, tree_to_state
 from ._reader import Reader
+from ._refits import Resampling
 from ._sources import (
-    Parts,
     interval_levels,
     nearest_level,
     normal_interval,
-    out_of_bag,
     read_interval,
     read_parts,
     takes_return_std,
 )
-from ._steps import copy_rows, flatten
 from ._wrapper import Wrapper
 
 # Cards, plots and the report make do with those of these that there are rows for.

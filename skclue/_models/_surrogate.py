@@ -58,7 +58,7 @@ class DistillationSettings:
     least_agreement: float = 0.4
 
 
-SETTINGS = DistillationSettings()
+_SETTINGS = DistillationSettings()
 
 
 class Surrogate:
@@ -111,7 +111,7 @@ def distil(
     task, (rows, found) = model.task, _ask_about_examples(originals, rng)
     known = [np.nan_to_num(getattr(found.uncertainty, kind)) for kind in KINDS]
     uncertainty, total = np.column_stack(known) / task.unit, found.uncertainty.total
-    floor = np.maximum(SETTINGS.floor * uncertainty.mean(axis=0), np.finfo(float).eps)
+    floor = np.maximum(_SETTINGS.floor * uncertainty.mean(axis=0), np.finfo(float).eps)
     logs = np.log(uncertainty + floor)
     centre, scale = logs.mean(axis=0), logs.std(axis=0).clip(min=1e-9)
     logs = (logs - centre) / scale
@@ -135,11 +135,11 @@ def distil(
         "widths": [],
         "weights": np.zeros(0),
     }
-    n_held_out = math.ceil(SETTINGS.held_out_share * len(rows))
+    n_held_out = math.ceil(_SETTINGS.held_out_share * len(rows))
     encoded = torch.tensor(rows, device=device)
     inputs = Surrogate(state, task, device).inputs(encoded[n_held_out:]).float()
     answers = inputs.new_tensor(np.column_stack([logs, targets])[n_held_out:])
-    widths = [inputs.shape[1], *SETTINGS.hidden_widths, answers.shape[1]]
+    widths = [inputs.shape[1], *_SETTINGS.hidden_widths, answers.shape[1]]
     weights = _train(widths, [inputs, answers], rng, verbose=verbose)
     state |= {"widths": widths, "weights": weights}
 
@@ -154,16 +154,16 @@ def _ask_about_examples(
     """Return encoded mixtures of training rows, with the model's predictions."""
     schema, table, values = originals.schema, originals.table, originals.values
     n_examples = min(
-        SETTINGS.examples_per_row * table.n_rows,
-        SETTINGS.max_examples,
-        SETTINGS.max_cells // len(schema.owners),
+        _SETTINGS.examples_per_row * table.n_rows,
+        _SETTINGS.max_examples,
+        _SETTINGS.max_cells // len(schema.owners),
     )
     row_ids, donors = rng.integers(table.n_rows, size=(2, n_examples))
     # Half take the donor's cells as they are, and half go part of the way to them.
     way = rng.uniform(0, 2, (n_examples, 1)).clip(max=1)
     own, given = (schema.encode(values[at]) for at in (row_ids, donors))
     mixed = schema.decode(own + way * (given - own))
-    rates = rng.uniform(0, SETTINGS.max_swapped, (n_examples, 1))
+    rates = rng.uniform(0, _SETTINGS.max_swapped, (n_examples, 1))
     is_swapped = (rng.random(mixed.shape) < rates) & ~np.isnan(mixed)
     mixed = np.where(is_swapped, mixed, values[row_ids])
 
@@ -204,15 +204,15 @@ def _train(
     for weight, bias in split_layers(weights, widths):
         weight /= math.sqrt(2 * weight.shape[1])
         bias.zero_()
-    n_steps = min(SETTINGS.max_steps, len(tensors[0]) // 8 + 1)
+    n_steps = min(_SETTINGS.max_steps, len(tensors[0]) // 8 + 1)
     learner = _SurrogateLearner(widths, weights)
-    batches = endless_batches(tensors, SETTINGS.batch_size, rng)
+    batches = endless_batches(tensors, _SETTINGS.batch_size, rng)
     with (
         training(learner, tensors, batches, n_steps) as run_epoch,
         progress_bar(n_steps, "Imitating the model", "step", verbose=verbose) as bar,
     ):
         for n_done in range(0, n_steps, STEPS_PER_EPOCH):
-            rate = SETTINGS.learning_rate * (1 - n_done / n_steps) ** 2
+            rate = _SETTINGS.learning_rate * (1 - n_done / n_steps) ** 2
             learner.optimiser.param_groups[0]["lr"] = rate
             bar.update(len(run_epoch(n_done)))
     return learner.weights.detach().cpu().numpy()
@@ -221,7 +221,7 @@ def _train(
 def _problem(true: Array, imitated: Array) -> str | None:
     if np.allclose(true, true[0], rtol=1e-6, atol=1e-12):
         return "The model is equally unsure of every row"
-    if (agreement := _agreement(true, imitated)) < SETTINGS.least_agreement:
+    if (agreement := _agreement(true, imitated)) < _SETTINGS.least_agreement:
         return (
             "The model's uncertainty is too erratic for the smooth surrogate that "
             f"guides the search (rank correlation {max(agreement, 0):.2f})"

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._table import Table, as_table, wrap
 from .._typing import Array, TableLike
-from ._steps import flatten, model_inputs, parts_within
+from ._estimators import flatten, model_inputs, parts_within
 
 # Fewer rows may all share a bin, or have levels that an encoder takes for one.
 _MIN_ROWS = 30

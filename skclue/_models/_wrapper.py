@@ -22,27 +22,24 @@ from .._table import Target, read_target
 from .._task import Predictions, Task
 from .._training import numpy_generator
 from .._typing import Array, Seed, TableLike
-from .._uncertainty import Uncertainty
-from ._copies import (
-    CannotRefitError,
-    Resampling,
-    RoutesFitParams,
-    TrainingSet,
-    template_of,
-)
-from ._fitting import check_frozen, needs_target, warn_of_retraining
-from ._held_out import check_scale, is_vouched_for
-from ._native import adapt, is_function
-from ._reader import Reader
-from ._sources import Parts, member_weights
-from ._steps import (
+from .._uncertainty import Parts, Uncertainty
+from ._ensembles import member_weights
+from ._estimators import (
+    check_frozen,
     copy_rows,
     flatten,
     fresh_copy,
     is_frozen,
     is_wrapper,
+    needs_target,
     unfreeze,
+    warn_of_retraining,
 )
+from ._held_out import check_scale, is_vouched_for
+from ._libraries import adapt, is_function
+from ._reader import Reader
+from ._refits import CannotRefitError, Resampling, template_of
+from ._training_set import RoutesFitParams, TrainingSet
 from ._unread import unread_columns
 
 # A model is unlike its copies if it is so many times as far from their mean as they
@@ -52,7 +49,7 @@ _FAR_FROM_COPIES, _NOTICEABLE = 2, 0.25
 # loses such a share of what the model gains over a constant.
 _FAR_WORSE, _LOST_SKILL = 1.25, 0.25
 _MAX_ROWS_COMPARED = 1000
-T = TypeVar("T")
+_T = TypeVar("T")
 #: What each wrapper has built from its attributes. Kept here, it is never saved.
 _KEPT: WeakKeyDictionary[object, dict[str, tuple[Any, Any]]] = WeakKeyDictionary()
 
@@ -129,7 +126,7 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
             built["reader"] = None, (reader := Reader(self.estimator_))
         return reader
 
-    def _kept(self, key: str, build: Callable[[], T], source: Any) -> T:
+    def _kept(self, key: str, build: Callable[[], _T], source: Any) -> _T:
         """Build something once, and again after a fit has replaced its ``source``."""
         built = _KEPT.setdefault(self, {})
         if key not in built or built[key][0] is not source:

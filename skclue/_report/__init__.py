@@ -1,9 +1,8 @@
 """The report: one HTML page, drawn from results."""
 
 from ._causes import check_outcomes, count_causes
-from ._file import replace_file
-from ._page import write_report
-from ._review import printable
+from ._held_out import printable
+from ._page import replace_file, write_report
 
 __all__ = [
     "check_outcomes",

@@ -1,13 +1,19 @@
 """The report: one page for a reader who does not know the method."""
 
 import os
-from typing import Any
+import stat
+import uuid
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._base import fitted_schema
-from .._display import template_environment
+from .._display import Card, template_environment
 from .._parameters import check_real
+from .._table import quietly, wrap
 from .._task import Classification, Task
 from .._typing import TableLike
 from .._wording import (
@@ -21,13 +27,13 @@ from .._wording import (
 from ..explain import (
     Explainer,
     Explanation,
+    cards_of,
     details_of,
     model_of,
     most_uncertain,
     outcomes_on,
 )
 from ..summary import Summary, explanation_of
-from ._cases import cases
 from ._causes import (
     check_outcomes,
     count_causes,
@@ -35,11 +41,7 @@ from ._causes import (
     group_by_change,
     unfamiliarity,
 )
-from ._file import replace_file
-from ._held_out import HeldOut, positive_class
-from ._review import review
-from ._segments import segments
-from ._trust import trust
+from ._held_out import HeldOut, positive_class, review, segments, trust
 
 _N_CASES, _N_CONTRADICTED = 10, 3
 _FILTERS = {
@@ -48,6 +50,10 @@ _FILTERS = {
     "number": format_roughly,
     "rate": format_threshold,
 }
+
+_MAX_LINES = 12
+# These keep the page small, whatever the table.
+_MAX_CHARACTERS, _MAX_CELL = 250_000, 200
 
 
 def write_report(
@@ -233,12 +239,93 @@ def _contents(
         "n_unexplained": np.sum(e.status != "explained"),
         "leaks": held and held.leaks,
         "checked": checked,
-        "contradicted": cases(belied, None, name) if len(belied) else [],
+        "contradicted": _cases(belied, None, name) if len(belied) else [],
         "causes": causes,
         "unfamiliarity": unfamiliarity(e),
         "trust": held and trust(model_of(e), held),
         "segments": held and segments(e, held, by, is_level),
         "n_grouped": summary.n_rows,
         "groups": describe_groups(summary, name),
-        "cases": cases(e[most_uncertain(amounts, _N_CASES)], explainer, name),
+        "cases": _cases(e[most_uncertain(amounts, _N_CASES)], explainer, name),
     }
+
+
+class Case(NamedTuple):
+    """A card, and the whole row behind it."""
+
+    card: Card
+    #: The changes towards each of its two leading classes, if those are known.
+    sides: tuple[Card, ...]
+    #: Each column's name and cell; as many as there is room for.
+    cells: list[tuple[str, str]]
+    n_left_out: int
+
+
+def _cases(rows: Explanation, explainer: Any, target_name: str | None) -> list[Case]:
+    """Describe a few rows; a classifier's from both sides, given an explainer."""
+    details = details_of(rows)
+    is_classifier = isinstance(details.task, Classification)
+    two_sided = rows
+    if explainer is not None and rows.sides is None and is_classifier:
+        with quietly():
+            sides = explainer.explain(details.table, both_sides=True).sides
+        two_sided = replace(rows, sides=sides)
+    # A row's own change comes first, since its outcomes are those of that change.
+    cards, others = (
+        [card.cut_to(_MAX_LINES) for card in cards_of(e, target_name=target_name)]
+        for e in (replace(rows, sides=None), two_sided)
+    )
+    table, found = wrap(details.table), []
+    columns = (
+        [] if details.schema.image_shape else np.flatnonzero(details.is_shown).tolist()
+    )
+    cells = {j: table.cells(j) for j in columns}
+    for i, card in enumerate(cards):
+        lines = [(_text(details.schema.names[j]), _text(cells[j][i])) for j in columns]
+        sizes = np.cumsum([len(name + cell) + 20 for name, cell in lines])
+        n_shown = int(np.sum(sizes <= _MAX_CHARACTERS / len(rows)))
+        found.append(Case(card, others[i].sides, lines[:n_shown], len(lines) - n_shown))
+    return found
+
+
+def _text(cell: Any) -> str:
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return "missing"
+    text = f"{cell:.12g}" if isinstance(cell, float) else one_line(cell)
+    return text if len(text) <= _MAX_CELL else f"{text[:_MAX_CELL]}…"
+
+
+def replace_file(path: str | os.PathLike[str], content: str | bytes) -> None:
+    """Replace a regular file once the new one is complete, and keep its permissions."""
+    target, shown = Path(path).expanduser().resolve(), os.fspath(path)
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"The folder of {shown!r} does not exist.")
+    if target.exists() and not target.is_file():
+        error = IsADirectoryError if target.is_dir() else OSError
+        raise error(f"{shown!r} is not a regular file, so it is not replaced.")
+    old = target.stat() if target.exists() else None
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        draft.touch(0o666 if old is None else 0o600, exist_ok=False)
+        if isinstance(content, str):
+            draft.write_text(content, encoding="utf-8")
+        else:
+            draft.write_bytes(content)
+        if old is not None:
+            _share_as(draft, old)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), shown) from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def _share_as(draft: Path, old: os.stat_result) -> None:
+    mode = stat.S_IMODE(old.st_mode)
+    if draft.stat().st_gid != old.st_gid:
+        try:
+            os.chown(draft, -1, old.st_gid)
+        except PermissionError:  # Then another group must not gain its rights.
+            mode &= ~stat.S_IRWXG
+    draft.chmod(mode)

@@ -1,21 +1,14 @@
 """Searches for counterfactuals. Nothing here knows of estimators."""
 
+from ._base import Counterfactuals, ExplainedRows, Search, UsualUncertainty
 from ._constraints import CellBounds, Constraints
 from ._examples import Examples
-from ._goal import UsualUncertainty
-from ._gradient import (
-    Generator,
-    GradientSearch,
-    GradientStep,
-    LatentSearch,
-    MaskSearch,
-    Method,
-    objective_for,
-    unit_step,
-)
-from ._rows import Counterfactuals, ExplainedRows, Search
+from ._gradient import Generator, GradientSearch, Method, objective_for
+from ._latent import LatentSearch
 from ._rules import Function, Rules, check_functions, reads
 from ._selection import SelectionSearch
+from ._sensitivity import GradientStep, unit_step
+from ._ufido import MaskSearch
 from ._witnesses import LabelledRows, ModelAsWitness, Witnesses, confirms, fit_witnesses
 
 __all__ = [

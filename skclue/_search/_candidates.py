@@ -9,9 +9,9 @@ import numpy as np
 from .._models import differ
 from .._shapley import all_coalitions
 from .._typing import Array
+from ._base import ExplainedRows
 from ._constraints import CellBounds
 from ._examples import Examples
-from ._rows import ExplainedRows
 from ._rules import Completed
 
 # A candidate may be so many times as far from the training rows as its own row is, or

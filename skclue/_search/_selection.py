@@ -27,10 +27,10 @@ from .._table import quietly
 from .._task import Classification, DecisionRule, Entropy
 from .._training import threads_for
 from .._typing import Array
+from ._base import Counterfactuals, ExplainedRows
 from ._candidates import Candidates, Changes, Subsets, Trials
 from ._constraints import CellBounds
 from ._examples import Examples
-from ._rows import Counterfactuals, ExplainedRows
 from ._witnesses import ModelAsWitness, Witnesses, confirms
 
 # The most changes in a row, not counting those that follow.

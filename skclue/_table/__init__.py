@@ -20,13 +20,16 @@ from ._conditions import Condition, as_frame, level_conditions, meeting_all
 from ._container import Edit, Table
 from ._duplicates import Duplicates, find_duplicates
 from ._grid_search import commonest, find_grid
-from ._inference import date_columns, declared_categorical, without_unusable
+from ._inference import (
+    check_default_width,
+    date_columns,
+    declared_categorical,
+    without_unusable,
+)
 from ._layout import Layout
-from ._limits import check_default_width
 from ._names import check_same_names, listing, quietly, select_columns, warn
-from ._pairing import by_label, pick_rows, warn_if_reordered
 from ._percentiles import percentiles, reference_values, typical_values
-from ._reading import as_table, wrap
+from ._reading import as_table, by_label, pick_rows, warn_if_reordered, wrap
 from ._schema import Schema
 from ._targets import TASKS, UNSEEN_TARGET, Target, infer_task, read_target
 from ._ties import Draft, Tie, Ties, find_dummies, find_ties

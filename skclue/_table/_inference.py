@@ -14,18 +14,46 @@ from ._columns import (
     NumericColumn,
     centre_and_scale,
     check_usable,
+    dates_error,
     factorise,
+    group_spellings,
     is_number,
     read_numbers,
 )
 from ._container import Table
-from ._limits import check_levels, check_n_columns
-from ._names import quietly, select_columns, warn
+from ._names import listing, quietly, select_columns, warn
 from ._outliers import describe_values, find_outliers
-from ._text import are_dates, check_text, warn_of_spellings
 
 # How the names of dtypes begin, in any library.
 _TEMPORAL = re.compile("date|time|period|duration", re.IGNORECASE)
+
+_MAX_LEVELS = 1000
+_MIN_ROWS_OF_AN_IDENTIFIER = 50
+_DISTINCT_SHARE_OF_AN_IDENTIFIER = 0.9
+#: "2", "3rd" and "5G" are labels. Only more distinct ones than this suggest numbers.
+FEW_LEVELS = 20
+# With more distinct suffixes than this, as in "6296-DDOOR", they are not units.
+_MAX_UNITS = 10
+
+_DIGITS = r"[-+\u2212(<>~]?\s*[$€£¥]?\s*[-+]?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?"
+_CODE = re.compile(r"[-+]?\d+")
+_NUMBER = re.compile(rf"{_DIGITS}\s*[%$€£¥)-]?", re.IGNORECASE)
+# No unit is joined to its number as the parts of "7000-QXA" are.
+_QUANTITY = re.compile(
+    rf"{_DIGITS}\s*(?P<unit>(?![-_#:]\w)[^\d\s]{{0,8}})", re.IGNORECASE
+)
+_MONTH = r"(\d\d?|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/. ]){_MONTH}\3(\d\d){{1,2}}"
+    rf"|{_MONTH} \d\d?, \d{{4}})([ T]\d\d?:.*)?",
+    re.IGNORECASE,
+)
+
+_MAX_ENTRIES = 50_000
+# `Layout` has a matrix of entries by categorical columns.
+MAX_CATEGORICAL = 5000
+# At these, the default number of steps takes about three minutes on one core.
+_USUAL_ENTRIES, _USUAL_CATEGORICAL = 10_000, 1000
 
 
 def declared_categorical(spec: ColumnSpec, table: Table) -> Array:
@@ -44,7 +72,7 @@ def infer_columns(
     target: Array | None = None,
 ) -> list[Column]:
     """Describe every column of a training table. A target tells alike rows apart."""
-    check_n_columns(table.n_columns)
+    _check_n_columns(table.n_columns)
     labels = table.labels
     declared = declared_categorical(categorical_features, table)
     whole: list[bool | None]
@@ -56,7 +84,7 @@ def infer_columns(
     columns = [
         _infer_column(table, j, declared[j], whole[j]) for j in range(table.n_columns)
     ]
-    check_levels(columns)
+    _check_levels(columns)
 
     def all_cells() -> list[Array]:
         cells = [table.cells(j) for j in range(table.n_columns)]
@@ -75,7 +103,7 @@ def without_unusable(
     table: Table, declared: Array | None = None
 ) -> tuple[Table, dict[int, Exception]]:
     """Empty the columns that would be refused, such as identifiers, and say why."""
-    check_n_columns(table.n_columns)
+    _check_n_columns(table.n_columns)
     refusals: dict[int, Exception] = {}
     for j in range(table.n_columns):
         try:
@@ -97,9 +125,9 @@ def date_columns(table: Table, categorical_features: ColumnSpec) -> list[int]:
             return False
         positions, distinct = factorise(table.labels[j], cells)
         counts = np.bincount(positions[positions >= 0])
-        return bool(distinct) and are_dates(distinct, counts)
+        return bool(distinct) and _are_dates(distinct, counts)
 
-    check_n_columns(table.n_columns)
+    _check_n_columns(table.n_columns)
     undeclared = np.flatnonzero(~declared_categorical(categorical_features, table))
     return [
         j
@@ -166,3 +194,104 @@ def _categorical(name: Hashable, distinct: list[Any]) -> CategoricalColumn:
     levels.sort(key=lambda x: (0, x) if is_number(x) else (1, str(x)))
     warn_of_spellings(f"Column {name!r}", levels)
     return CategoricalColumn(name, levels)
+
+
+def are_codes(distinct: list[Any]) -> bool:
+    """Tell whether all the cells spell whole numbers."""
+    return all(_CODE.fullmatch(str(cell).strip()) for cell in distinct)
+
+
+def _are_dates(distinct: list[Any], counts: Array) -> bool:
+    """Tell whether most of the cells spell dates."""
+    return _mostly(_DATE, [str(cell).strip() for cell in distinct], counts) is not None
+
+
+def _mostly(pattern: re.Pattern[str], text: list[str], counts: Array) -> Array | None:
+    """Mark the distinct cells that match, if they or their rows are half of all."""
+    matches = np.array([bool(pattern.fullmatch(cell)) for cell in text])
+    share = max(matches.mean(), np.average(matches, weights=counts))
+    return matches if share >= 0.5 else None
+
+
+def check_text(subject: str, distinct: list[Any], counts: Array, declare: str) -> None:
+    """Raise unless text looks like categories. ``declare`` says how to allow it."""
+    text, n_cells = [str(cell).strip() for cell in distinct], counts.sum()
+    if len(text) <= min(FEW_LEVELS, max(2, n_cells / 2)) and are_codes(text):
+        return
+    declare = f"If they really are categories, {declare}."
+
+    if (dates := _mostly(_DATE, text, counts)) is not None:
+        raise ValueError(f"{dates_error(subject, text[dates.argmax()])} {declare}")
+    units = {found["unit"] for cell in text if (found := _QUANTITY.fullmatch(cell))}
+    has_units = len(text) > FEW_LEVELS and len(units) <= _MAX_UNITS
+    pattern = _QUANTITY if has_units else _NUMBER
+    if (numbers := _mostly(pattern, text, counts)) is not None:
+        # Show what stops the conversion: non-numbers first, then the oddest formats.
+        oddness = np.array([len(re.sub(r"[\d.]", "", cell)) for cell in text])
+        order = np.lexsort((-oddness, numbers))
+        raise ValueError(
+            f"{subject} looks like numbers stored as text, such as "
+            f"{listing([distinct[i] for i in order[:3]])}. Convert it to numbers "
+            f"(pandas.read_csv has decimal=, thousands= and na_values=). {declare}"
+        )
+    is_identifier = (
+        n_cells >= _MIN_ROWS_OF_AN_IDENTIFIER
+        and len(distinct) >= _DISTINCT_SHARE_OF_AN_IDENTIFIER * n_cells
+    )
+    if is_identifier or len(distinct) > _MAX_LEVELS:
+        raise ValueError(
+            f"{subject} has {len(distinct):,} different values in {n_cells:,} "
+            f"rows, such as {listing(distinct[:3])}. It looks like an identifier or "
+            f"free text: drop it, or move it to the index. {declare}"
+        )
+
+
+def warn_of_spellings(subject: str, levels: list[Any]) -> None:
+    """Warn of levels that differ only in how they are written."""
+    if alike := [group for group in group_spellings(levels).values() if len(group) > 1]:
+        warn(
+            f"{subject} has categories that differ only in how they are "
+            f"written: {'; '.join(map(listing, alike[:5]))}. They are kept apart. If "
+            "they mean the same, clean the column first."
+        )
+
+
+def _check_n_columns(n_columns: int) -> None:
+    """Raise before any column is read."""
+    if n_columns > _MAX_ENTRIES:
+        raise ValueError(
+            f"X has {n_columns:,} columns, and the limit is {_MAX_ENTRIES:,}. Select or "
+            "compress them first."
+        )
+
+
+def check_default_width(n_entries: int, n_categorical: int) -> None:
+    """Raise if the default number of steps would take many minutes."""
+    for count, limit, what in [
+        (n_entries, _USUAL_ENTRIES, "columns and levels"),
+        (n_categorical, _USUAL_CATEGORICAL, "categorical columns"),
+    ]:
+        if count > limit:
+            raise ValueError(
+                f"X has {count:,} {what}, and the limit is {limit:,} for the default "
+                "length of training. Select or compress them first, or set n_steps on "
+                "each network and imputer to what you will wait for."
+            )
+
+
+def _check_levels(columns: list[Column]) -> None:
+    """Raise if there are too many categorical columns, or levels in all."""
+    if (
+        count := sum(isinstance(c, CategoricalColumn) for c in columns)
+    ) > MAX_CATEGORICAL:
+        raise ValueError(
+            f"X has {count:,} categorical columns, and the limit is "
+            f"{MAX_CATEGORICAL:,}. Select some, or store flags as the numbers 0 and 1."
+        )
+    if (count := sum(column.width for column in columns)) > _MAX_ENTRIES:
+        widest = max(columns, key=lambda column: column.width)
+        raise ValueError(
+            f"X has {count:,} numeric columns and levels in all, and the limit is "
+            f"{_MAX_ENTRIES:,}. Column {widest.name!r} has the most levels, "
+            f"{widest.width:,}: drop it, or group the rare ones."
+        )

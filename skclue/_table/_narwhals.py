@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._typing import Array, State, TableLike
-from ._container import Edit, Table
-from ._dtypes import as_decimals, fit_digits, merged, wider_dtype
+from ._container import Edit, Table, as_decimals, fit_digits, merged, wider_dtype
 
 _WIDER = {"int64": nw.Int64, "float64": nw.Float64, "object": nw.Unknown}
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from .._typing import Array, State
-from ._container import Edit, Table
-from ._dtypes import (
+from ._container import (
+    Edit,
+    Table,
     as_decimals,
     describe_objects,
     fit_digits,

@@ -10,11 +10,15 @@ from typing import Self
 import numpy as np
 
 from .._typing import Array, ColumnSpec, ImageShape, State, TableLike
-from ._columns import CategoricalColumn, Column, NumericColumn
-from ._container import Edit, Table
-from ._dtypes import as_decimals
+from ._columns import (
+    CategoricalColumn,
+    Column,
+    NumericColumn,
+    as_pixels,
+    check_image_shape,
+)
+from ._container import Edit, Table, as_decimals
 from ._grid import Grid
-from ._images import as_pixels, check_image_shape
 from ._inference import infer_columns
 from ._names import check_same_names, listing, warn
 from ._reading import table_class, wrap

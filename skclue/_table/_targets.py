@@ -10,11 +10,10 @@ from sklearn.utils import column_or_1d
 
 from .._typing import Array, State, TableLike
 from ._container import Table
+from ._inference import FEW_LEVELS, are_codes, check_text, warn_of_spellings
 from ._names import listing
 from ._outliers import describe_values, find_outliers
-from ._pairing import warn_if_reordered
-from ._reading import wrap
-from ._text import FEW_LEVELS, are_codes, check_text, warn_of_spellings
+from ._reading import warn_if_reordered, wrap
 
 TASKS = ("auto", "regression", "classification")
 #: What stands for `Target.facts` when no target was seen.

@@ -26,8 +26,7 @@ from ._measures import (
     like,
     namespace,
 )
-from ._regression import Regression
-from ._task import Predictions, Task
+from ._task import Predictions, Regression, Task
 
 __all__ = [
     "Classification",

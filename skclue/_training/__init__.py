@@ -1,7 +1,5 @@
 """Training utilities for all networks: the skorch loop, batches, devices and seeds."""
 
-from ._batches import STEPS_PER_EPOCH, Batch, endless_batches
-from ._callbacks import usable_callbacks
 from ._devices import (
     available_memory,
     chunk_rows,
@@ -10,7 +8,15 @@ from ._devices import (
     resolve_device,
     threads_for,
 )
-from ._net import Learner, gradients_enabled, training
+from ._loop import (
+    STEPS_PER_EPOCH,
+    Batch,
+    Learner,
+    endless_batches,
+    gradients_enabled,
+    training,
+    usable_callbacks,
+)
 from ._seeds import normal_like, numpy_generator, torch_generator
 from ._workers import map_shards, progress_bar
 

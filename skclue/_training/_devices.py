@@ -157,7 +157,7 @@ _FULL_PRODUCTS = _FullProducts()
 
 
 @contextmanager
-def full_precision() -> Iterator[None]:
+def _full_precision() -> Iterator[None]:
     """Suspend the caller's ``torch.autocast`` and TF32."""
     with ExitStack() as stack:
         stack.enter_context(_FULL_PRODUCTS.held())
@@ -207,7 +207,7 @@ def threads_for(n_weights: int = 0) -> Iterator[None]:
         _guard_forks()
     is_held = getattr(_LIMIT.thread_local, "is_held", False)
     is_free = is_held or n_weights >= _MIN_WEIGHTS_FOR_THREADS
-    with nullcontext() if is_free else _LIMIT.held(), full_precision():
+    with nullcontext() if is_free else _LIMIT.held(), _full_precision():
         yield
 
 

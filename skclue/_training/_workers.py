@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 from .._typing import Array
 
-T = TypeVar("T")
+_T = TypeVar("T")
 
 
 def progress_bar(total: int, description: str, unit: str, *, verbose: bool) -> tqdm:
@@ -21,14 +21,14 @@ def progress_bar(total: int, description: str, unit: str, *, verbose: bool) -> t
 
 
 def map_shards(
-    make_job: Callable[[Array], Callable[[], T]],
+    make_job: Callable[[Array], Callable[[], _T]],
     positions: Array,
     shard_size: int,
     description: str,
     *,
     n_jobs: int | None,
     verbose: bool,
-) -> Iterator[T]:
+) -> Iterator[_T]:
     """Split row positions into shards, and yield the result of each one's job in order.
 
     Every worker gets equally many shards, of at most ``shard_size`` rows. A job has

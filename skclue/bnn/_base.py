@@ -21,18 +21,16 @@ from .._task import Predictions, Task
 from .._training import numpy_generator, resolve_device, threads_for, usable_callbacks
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from .._uncertainty import Uncertainty
-from ._chains import run_chains
+from ._chains import check_memory, run_chains
 from ._diagnostics import diagnose, warn_of_convergence
 from ._features import Features, fit_features, input_roles
-from ._gains import Gains
 from ._gaps import Gaps
-from ._health import check_memory
 from ._inference import METHODS, Inference, MarkovChains, Problem
+from ._inference._base import Plan, default_batch_size, default_steps
 from ._likelihoods import Likelihood, P
 from ._network import StackedMLP
-from ._plan import Plan, default_batch_size, default_steps
 from ._posterior import Posterior, Summary, count_networks_for_gaps, draw_extrapolation
-from ._prior import Prior
+from ._prior import Gains, Prior
 
 
 class BayesianMLP(TableEstimator, ABC, Generic[P]):

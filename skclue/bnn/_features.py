@@ -12,15 +12,18 @@ wide interval within that range in which a column had no training values.
 
 import copy
 import math
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from scipy import linalg
+from sklearn.linear_model import Ridge
 from torch import Tensor
 from torch.nn.functional import softplus
 
 from .._typing import Array, State
-from ._ramps import place_ramps
 
 # Where the smooth input turns logarithmic, in median absolute deviations. It is about 3
 # standard deviations.
@@ -42,6 +45,21 @@ _N_WAVES, _MAX_WAVES, _MIN_WAVES = 48, 24, 12
 _WAVE_MARGIN = 0.25
 # The logarithm of how much lower the fastest wave is than the slowest.
 _WAVE_DECAY = 4.0
+
+# Inputs cost time, so all columns share this many ramps, plus some per encoded entry.
+_BASE_RAMPS, _RAMPS_PER_ENTRY = 88, 0.2
+# A column gets up to this many ramps, or twice as many if there are very few columns.
+_RAMPS_PER_COLUMN, _FEW_COLUMNS = 8, 3
+# The norm of a column's ramp heights: how rough a function the prior expects. It
+# shrinks below `_ENOUGH_ROWS`.
+_ROUGHNESS, _ENOUGH_ROWS = 1.2, 900
+_STEP_HEIGHT = 1.0
+_MAX_STEPS, _MAX_ROWS = 40, 50_000
+# The squared z-score that a jump needs. It allows for the many positions tried.
+_MIN_EVIDENCE = 12.0
+
+_MAX_ROUNDS = 20
+_MIN_ROWS = 8
 
 
 class InputRoles(NamedTuple):
@@ -163,7 +181,7 @@ def fit_features(
         scale = max(np.nanstd(values), max(high - centre, centre - low) / _MAX_INPUT)
         smooth[:, k] = median, asinh_scale, low, high, centre, scale
         inputs[:, entries[k]] = (values - centre) / scale
-    sources, ramps = place_ramps(rows, entries, np.nan_to_num(inputs), signal)
+    sources, ramps = _place_ramps(rows, entries, np.nan_to_num(inputs), signal)
     holes = np.array([_hole(column) for column in rows.T[entries]]).reshape(-1, 2).T
     tables = {"smooth": smooth, "holes": holes.copy(), "ramps": ramps}
     n_values = [len(np.unique(c[~np.isnan(c)])) for c in rows.T[entries]]
@@ -207,3 +225,132 @@ def _hole(column: Array) -> tuple[float, float]:
     widest = radii.argmax()
     is_hole = radii[widest] > max(_MIN_HOLE_RADIUS, _HOLE_RATIO * np.median(radii))
     return (inner[widest] + radii[widest], radii[widest]) if is_hole else (0.0, 0.0)
+
+
+class Ramp(NamedTuple):
+    """An input that rises linearly as the entry ``source`` goes from start to end."""
+
+    source: int
+    start: float
+    end: float
+    height: float
+
+    def rise(self, rows: Array) -> Array:
+        return ((rows[:, self.source] - self.start) / (self.end - self.start)).clip(
+            0, 1
+        )
+
+
+def _place_ramps(
+    rows: Array, entries: Array, smooth: Array, signal: Array | None
+) -> tuple[Array, Array]:
+    """Return each ramp's entry, and the starts, lengths, means and heights.
+
+    ``smooth`` holds the rows' other inputs. Steps are sought in ``signal``, the target.
+
+    A ramp is an input that rises from 0 to 1 over a stretch of one column. Most lie
+    between a column's quantiles (Gorishniy, Rubachev and Babenko, 2022). Others are
+    *steps*, between two neighbouring values, where the target clearly jumps.
+    """
+    # With two values, a column is its own ramp.
+    columns = [
+        j for j in entries if np.count_nonzero(~np.isnan(np.unique(rows[:, j]))) > 2
+    ]
+    ramps: list[Ramp] = []
+    if columns:
+        budget = int(_BASE_RAMPS + _RAMPS_PER_ENTRY * rows.shape[1])
+        wanted = _RAMPS_PER_COLUMN * (2 if len(columns) <= _FEW_COLUMNS else 1)
+        n_each = min(wanted, budget // len(columns))
+        if n_each > 1:
+            height = _ROUGHNESS * math.sqrt(min(1, len(rows) / _ENOUGH_ROWS) / n_each)
+            ramps = [
+                Ramp(j, start, end, height)
+                for j in columns
+                for start, end in pairwise(_knots(rows[:, j], n_each))
+            ]
+    if columns and signal is not None:
+        some = slice(None, None, math.ceil(len(rows) / _MAX_ROWS))
+        ramps += _find_steps(rows[some], columns, smooth[some], ramps, signal[some])
+    parameters = [
+        (r.start, r.end - r.start, np.nanmean(r.rise(rows)), r.height) for r in ramps
+    ]
+    sources = np.array([ramp.source for ramp in ramps], dtype=np.int64)
+    return sources, np.array(parameters).reshape(-1, 4).T.copy()
+
+
+def _knots(column: Array, n_ramps: int) -> Array:
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    # Cap the counts, or a point mass, such as that at zero, would take most knots.
+    weights = np.minimum(counts, counts.sum() / n_ramps)
+    reached = np.minimum(counts, weights.sum() / n_ramps).cumsum()
+    inner = reached.searchsorted(np.arange(1, n_ramps) / n_ramps * reached[-1])
+    return values[np.unique([0, *inner, len(values) - 1])]
+
+
+def _find_steps(
+    rows: Array, columns: list[int], smooth: Array, ramps: list[Ramp], signal: Array
+) -> list[Ramp]:
+    """Return steps at the clearest jumps in the residuals of a linear model."""
+    inputs = np.nan_to_num(np.column_stack([smooth, *(r.rise(rows) for r in ramps)]))
+    fitted = Ridge(solver="lsqr", max_iter=100).fit(inputs, signal).predict(inputs)
+    residuals = signal - fitted.reshape(signal.shape)
+    residuals /= residuals.std(axis=0).clip(min=np.finfo(float).tiny)
+    # Correct for multiple testing over columns, and for summing over several targets.
+    threshold = _MIN_EVIDENCE + 2 * math.log(len(columns)) + 2 * (signal.shape[1] - 1)
+    found = []
+    for j in columns:
+        is_known = ~np.isnan(rows[:, j])
+        knots = [ramp.start for ramp in ramps if ramp.source == j]
+        for evidence, start, end in find_jumps(
+            rows[is_known, j], residuals[is_known], knots, threshold
+        ):
+            found.append((evidence, Ramp(j, start, end, _STEP_HEIGHT)))
+    return [step for _, step in sorted(found, reverse=True)[:_MAX_STEPS]]
+
+
+def find_jumps(
+    column: Array, residuals: Array, knots: list[float], min_gain: float
+) -> Iterator[tuple[float, float, float]]:
+    """Yield the squared error that each jump removes, and the values on either side.
+
+    A jump is credited only with what a linear spline with these ``knots``, and the
+    earlier jumps, cannot fit. ``residuals`` has a row for each cell of the column.
+    """
+    values, positions, counts = np.unique(
+        column, return_inverse=True, return_counts=True
+    )
+    if len(values) < 3:
+        return
+    # Least squares on the rows is weighted least squares on the distinct values.
+    weights = np.sqrt(counts)[:, None]
+    means = np.column_stack([np.bincount(positions, e) / counts for e in residuals.T])
+    hinges = [np.maximum(values, knot) for knot in knots]
+    basis = linalg.orth(
+        weights * np.column_stack([np.ones(len(values)), values, *hinges])
+    )
+    for _ in range(_MAX_ROUNDS):
+        unexplained_means = weights * means - basis @ (basis.T @ (weights * means))
+        by_value = counts, weights * unexplained_means, weights * basis
+        # The candidates are a step after each value, and a spike on each value alone: a
+        # spike takes two jumps, of which the first would gain little.
+        steps = _gains(len(column), *(part.cumsum(axis=0)[:-1] for part in by_value))
+        spikes = _gains(len(column), *by_value)
+        if (gain := max(steps.max(), spikes.max())) < min_gain:
+            return
+        is_spike = spikes.max() > 2 * steps.max() or steps.max() < min_gain
+        places = (
+            [spikes.argmax() - 1, spikes.argmax()] if is_spike else [steps.argmax()]
+        )
+        for k in places:
+            new = weights[:, 0] * (np.arange(len(values)) <= k)
+            new -= basis @ (basis.T @ new)
+            if (length := linalg.norm(new)) > 1e-6:
+                basis = np.column_stack([basis, new / length])
+                yield gain, values[k], values[k + 1]
+
+
+def _gains(n_rows: int, sizes: Array, error_sums: Array, basis_sums: Array) -> Array:
+    """Return the squared error that an indicator of each group of rows would remove."""
+    unexplained = sizes - np.square(basis_sums).sum(axis=1)
+    is_usable = (np.minimum(sizes, n_rows - sizes) >= _MIN_ROWS) & (unexplained > 1e-3)
+    return np.square(error_sums).sum(axis=1) / np.where(is_usable, unexplained, np.inf)

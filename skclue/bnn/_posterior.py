@@ -127,7 +127,7 @@ class Posterior(Generic[P]):
         return replace(few, features=self.features.blurred(), n_for_gaps=n_for_gaps)
 
     def subset(self, first: int, n_samples: int) -> Self:
-        """Approximate in float32, by a run of the samples in `spread_evenly`."""
+        """Approximate in float32, by a run of the samples in `_spread_evenly`."""
         if (key := (first, n_samples)) not in self._subsets:
             few = self._thinned(first, n_samples)
             self._subsets[key] = replace(
@@ -145,7 +145,7 @@ class Posterior(Generic[P]):
 
     def _thinned(self, first: int, max_samples: int) -> Self:
         """Keep a subset of the samples, evenly spread over the chains and over time."""
-        kept = spread_evenly(self.n_samples)[first : first + max_samples]
+        kept = _spread_evenly(self.n_samples)[first : first + max_samples]
         weights, extrapolation = (
             torch.stack([tensor[k] for k in kept])
             for tensor in (self.samples.weights, self.extrapolation)
@@ -177,7 +177,7 @@ class Posterior(Generic[P]):
         return self._thinned(0, self.n_for_gaps)
 
 
-def spread_evenly(n_samples: int) -> list[int]:
+def _spread_evenly(n_samples: int) -> list[int]:
     """Order the samples so that any first few cover all chains and the whole run."""
     # Samples alternate between chains, so a fixed stride could hit only one chain.
     return sorted(range(n_samples), key=lambda k: k * _INVERSE_GOLDEN_RATIO % 1)
@@ -199,7 +199,7 @@ def draw_extrapolation(
     halves = rng.standard_normal((-(-n_samples // 2), 1, len(outputs)))
     pairs = np.concatenate([halves, -halves], axis=1).reshape(-1, len(outputs))
     extrapolation = np.empty((n_samples, len(outputs)))
-    extrapolation[spread_evenly(n_samples)] = pairs[:n_samples]
+    extrapolation[_spread_evenly(n_samples)] = pairs[:n_samples]
     return extrapolation * [output.extrapolation for output in outputs]
 
 

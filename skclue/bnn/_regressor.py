@@ -13,7 +13,8 @@ from .._table import Target
 from .._task import Regression
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ._base import BayesianMLP
-from ._health import probe, probed_rows
+from ._chains import probe, probed_rows
+from ._diagnostics import warn_if_miscalibrated
 from ._inference import Inference
 from ._likelihoods import (
     LIKELIHOODS,
@@ -22,7 +23,6 @@ from ._likelihoods import (
     fit_likelihood,
     likelihood_from_state,
 )
-from ._self_check import warn_if_miscalibrated
 
 _MAX_ROWS_CHECKED = 2000
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._table import Layout
 from .._training import normal_like
 from .._typing import Array
 from ._layers import initial_weights
@@ -160,3 +161,14 @@ class Autoencoder(nn.Module, ABC):
         outputs = self.generate(codes)
         log_ratio = log_prior - posterior.log_prob(codes).sum(-1)
         return outputs, self.likelihood.log_prob(outputs, rows) + log_ratio
+
+
+def uniform(rows: Tensor, n_columns: int, generator: torch.Generator) -> Tensor:
+    """Draw ``n_columns`` uniform numbers between 0 and 1 for each row."""
+    return rows.new_empty(len(rows), n_columns).uniform_(generator=generator)
+
+
+def random_cells(layout: Layout, shares: Tensor, generator: torch.Generator) -> Tensor:
+    """Pick each cell with its row's probability, (n, 1); return a mask of entries."""
+    chosen = uniform(shares, layout.n_columns, generator) < shares
+    return chosen.index_select(1, layout.owners)

@@ -18,6 +18,7 @@ from .._table import (
     Table,
     Ties,
     as_table,
+    commonest,
     date_columns,
     find_grid,
     find_ties,
@@ -28,11 +29,12 @@ from .._training import gradients_enabled, numpy_generator, threads_for
 from .._typing import Array, ColumnSpec, ImageShape, Seed, TableLike
 from ._autoencoder import Autoencoder
 from ._base import GenerativeEstimator
-from ._spikes import find_point_masses, snap_to_point_masses, snapping_radii
 
 # To calibrate the point masses, this many rows are drawn whole, and as many are imputed
 # with this share of their cells hidden.
 _N_CALIBRATION_ROWS, _HIDDEN_SHARE = 2000, 0.3
+
+_MIN_SHARE, _MIN_ROWS = 0.1, 20
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
@@ -174,7 +176,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
 
         def draw(rows: Array) -> Array:
             drawn = self._decode_unrounded(self._draw_missing(rows, rng))
-            return snap_to_point_masses(self._spikes["gaps"], drawn)
+            return _snap_to_point_masses(self._spikes["gaps"], drawn)
 
         fillers = [draw] * check_count("n_imputations", n_imputations)
         return self._fill(X, fillers, self.keep_impossible)
@@ -197,7 +199,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         """
         rng = numpy_generator(random_state)
         drawn = self._decode_unrounded(self._draw_rows(n_samples, rng))
-        drawn = snap_to_point_masses(self._spikes["rows"], drawn)
+        drawn = _snap_to_point_masses(self._spikes["rows"], drawn)
         blank = np.full(drawn.shape, np.nan)
         return self._build(self._ties.complete(blank, drawn, keeps_gaps=False))
 
@@ -282,7 +284,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
         cells.
         """
         schema, rng = self._schema, np.random.default_rng(0)
-        if np.isnan(point_masses := find_point_masses(schema, values)).all():
+        if np.isnan(point_masses := _find_point_masses(schema, values)).all():
             return {"rows": point_masses, "gaps": point_masses}
         rows = self._decode_unrounded(self._draw_rows(_N_CALIBRATION_ROWS, rng))
         subset = values[np.resize(rng.permutation(len(values)), _N_CALIBRATION_ROWS)]
@@ -292,8 +294,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, GenerativeEstimator):
             is_hidden, self._decode_unrounded(self._draw_missing(encoded, rng)), np.nan
         )
         return {
-            "rows": snapping_radii(point_masses, rows),
-            "gaps": snapping_radii(point_masses, gaps),
+            "rows": _snapping_radii(point_masses, rows),
+            "gaps": _snapping_radii(point_masses, gaps),
         }
 
     def _fill(
@@ -363,7 +365,7 @@ def joint_draws(imputer: Imputer, values: Array, n_draws: int) -> Array:
 
     encoded = imputer._apply(draw, schema.encode(values), n_draws)
     drawn = imputer._decode_unrounded(encoded.reshape(n_rows * n_draws, -1))
-    drawn = snap_to_point_masses(imputer._spikes["gaps"], drawn)
+    drawn = _snap_to_point_masses(imputer._spikes["gaps"], drawn)
     completed = imputer._ties.complete(
         values.repeat(n_draws, axis=0), drawn, keeps_gaps=True
     )
@@ -373,3 +375,36 @@ def joint_draws(imputer: Imputer, values: Array, n_draws: int) -> Array:
 def fitted_autoencoder(imputer: Imputer, device: torch.device) -> Autoencoder:
     """Return an imputer's network on a device, for the counterfactual search."""
     return imputer._network(device)
+
+
+def _find_point_masses(schema: Schema, values: Array) -> Array:
+    """Return each column's point mass and its share, (2, columns), or else NaN."""
+    point_masses = np.full((2, values.shape[1]), np.nan)
+    for j in schema.owners[schema.measurements]:
+        known = values[~np.isnan(values[:, j]), j]
+        value, share = commonest(known)
+        if share >= max(_MIN_SHARE, _MIN_ROWS / len(known)):
+            point_masses[:, j] = value, share
+    return point_masses
+
+
+def _snapping_radii(point_masses: Array, draws: Array) -> Array:
+    """Return each point mass, and the radius that holds its share of the draws.
+
+    ``draws`` are unrounded, with NaN in the cells that were not drawn.
+
+    A Gaussian decoder blurs a point mass (a spike). So draws within some radius of it
+    are snapped onto it, and the radius is set to give it the share that it had in
+    training.
+    """
+    radii = point_masses.copy()
+    for j in np.flatnonzero(~np.isnan(point_masses[0])):
+        (value, share), known = point_masses[:, j], draws[~np.isnan(draws[:, j]), j]
+        radii[1, j] = np.quantile(np.abs(known - value), share) if len(known) else 0
+    return radii
+
+
+def _snap_to_point_masses(radii: Array, draws: Array) -> Array:
+    """Replace the draws that lie within a point mass's radius by its value."""
+    values, distances = radii
+    return np.where(np.abs(draws - values) <= distances, values, draws)

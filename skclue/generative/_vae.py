@@ -3,10 +3,9 @@
 import torch
 from torch import Tensor
 
-from ._autoencoder import Autoencoder, Shape
+from ._autoencoder import Autoencoder, Shape, random_cells, uniform
 from ._layers import ResidualMLP, with_missing_flags
 from ._likelihood import Normal, RowLikelihood
-from ._masks import random_cells, uniform
 
 _MAX_HIDDEN_SHARE = 0.6
 

@@ -16,10 +16,9 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu, pad
 
 from .._typing import Array
-from ._autoencoder import Autoencoder, Shape
+from ._autoencoder import Autoencoder, Shape, random_cells, uniform
 from ._layers import QuantileRamps, ResidualMLP, with_missing_flags
 from ._likelihood import Normal, RowLikelihood
-from ._masks import random_cells, uniform
 
 # The share of a row's cells that is hidden; small shares are drawn far more often.
 _MIN_HIDDEN_SHARE, _MAX_HIDDEN_SHARE = 0.1, 0.8

@@ -6,9 +6,8 @@ from ._compare import compare
 from ._inspected import Inspected
 from ._labelling import select_for_labelling
 from ._measuring import value_of_measuring
-from ._review import review_curve
+from ._review import review_curve, review_threshold, threshold_for
 from ._segments import Evidence, find_segments
-from ._threshold import review_threshold, threshold_for
 
 # For the report and the plots, under names that promise nothing.
 _Evidence, _Inspected, _threshold_for = Evidence, Inspected, threshold_for

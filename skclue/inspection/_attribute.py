@@ -5,20 +5,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from .._models import check_kind
 from .._parameters import check_count, check_option
 from .._shapley import MAX_EXACT_PLAYERS, ShapleyValues
-from .._table import as_table, find_dummies
+from .._table import Schema, as_table, find_dummies
 from .._task import Classification, Predictions, Task
 from .._training import threads_for
 from .._typing import Array, TableLike
 from .._uncertainty import KINDS
 from ._attribution import Attribution, cells_of
-from ._background import representatives
-from ._inspected import Inspected
+from ._inspected import Inspected, Rows
 from ._pairs import Pairs
-from ._rows import Rows
 
 _N_BACKGROUND, _MOST_GIVEN, _MOST_CONSIDERED = 32, 256, 2048
 _N_ORDERS = 2
@@ -27,6 +26,9 @@ _MANY_PLAYERS = 100
 # A network's games take turns at its samples, and more orders make up for that noise.
 _SAMPLES_PER_GAME, _N_ORDERS_IN_TURN = 10, 4
 _GAMES_PER_SHARD = 2048
+
+_KNOTS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+_N_PASSES = 3
 
 
 def attribute(
@@ -233,3 +235,35 @@ def _against_all_in_turn(
     sizes = abs(values).sum(axis=1)
     values += abs(values) * (left / np.where(sizes > 0, sizes, np.inf))[:, None]
     return ShapleyValues(values, np.where(sizes > 0, base_values, base_values + left))
+
+
+def representatives(schema: Schema, values: Array, answers: Array, most: int) -> Array:
+    """Return the positions of rows that match the means of all cells and ``answers``.
+
+    This is herding (Welling, 2009): each in turn is chosen to cancel the others' error.
+    """
+    if len(values) <= most:
+        return np.arange(len(values))
+    columns = _moments(schema.encode(values), schema.measurements)
+    known = answers[:, np.ptp(answers, axis=0) > 0]
+    # The base value matters as much as all the columns.
+    outcomes = _moments(stats.zscore(known), np.arange(known.shape[1]))
+    blocks = [b / (np.linalg.norm(b) or 1) for b in (columns, outcomes)]
+    moments = np.hstack(blocks)
+    squares, chosen = np.sum(moments**2, axis=1), list[int]()
+    for _ in range(_N_PASSES * most):
+        chosen = chosen[1 - most :]
+        errors = squares + 2 * moments @ moments[chosen].sum(axis=0)
+        errors[chosen] = np.inf
+        chosen.append(int(errors.argmin()))
+    return np.array(chosen)
+
+
+def _moments(encoded: Array, numbers: Array) -> Array:
+    """Return each entry, its gaps, and on which side of some quantiles a number is."""
+    known = np.nan_to_num(encoded)
+    knots = np.quantile(known[:, numbers], _KNOTS, axis=0)
+    moments = np.hstack(
+        [known, np.isnan(encoded), *(known[:, numbers] > knots[:, None])]
+    )
+    return moments - moments.mean(axis=0)

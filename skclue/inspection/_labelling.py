@@ -6,6 +6,7 @@ share it.
 """
 
 import math
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -19,9 +20,7 @@ from .._table import quietly
 from .._task import Classification, Entropy
 from .._training import gradients_enabled, progress_bar, threads_for
 from .._typing import Array, State, TableLike
-from ._design import greedy_design
-from ._inspected import Inspected
-from ._rows import Rows
+from ._inspected import Inspected, Rows
 
 _CANDIDATES_PER_ROUND, _PICKS_PER_ROUND = 4000, 1000
 _N_SLOPES = 256
@@ -170,3 +169,26 @@ def _correlations(encoded: Array, relevance: Array) -> Array:
     points = np.arcsinh(np.nan_to_num(encoded) / 2) * relevance
     typical = np.sqrt(2 * points.var(axis=0).sum()) or 1
     return np.exp(-2 / typical * euclidean_distances(points))
+
+
+def greedy_design(covariance: Array, weights: Array, noise: float) -> Iterator[int]:
+    """Yield each point once: always the one that removes the most weighted variance.
+
+    This is the criterion of Cohn, Ghahramani and Jordan (1996). What is observed is
+    kept as the rows of a Cholesky factor, so that a step is one product with the prior.
+    """
+    variances = covariance.diagonal().copy()
+    reductions = np.einsum("ij,ij,j->i", covariance, covariance, weights)
+    factor, is_taken = np.empty_like(covariance), np.zeros(len(weights), dtype=bool)
+    for n_taken in range(len(weights)):
+        best = int(
+            np.where(is_taken, -np.inf, reductions / (variances + noise)).argmax()
+        )
+        yield best
+        is_taken[best], known = True, factor[:n_taken]
+        posterior = covariance[best] - known[:, best] @ known
+        factor[n_taken] = update = posterior / np.sqrt(variances[best] + noise)
+        weighted = weights * update
+        overlaps = covariance @ weighted - (known @ weighted) @ known
+        reductions += update * (update * (update @ weighted) - 2 * overlaps)
+        variances -= update**2

@@ -21,8 +21,7 @@ from .._task import Predictions
 from .._typing import Array, TableLike
 from ..explain import GenerativeExplainer
 from ..generative import joint_draws
-from ._inspected import Inspected
-from ._rows import MAX_CELLS, Rows
+from ._inspected import MAX_CELLS, Inspected, Rows
 
 _N_SAMPLES = 16
 _KNOTS = np.array([0.0, 0.1, 0.3, 0.5, 0.7, 0.9])

@@ -21,7 +21,7 @@ from .._shapley import (
 from .._task import Measure, Predictions
 from .._typing import Array
 from .._uncertainty import Uncertainty
-from ._rows import MAX_CELLS, Rows
+from ._inspected import MAX_CELLS, Rows
 
 # Up to this, two permutations would try nearly every coalition anyway.
 _FEW_PLAYERS = 3

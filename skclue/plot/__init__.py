@@ -14,8 +14,12 @@ from ._inspection import (
     plot_value_of_measuring,
 )
 from ._latent import plot_path, plot_uncertainty_map
-from ._models import plot_calibration, plot_diagnostics, plot_sensitivity
-from ._trade_off import plot_trade_off
+from ._models import (
+    plot_calibration,
+    plot_diagnostics,
+    plot_sensitivity,
+    plot_trade_off,
+)
 
 __all__ = [
     "plot_attribution",

@@ -6,9 +6,8 @@ import torch
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from skclue.bnn._copula import NormalScores, fit_normal_scores
-from skclue.bnn._features import Features, fit_features
-from skclue.bnn._jumps import find_jumps
+from skclue.bnn._features import Features, find_jumps, fit_features
+from skclue.bnn._gaps import NormalScores, fit_normal_scores
 
 CPU = torch.device("cpu")
 RNG = np.random.default_rng(0)

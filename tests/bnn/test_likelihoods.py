@@ -15,8 +15,8 @@ from skclue.bnn._likelihoods import (
     fit_likelihood,
     likelihood_from_state,
 )
+from skclue.bnn._likelihoods._components import measure_sharpness, sharpen
 from skclue.bnn._likelihoods._distributions import Normal
-from skclue.bnn._likelihoods._sharpening import measure_sharpness, sharpen
 
 from ..helpers import KINDS
 

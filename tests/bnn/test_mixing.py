@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from skclue.bnn._mixing import effective_sample_size, r_hat
+from skclue.bnn._diagnostics import effective_sample_size, r_hat
 
 
 def autoregressive(correlation, n_draws=2000):

@@ -7,10 +7,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from skclue.bnn._features import InputRoles
-from skclue.bnn._gains import Gains, ScaledBackpropagation
 from skclue.bnn._likelihoods import Categorical, Gaussian
 from skclue.bnn._network import Backpropagation, StackedMLP, count_weights, split_layers
-from skclue.bnn._prior import Block, Prior
+from skclue.bnn._prior import Block, Gains, Prior, ScaledBackpropagation
 
 
 def test_stacked_networks_equal_separate_ones():

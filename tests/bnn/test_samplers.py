@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy import stats
 
+from skclue.bnn._inference._base import DECAY_SHARE, Plan
 from skclue.bnn._inference._psgld import PSGLD
 from skclue.bnn._inference._sghmc import SGHMC
-from skclue.bnn._plan import DECAY_SHARE, Plan
 
 from .problems import LinearRegression, assert_same_gaussian
 

@@ -6,10 +6,10 @@ import torch
 from numpy.testing import assert_allclose
 
 from skclue.bnn._inference import METHODS, Problem
+from skclue.bnn._inference._base import Plan
 from skclue.bnn._inference._dropout import DROPOUT_RATE
 from skclue.bnn._likelihoods import Gaussian
 from skclue.bnn._network import StackedMLP
-from skclue.bnn._plan import Plan
 from skclue.bnn._prior import Prior
 
 from .problems import NOISE, LinearRegression, assert_same_gaussian

@@ -31,8 +31,8 @@ from sklearn.preprocessing import (
 
 from skclue import BayesianMLPClassifier
 from skclue._command._data import read_data
-from skclue._command._loading import load_model
 from skclue._command._matching import UsersModel
+from skclue._command._model import load_model
 from skclue._command._options import parse_options
 
 LEVELS = {

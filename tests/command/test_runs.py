@@ -20,8 +20,8 @@ from sklearn.pipeline import make_pipeline
 from skclue import UncertaintyClassifier, inspection
 from skclue._command import main
 from skclue._command._data import read_data
+from skclue._command._main import write_table
 from skclue._command._options import parse_options
-from skclue._command._outputs import write_table
 from skclue._display import CAUSES
 
 from ..helpers import customers

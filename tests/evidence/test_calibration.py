@@ -16,7 +16,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 
 from skclue import UncertaintyRegressor, write_report
-from skclue._models._conformal._intervals import calibrated, conformal_quantile
+from skclue._models._conformal import calibrated, conformal_quantile
 
 from ..helpers import quick_explainer, quick_imputer
 from .tables import amounts, cover, signal

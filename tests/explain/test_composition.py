@@ -31,7 +31,7 @@ from sklearn.preprocessing import (
 )
 
 from skclue import BayesianMLPRegressor, VAEImputer
-from skclue._search._gradient._running import objective_for
+from skclue._search._gradient import objective_for
 from skclue._table import as_table
 from skclue.pipeline import make_pipeline
 

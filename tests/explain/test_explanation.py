@@ -10,8 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import percentileofscore
 
-from skclue._display._cards import Card, Line
-from skclue._display._text import render_text
+from skclue._display._cards import Card, Line, render_text
 from skclue._wording import format_pair
 
 from ..helpers import customers, numbers, quick_classifier, quick_dense

@@ -13,8 +13,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from skclue import CLUEExplainer
-from skclue._display._outcomes import outcome_sentence
 from skclue._display._phrasing import phrasing_for
+from skclue._display._row_card import outcome_sentence
 from skclue.explain import details_of
 
 from ..helpers import quick_classifier, quick_explainer, quick_imputer

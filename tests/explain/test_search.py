@@ -7,9 +7,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skclue._search._goal import Evaluation
-from skclue._search._gradient._batch import SearchBatch
-from skclue._search._gradient._latent import LatentSearch, strokes
+from skclue._search._base import Evaluation
+from skclue._search._gradient import SearchBatch
+from skclue._search._latent import LatentSearch, strokes
 from skclue._table import Layout, Schema, as_table
 from skclue.explain._score import column_weight, trade_off_score
 

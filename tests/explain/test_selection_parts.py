@@ -18,7 +18,7 @@ from skclue._search._boosting import (
     typical_cells,
 )
 from skclue._search._candidates import Subsets, Trials
-from skclue._search._clashes import Clashes
+from skclue._search._examples import Clashes
 from skclue._search._witnesses import confirms
 from skclue._shapley import all_coalitions
 

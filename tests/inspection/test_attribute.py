@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skclue._table import Schema, as_table
 from skclue.inspection import attribute
-from skclue.inspection._background import representatives
+from skclue.inspection._attribute import representatives
 
 from ..helpers import KINDS, customers, new_customers, quick_classifier, quick_explainer
 from .formulas import Classifier, Regressor, explainer_of, normals

@@ -7,8 +7,13 @@ from sklearn.linear_model import LogisticRegression
 
 from skclue._table import CategoricalColumn, quietly
 from skclue.inspection import compare
-from skclue.inspection._drift import Cells, find_drift
-from skclue.inspection._misfit import _LEAST_RIDGE, find_misfits, misfits
+from skclue.inspection._compare import (
+    _LEAST_RIDGE,
+    Cells,
+    find_drift,
+    find_misfits,
+    misfits,
+)
 
 from ..helpers import customers, quick_explainer
 from .formulas import Regressor, explainer_of, normals

@@ -6,7 +6,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics.pairwise import rbf_kernel
 
 from skclue.inspection import _labelling, select_for_labelling
-from skclue.inspection._design import greedy_design
+from skclue.inspection._labelling import greedy_design
 
 from ..helpers import new_customers
 from .formulas import Classifier, Regressor, explainer_of, normals, one, zero

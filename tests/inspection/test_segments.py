@@ -7,7 +7,7 @@ from scipy import special, stats
 from sklearn.frozen import FrozenEstimator
 
 from skclue import UncertaintyRegressor, inspection, plot
-from skclue.inspection._segments._scan import p_value
+from skclue.inspection._segments import p_value
 
 from .formulas import Classifier, Regressor, normals
 

@@ -4,7 +4,7 @@ from scipy import special, stats
 from sklearn.frozen import FrozenEstimator
 
 from skclue import UncertaintyRegressor, inspection
-from skclue.inspection._threshold import certified_threshold
+from skclue.inspection._review import certified_threshold
 
 from .formulas import Classifier, Regressor, normals
 

@@ -71,7 +71,7 @@ def test_every_explainer_takes_a_function_and_can_be_saved(make):
 
     data = pickle.dumps((explainer, e), protocol=2)
     named = [arg for op, arg, _ in pickletools.genops(data) if op.name == "GLOBAL"]
-    assert not [name for name in named if name.startswith("skclue._models._native")]
+    assert not [name for name in named if name.startswith("skclue._models._libraries")]
     loaded, explanation = pickle.loads(data)
     assert_array_equal(loaded.explain(X, top=10).delta, e.delta)
     assert str(explanation) == str(e)

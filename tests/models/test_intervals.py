@@ -23,11 +23,11 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 from skclue import UncertaintyRegressor, plot, write_report
-from skclue._models._conformal import natural_limits
-from skclue._models._conformal._intervals import (
+from skclue._models._conformal import (
     calibrated,
     conformity_scores,
     interval_at,
+    natural_limits,
 )
 from skclue._wording import format_range
 

@@ -23,7 +23,7 @@ from sklearn.preprocessing import OneHotEncoder
 from skorch import NeuralNetClassifier
 
 from skclue import UncertaintyClassifier, UncertaintyRegressor, inspection
-from skclue._models._sources._trees import pruned_values
+from skclue._models._ensembles import pruned_values
 
 from ..helpers import customers, quick_regressor
 from . import zoo

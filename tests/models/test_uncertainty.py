@@ -21,7 +21,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVC
 
 from skclue import UncertaintyClassifier, UncertaintyRegressor
-from skclue._models._sources import out_of_bag
+from skclue._models._ensembles import out_of_bag
 
 from ..helpers import quick_regressor
 

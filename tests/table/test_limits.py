@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from skclue import BayesianMLPRegressor, CLUEExplainer, VAEImputer
-from skclue._table import _limits
+from skclue._table import _inference
 
 from ..helpers import numbers, quick_explainer, quick_imputer, quick_regressor
 
@@ -25,7 +25,7 @@ def test_too_many_columns_or_levels_are_refused(estimator):
 
 
 def test_too_many_categorical_columns_are_refused(monkeypatch):
-    monkeypatch.setattr(_limits, "MAX_CATEGORICAL", 3)
+    monkeypatch.setattr(_inference, "MAX_CATEGORICAL", 3)
     with pytest.raises(ValueError, match="4 categorical columns, and the limit is 3"):
         quick_imputer().fit(np.eye(4, dtype=bool))
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skclue._search._gradient._batch import SearchBatch
+from skclue._search._gradient import SearchBatch
 from skclue._table import Layout, Schema, as_table, percentiles, reference_values
 
 PANDAS_COLUMNS = [

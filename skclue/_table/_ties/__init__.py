@@ -5,9 +5,8 @@ When a cell changes, the cells that must change with it are its *followers*. All
 works on values, as `Schema.read` gives them.
 """
 
-from ._exclusion_search import find_dummies
-from ._finding import find_ties
-from ._interface import Draft, Tie
-from ._ties import Ties
+from ._base import Draft, Tie
+from ._dependence_search import find_dummies
+from ._ties import Ties, find_ties
 
 __all__ = ["Draft", "Tie", "Ties", "find_dummies", "find_ties"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._typing import Array
 from .._schema import Schema
-from ._interface import Draft, Rule, Tie
+from ._base import Draft, Rule, Tie
 
 
 @dataclass(frozen=True)

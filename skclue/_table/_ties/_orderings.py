@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._typing import Array
 from .._schema import Schema
-from ._interface import MAX_VIOLATED, MIN_ROWS, Draft, Rule, Tie
+from ._base import MAX_VIOLATED, MIN_ROWS, Draft, Rule, Tie
 
 _N_ROWS_SCREENED = 256
 # Two counts are the evidence: rows that independent columns would put in the wrong

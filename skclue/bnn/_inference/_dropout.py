@@ -6,8 +6,7 @@ from torch import Tensor
 from torch.nn.functional import silu
 
 from .._network import split_layers
-from .._plan import Plan
-from ._base import Problem
+from ._base import Plan, Problem
 from ._variational import Variational
 
 DROPOUT_RATE = 0.1

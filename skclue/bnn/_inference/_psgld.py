@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from ..._training import normal_like
-from ._markov import MarkovChains
-from ._sampler import Sampler
+from ._markov import MarkovChains, Sampler
 
 _RMSPROP_DECAY = 0.99
 

@@ -9,8 +9,7 @@ from torch.nn.functional import silu
 
 from ..._training import normal_like
 from .._network import split_layers
-from .._plan import Plan
-from ._base import Problem
+from ._base import Plan, Problem
 from ._variational import Variational
 
 # As a share of the prior's. If it started wide, the noise would drown the signal.

@@ -7,8 +7,8 @@ into the `Predictive` distribution, from which every prediction is read.
 from ._base import Likelihood, NumericLikelihood, P, Predictive
 from ._categorical import Categorical, ClassProbabilities
 from ._choice import LIKELIHOODS, fit_likelihood, likelihood_from_state
+from ._distributions import PredictiveMixture
 from ._gaussian import Gaussian
-from ._predictive import PredictiveMixture
 
 __all__ = [
     "LIKELIHOODS",

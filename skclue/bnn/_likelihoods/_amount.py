@@ -9,11 +9,9 @@ import numpy as np
 from torch import Tensor
 
 from ..._typing import Array
-from ._base import standard_units
-from ._distributions import LogNormal, exp_linear
-from ._marginal import find_limits
+from ._base import find_limits, standard_units
+from ._distributions import LogNormal, PredictiveMixture, exp_linear
 from ._mixture import NormalMixture, scale_and_location_bounds
-from ._predictive import PredictiveMixture
 
 # Where the log scale turns linear, as a share of the training range.
 _LINEAR_ABOVE = 1 / 3

@@ -7,10 +7,9 @@ from sklearn.ensemble import ExtraTreesRegressor
 from ..._table import centre_and_scale
 from ..._typing import Array, State
 from ._amount import Amount
-from ._base import NumericLikelihood
+from ._base import NumericLikelihood, find_limits, is_whole
 from ._count import Count
 from ._gaussian import Gaussian
-from ._marginal import find_limits, is_whole
 from ._mixture import NormalMixture
 from ._score import Score
 

@@ -8,11 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from ..._typing import Array
-from ._base import standard_units
+from ._base import is_whole, standard_units
 from ._components import ComponentLikelihood, append
-from ._distributions import NegativeBinomial
-from ._marginal import is_whole
-from ._predictive import PredictiveMixture
+from ._distributions import NegativeBinomial, PredictiveMixture
 
 # A scale is the rate's coefficient of variation. At the least, counts are Poisson.
 _MIN_SCALE = 0.02

@@ -8,8 +8,7 @@ from torch.nn.functional import softplus
 
 from .._prior import Output
 from ._base import NumericLikelihood
-from ._distributions import HALF_LOG_2PI, Normal
-from ._predictive import PredictiveMixture, variance
+from ._distributions import HALF_LOG_2PI, Normal, PredictiveMixture, variance
 
 # In standard deviations of the target. It bounds the gradient on noiseless data.
 _MIN_STD = 1e-3

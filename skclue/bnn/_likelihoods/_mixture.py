@@ -9,12 +9,9 @@ import numpy as np
 from torch import Tensor
 
 from ..._typing import Array
-from ._base import standard_units
-from ._components import ComponentLikelihood, append
-from ._distributions import HALF_LOG_2PI, Normal
-from ._marginal import find_limits, resolution
-from ._predictive import PredictiveMixture
-from ._sharpening import measure_sharpness
+from ._base import find_limits, resolution, standard_units
+from ._components import ComponentLikelihood, append, measure_sharpness
+from ._distributions import HALF_LOG_2PI, Normal, PredictiveMixture
 
 # In standard deviations of the encoded target. It bounds the gradient without noise.
 _MIN_SCALE = 1e-3

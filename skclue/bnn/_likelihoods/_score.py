@@ -11,10 +11,8 @@ from torch.nn.functional import softplus
 
 from ..._typing import Array
 from .._prior import Output
-from ._base import NumericLikelihood, standard_units
-from ._distributions import PointMass
-from ._marginal import is_whole
-from ._predictive import PredictiveMixture
+from ._base import NumericLikelihood, is_whole, standard_units
+from ._distributions import PointMass, PredictiveMixture
 
 _MAX_LEVELS = 32
 # This many levels beyond either end of the training range remain possible.
