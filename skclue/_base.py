@@ -20,7 +20,7 @@ from ._table import Schema, Table, Target, as_table, check_default_width
 from ._training import fits_in_memory, gradients_enabled, resolve_device
 from ._typing import Array, ColumnSpec, ImageShape, Seed, State, TableLike
 
-_T = TypeVar("T")
+_T = TypeVar("_T")
 # The measured peak, per encoded entry and per cell.
 _BYTES_TO_PREDICT = 32, 10
 #: What each estimator has built from its attributes, until one of them is set.

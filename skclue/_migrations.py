@@ -4,12 +4,13 @@ They write arrays out rather than call the code that fits them, which will chang
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ._typing import Array, State
+from ._typing import Array, State, TableLike
 
 
 def to_format_2(cls: type, state: State) -> State:
@@ -90,15 +91,15 @@ def to_format_3(cls: type, state: State) -> State:
 
 
 def to_format_4(cls: type, state: State) -> State:
-    """Know no training rows, weigh all errors alike, and make a parameter of a fact."""
+    """Fill in what was not known, such as the training rows and the errors' weights."""
     state = dict(state)
     if "_samples" in state or "refits_" in state:
         state["_training_rows"] = None
     if state.get("likelihood_") == "gaussian":
         state["_likelihood_state"] = state["_likelihood_state"] | {"surprise": 0.0}
-    no_waves = {"curved": np.zeros(0, dtype=np.int64)}
+    no_sines = {"with_sines": np.zeros(0, dtype=np.int64)}
     if "_samples" in state:
-        state["_features_state"] = state["_features_state"] | no_waves
+        state["_features_state"] = state["_features_state"] | no_sines
     if hasattr(cls, "sample_imputations"):
         state["keep_impossible"] = state.pop("_keeps_gaps", False)
     if "_spikes" in state:
@@ -115,14 +116,20 @@ def to_format_4(cls: type, state: State) -> State:
         state["confirm"] = (
             "_exemplars" not in state or len(state["_exemplars"]["rows"]) >= 500
         )
-    if "_exemplars" in state:
+        state["change_costs"] = None
+    if state.get("_ties_state", {}) is None:
+        state["_ties_state"] = _no_ties(state["_schema_state"]["columns"])
+    if stored := state.get("_exemplars"):
         state["_witnesses_state"] = None
+        if stored["sample"] is None:
+            sample = _decoded(stored["rows"], state["_schema_state"]["columns"])
+            state["_exemplars"] = stored | {"sample": sample}
     if "_external_state" in state:
         state.setdefault("_seed", 0)
         external = state["_external_state"] and dict(state["_external_state"])
         surrogate = external and external.pop("surrogate")
         if surrogate:
-            surrogate = surrogate | {"features": surrogate["features"] | no_waves}
+            surrogate = surrogate | {"features": surrogate["features"] | no_sines}
         state |= {"_external_state": external, "_surrogate": surrogate}
     if "counterfactuals" in state:
         unknown = "_gap_falls", "_interval_level", "_guessed", "_diagnosis", "_outcomes"
@@ -141,6 +148,45 @@ def to_format_4(cls: type, state: State) -> State:
             "periods": np.zeros(n_rows, dtype=np.int64),
         }
     return state
+
+
+@dataclass(frozen=True)
+class BoostedErrorModel:
+    """Format 2's model of a regressor's errors, which no later one can stand for."""
+
+    #: Turns a table and its predictions into the trees' inputs.
+    encode: Callable[[TableLike, Array], Array]
+    #: Predicts the squared error, over ``scale`` squared.
+    trees: Any
+    scale: float
+
+    def std(self, X: TableLike, predicted: Array) -> Array:
+        """Return the root mean square error that is expected of each row."""
+        return self.scale * np.sqrt(self.trees.predict(self.encode(X, predicted)))
+
+
+def _no_ties(columns: list[State]) -> State:
+    """Return no ties, and a grid that rounds only the whole numbers."""
+    size = np.array([column.get("whole", False) for column in columns], float)
+    few = np.full((len(size), 20), np.nan)
+    grid = {"size": size, "origin": 0 * size, "scale": 0 * size + 1, "few": few}
+    return {"steps": grid, "ties": []}
+
+
+def _decoded(rows: Array, columns: list[State]) -> Array:
+    """Turn standard scores into numbers, and one-hot levels into positions."""
+    ends = np.cumsum([len(column.get("levels", [0])) for column in columns])
+    values = np.full((len(rows), len(columns)), np.nan)
+    for j, (column, cells) in enumerate(
+        zip(columns, np.hsplit(rows, ends[:-1]), strict=True)
+    ):
+        if "levels" not in column:
+            numbers = cells[:, 0] * column["scale"] + column["centre"]
+            numbers = numbers.clip(column["low"], column["high"])
+            values[:, j] = numbers.round() if column["whole"] else numbers
+        elif column["levels"]:
+            values[:, j] = cells @ np.arange(cells.shape[1])
+    return values
 
 
 def _tree_to_format_4(regressor: Any) -> State:

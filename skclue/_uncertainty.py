@@ -52,7 +52,7 @@ def pure_noise(amount: Array) -> Uncertainty:
     return Uncertainty(amount, amount.copy(), np.zeros_like(amount))
 
 
-class Parts(NamedTuple):
+class StatedUncertainty(NamedTuple):
     """As in `Uncertainty`, with None for what a model does not say."""
 
     total: Array | None = None

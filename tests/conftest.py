@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import torch
+from _pytest.capture import CaptureIO
 from hypothesis import settings
 
 from .helpers import DENSE, customers, quick_explainer, with_params
@@ -32,6 +33,12 @@ def repeatable_entropy(monkeypatch):
 def close_figures():
     yield
     plt.close("all")
+
+
+@pytest.fixture
+def terminal(monkeypatch, capsys):
+    """Make the captured standard error pass for a terminal."""
+    monkeypatch.setattr(CaptureIO, "isatty", lambda _: True)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """What holds for every estimator."""
 
 import pickle
+import sys
 
 import joblib
 import numpy as np
@@ -125,11 +126,21 @@ def test_it_works_where_the_caller_has_switched_gradients_off(make, mode):
 
 @every_estimator
 @pytest.mark.parametrize("verbose", [False, True])
-def test_progress_bars_appear_only_when_asked_for(make, verbose, capsys):
+def test_progress_bars_appear_only_when_asked_for(make, verbose, terminal, capsys):
     output(make(verbose=verbose).fit(X, Y), X)
     out, err = capsys.readouterr()
     assert not out
     assert "100%" in err if verbose else not err
+
+
+def test_progress_bars_stay_out_of_files_and_pipes_but_not_notebooks(
+    capsys, monkeypatch
+):
+    quick_regressor(verbose=True).fit(X, Y)
+    assert capsys.readouterr() == ("", "")
+    monkeypatch.setitem(sys.modules, "ipykernel", object())
+    quick_regressor(verbose=True).fit(X, Y)
+    assert "100%" in capsys.readouterr().err
 
 
 @every_estimator

@@ -173,7 +173,7 @@ def test_grid_search_on_a_cluster(client, sparse, tmp_path, worker_dies):
     assert_allclose(found, expected)
 
 
-def test_a_progress_bar_under_any_backend(sparse, capsys):
+def test_a_progress_bar_under_any_backend(sparse, terminal, capsys):
     with joblib.parallel_config(backend="multiprocessing"):
         found = with_params(sparse, n_jobs=2, verbose=True).transform(NEW[:4])
     assert_allclose(found, sparse.transform(NEW[:4]), atol=1e-9)

@@ -1,3 +1,4 @@
+import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 
 from skclue import CLUESummariser
+from skclue._display import _fonts
 from skclue.datasets import make_uncertain_regression
 from skclue.inspection import attribute
 from skclue.metrics import ground_truth_report
@@ -170,6 +172,7 @@ def test_groups_and_rows_keep_the_users_text_as_text():
     assert not any(t.get_parse_math() for t in drawn)
 
 
+@pytest.mark.filterwarnings("ignore:No installed font")
 def test_long_names_are_shortened_and_the_users_font_is_kept():
     X, y = customers()
     X = X.add_prefix("名" * 3000)
@@ -182,5 +185,27 @@ def test_long_names_are_shortened_and_the_users_font_is_kept():
     assert "名debt" in str(found)
     with plt.rc_context({"font.family": "DejaVu Serif"}):
         texts = [t for r in (e[0], found) for t in r.plot().figure.findobj(Text)]
-    assert {tuple(text.get_fontfamily()) for text in texts} == {("DejaVu Serif",)}
+    assert {text.get_fontfamily()[0] for text in texts} == {"DejaVu Serif"}
     assert max(len(text.get_text()) for text in texts) < 300
+
+
+def drawn(name):
+    ax = plot_sensitivity(pd.Series({name: 1.0, f"{name} 2": 2.0, "plain": 0.5}))
+    ax.figure.canvas.draw()
+    return {label.get_text(): label.get_fontfamily() for label in ax.get_yticklabels()}
+
+
+def test_a_name_gets_an_installed_font_that_has_its_characters():
+    """Of matplotlib's own fonts, only STIX has this kana. Any warning is an error."""
+    families = drawn("\u306e")
+    assert families["plain"] == ["sans-serif"]
+    assert len(families["\u306e"]) == 2
+
+
+@pytest.mark.skipif(matplotlib.__version_info__ < (3, 11), reason="it adds warnings")
+def test_names_that_no_font_can_draw_give_one_warning(monkeypatch):
+    boxes = {_fonts._BOXES: _fonts._installed_fonts()[_fonts._BOXES]}
+    monkeypatch.setattr(_fonts, "_installed_fonts", lambda: boxes)
+    with pytest.warns(UserWarning, match="No installed font") as record:
+        assert "料金" in drawn("料金")
+    assert len(record) == 1

@@ -2,8 +2,11 @@
 
 import dataclasses
 import inspect
+import pkgutil
+import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -72,6 +75,18 @@ def interface():
 
 def test_the_public_interface_is_the_pinned_one():
     assert interface() == PINNED.read_text().splitlines()
+
+
+def test_whatever_a_public_module_exports_is_in_the_manual():
+    api = (Path(__file__).parents[1] / "docs" / "api.rst").read_text("utf-8")
+    shown = {
+        *(f"skclue.{name}" for name in re.findall(r":: skclue\.([\w.]+)", api)),
+        "skclue.pipeline",
+    }
+    for _, name, _ in pkgutil.iter_modules(skclue.__path__):
+        if name[0] != "_" and f"skclue.{name}" not in shown:
+            assert {*import_module(f"skclue.{name}").__all__} <= {*skclue.__all__}
+    assert {f"skclue.{name}" for name in skclue.__all__} <= shown
 
 
 @pytest.mark.slow

@@ -100,7 +100,7 @@ def _run(options: Namespace) -> None:
         model,
         immutable=data.immutable,
         categorical_features=data.categorical,
-        verbose=sys.stderr.isatty(),
+        verbose=True,
         random_state=options.seed,
     ).fit(fitted.X, fitted.y, groups=fitted.groups)
 

@@ -7,6 +7,9 @@ from ._drawing import (
     AFTER,
     BEFORE,
     GREY,
+    in_percent,
+    label_margin,
+    label_rows,
     new_axes,
     plot_changes,
     plot_group,
@@ -15,6 +18,7 @@ from ._drawing import (
     set_title,
     tick_label,
 )
+from ._fonts import with_fonts
 from ._group_card import Change, GroupFacts, group_card, remedy, sentence
 from ._row_card import row_cards
 
@@ -28,6 +32,9 @@ __all__ = [
     "Change",
     "GroupFacts",
     "group_card",
+    "in_percent",
+    "label_margin",
+    "label_rows",
     "new_axes",
     "plot_bars",
     "plot_changes",
@@ -44,4 +51,5 @@ __all__ = [
     "set_title",
     "template_environment",
     "tick_label",
+    "with_fonts",
 ]

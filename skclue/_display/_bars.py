@@ -12,7 +12,8 @@ import numpy as np
 from .._parameters import check_count
 from .._typing import Array
 from ._cards import TEMPLATES
-from ._drawing import AFTER, DOWN, GREY, UP, new_axes, set_title, tick_label
+from ._drawing import AFTER, DOWN, GREY, UP, label_rows, new_axes, set_title, tick_label
+from ._fonts import with_fonts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -85,9 +86,8 @@ def plot_bars(bars: Bars, ax: Axes | None) -> Axes:
     drawn = ax.barh(places, bars.amounts, color=colours)
     ax.bar_label(drawn, [amount for _, amount in bars.lines], padding=3, size="small")
     ax.axvline(0, color=GREY, linewidth=0.8)
-    # Users' dollar signs are not mathematics.
-    ax.set_yticks(places, [tick_label(x) for x in bars.labels], parse_math=False)
+    label_rows(ax, [tick_label(x) for x in bars.labels])
     ax.set(xlabel=bars.heading, ylim=(len(places) - 0.4, -0.6))
     ax.margins(x=0.15)
     set_title(ax, bars.title)
-    return ax
+    return with_fonts(ax)

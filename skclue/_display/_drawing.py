@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,10 +12,12 @@ from .._table import CategoricalColumn
 from .._typing import Array
 from .._wording import one_line
 from ._cards import PANELS, Card
+from ._fonts import with_fonts
 from ._group_card import GroupFacts, group_card, remedy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 UP, DOWN = "#c0392b", "#2166ac"
 BEFORE, AFTER, GREY = "#d9822b", "#1b7f79", "#8a8f98"
@@ -48,6 +51,28 @@ def tick_label(text: str, width: int = 44) -> str:
     return textwrap.fill(text, width, max_lines=2, placeholder="…")
 
 
+def label_rows(ax: Axes, labels: Sequence[str]) -> None:
+    """Name the rows of a bar chart. Users' dollar signs are not mathematics."""
+    ax.set_yticks(range(len(labels)), labels, parse_math=False)
+
+
+def label_margin(ax: Axes, heading: str, labels: Sequence[str]) -> None:
+    """Write a figure for each row of a bar chart, on its right."""
+    margin = ax.secondary_yaxis("right")
+    margin.set_yticks(range(len(labels)), labels)
+    margin.set_ylabel(heading)
+    margin.tick_params(length=0)
+    margin.spines["right"].set_visible(False)
+
+
+def in_percent(*axes: Axis) -> None:
+    """Show shares as percentages."""
+    from matplotlib.ticker import PercentFormatter
+
+    for axis in axes:
+        axis.set_major_formatter(PercentFormatter(1))
+
+
 def plot_changes(card: Card, ax: Axes | None) -> Axes:
     """Draw an arrow from each number's old percentile to its new one."""
     n_lines = len(card.changes)
@@ -63,17 +88,12 @@ def plot_changes(card: Card, ax: Axes | None) -> Axes:
         ax.annotate("", (new, y), (old, y), arrowprops=style)
     labels = [tick_label(f"{c.label}: {c.old} → {c.new}") for c in card.changes]
     if any(shares := [line.share_text for line in card.changes]):
-        margin = ax.secondary_yaxis("right")
-        margin.set_yticks(range(n_lines), shares)
-        margin.set_ylabel("Share of the drop")
-        margin.tick_params(length=0)
-        margin.spines["right"].set_visible(False)
-    # Users' dollar signs are not mathematics.
-    ax.set_yticks(range(n_lines), labels, parse_math=False)
+        label_margin(ax, "Share of the drop", shares)
+    label_rows(ax, labels)
     set_title(ax, f"{card.title}\n{card.remedy}")
     ax.set_xlabel(f"Percentile among the training rows\n{card.note}".strip())
     ax.set(xlim=(0, 100), ylim=(max(n_lines, 1) - 0.5, -0.5))
-    return ax
+    return with_fonts(ax)
 
 
 def plot_pictures(cards: list[Card], ax: Axes | None) -> Axes:
@@ -97,13 +117,13 @@ def plot_pictures(cards: list[Card], ax: Axes | None) -> Axes:
         for first, *_, last in [card.figures]
     ]
     ax.set_xticks(range(len(PANELS)), [name.replace(", ", ",\n") for name in PANELS])
-    ax.set_yticks(range(len(cards)), labels, parse_math=False)
+    label_rows(ax, labels)
     height, width = np.shape(np.asarray(cards[0].picture))[1:3]
     ax.set(xlim=(-0.5, 2.5), ylim=(len(cards) - 0.5, -0.5), aspect=height / width)
     ax.set_anchor("E")  # Spare width goes to the labels.
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
-    return ax
+    return with_fonts(ax)
 
 
 def plot_shares(groups: list[GroupFacts], ax: Axes | None) -> Axes:
@@ -113,13 +133,13 @@ def plot_shares(groups: list[GroupFacts], ax: Axes | None) -> Axes:
     bars = ax.barh(range(len(groups)), [g.share for g in groups], 0.6, color=AFTER)
     ax.bar_label(bars, [f"{g.n_rows:,} rows" for g in groups], padding=4)
     labels = [tick_label(f"{g.label}: {remedy(g)}") for g in groups]
-    ax.set_yticks(range(len(groups)), labels, parse_math=False)
+    label_rows(ax, labels)
     ax.set_ylabel("Group")
     ax.set_xlabel("Share of all the uncertainty that the changes remove")
-    _in_percent(ax)
+    in_percent(ax.xaxis)
     ax.margins(x=0.18)
     ax.invert_yaxis()
-    return ax
+    return with_fonts(ax)
 
 
 def plot_group(group: GroupFacts, all_values: Array, ax: Axes | None) -> Axes:
@@ -142,7 +162,7 @@ def plot_group(group: GroupFacts, all_values: Array, ax: Axes | None) -> Axes:
             level = column.levels.index(change.new_value)
             shares = [np.mean(values == level) for values in cells]
             strip.barh(range(3), shares, 0.6, color=list(_SERIES.values()))
-            _in_percent(strip)
+            in_percent(strip.xaxis)
             name = f"Rows whose {name} is {one_line(change.new_value)}"
         else:
             _draw_boxes(strip, [values[~np.isnan(values)] for values in cells])
@@ -150,7 +170,7 @@ def plot_group(group: GroupFacts, all_values: Array, ax: Axes | None) -> Axes:
         strip.set_ylim(2.6, -0.6)
         strip.set_xlabel(tick_label(name, 72), parse_math=False, labelpad=1)
         strip.spines[["top", "right"]].set_visible(False)
-    return ax
+    return with_fonts(ax)
 
 
 def _draw_boxes(ax: Axes, samples: list[Array]) -> None:
@@ -161,9 +181,3 @@ def _draw_boxes(ax: Axes, samples: list[Array]) -> None:
         ax.barh(y, third - first, 0.6, first, color=colour)
         ax.plot([median] * 2, [y - 0.3, y + 0.3], color="black")
     ax.use_sticky_edges = False
-
-
-def _in_percent(ax: Axes) -> None:
-    from matplotlib.ticker import PercentFormatter
-
-    ax.xaxis.set_major_formatter(PercentFormatter(1))

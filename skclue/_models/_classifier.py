@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from .._table import Target, listing, quietly, read_target
 from .._task import Classification, SavesErrorCosts, Task, class_sum, has_explicit_costs
 from .._typing import Array, Seed, TableLike
-from .._uncertainty import Parts
+from .._uncertainty import StatedUncertainty
 from ._decisions import classification_task
 from ._estimators import ask, task_of
 from ._libraries import Function
@@ -199,7 +199,9 @@ class UncertaintyClassifier(ClassifierMixin, SavesErrorCosts, Wrapper):
         frame = pd.DataFrame(proba, columns=classes)
         return frame.reindex(columns=self.classes_, fill_value=0).to_numpy()
 
-    def _total(self, X: TableLike, output: Array, parts: Parts, task: Task) -> Array:
+    def _total(
+        self, X: TableLike, output: Array, parts: StatedUncertainty, task: Task
+    ) -> Array:
         assert isinstance(task, Classification)
         return task.total(output) if parts.total is None else parts.total
 

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import special, stats
 from sklearn.linear_model import GammaRegressor
 
 from .._evidence import encode, infer_schema
+from .._migrations import BoostedErrorModel
 from .._table import Schema
 from .._typing import Array, State, TableLike
 from ._estimators import needs_target
@@ -154,28 +156,13 @@ class ErrorModel:
         return _inputs(self.schema, X, (predicted - self.centre) / (self.unit or 1))
 
 
-@dataclass(frozen=True)
-class BoostedErrorModel:
-    """What format 2 saved in place of an `ErrorModel`. It has no intervals."""
-
-    schema: Schema
-    #: Predicts the squared error, over ``scale`` squared.
-    trees: Any
-    scale: float
-
-    def std(self, X: TableLike, predicted: Array) -> Array:
-        """As `ErrorModel.std`."""
-        squares = self.trees.predict(encode(self.schema, X, predicted))
-        return self.scale * np.sqrt(squares)
-
-
 def error_model_from_state(state: State) -> ErrorModel | BoostedErrorModel:
     """Undo `ErrorModel.to_state`."""
-    state = state | {"schema": Schema.from_state(state["schema"])}
+    state = dict(state)
+    schema = Schema.from_state(state.pop("schema"))
     if "forest" not in state:
-        return BoostedErrorModel(**state)
-    state["forest"] = QuantileForest(**state["forest"])
-    return ErrorModel(**state)
+        return BoostedErrorModel(partial(encode, schema), **state)
+    return ErrorModel(schema, QuantileForest(**state.pop("forest")), **state)
 
 
 def _best_forest(

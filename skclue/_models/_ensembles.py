@@ -16,7 +16,7 @@ from sklearn.utils.validation import _num_samples, validate_data
 
 from .._task import Task
 from .._typing import Array, TableLike
-from .._uncertainty import Parts
+from .._uncertainty import StatedUncertainty
 from ._estimators import flatten, last_step
 
 _FORESTS = (
@@ -55,7 +55,7 @@ def is_plain_forest(model: Any) -> bool:
 
 def read_ensemble(
     model: Any, X: TableLike, task: Task, *, split: bool, rough: bool
-) -> Parts:
+) -> StatedUncertainty:
     """Read the members' disagreement and, if ``rough``, regression trees' spread."""
     if not is_plain_forest(model):
         members = [last_step(*pair) for pair in _members(model, X)]
@@ -65,26 +65,32 @@ def read_ensemble(
     trees = list(zip(model.estimators_, _forest_leaves(model, X), strict=True))
     # Added in the forest's own order, so that its output is met to the last bit.
     output = reduce(np.add, starmap(_node_values, trees)) / len(trees)
-    parts = _read_members(model, trees, task, rough=rough) if split else Parts()
+    parts = (
+        _read_members(model, trees, task, rough=rough) if split else StatedUncertainty()
+    )
     return parts._replace(output=output[:, 0] if task.classes is None else output)
 
 
 def _read_members(
     model: Any, members: list[tuple[Any, Any]], task: Task, *, rough: bool
-) -> Parts:
+) -> StatedUncertainty:
     """Take each member with its rows, or if it is a tree with their leaves."""
     weights = member_weights(model) if isinstance(model, _VOTES) else None
     if hasattr(model, "classes_"):
         if _has_one_tree(model) or not all(
             hasattr(m, "predict_proba") for m, _ in members
         ):
-            return Parts()
+            return StatedUncertainty()
         proba = np.array([_probabilities(*p, len(model.classes_)) for p in members])
-        return Parts(epistemic=task.disagreement(proba, weights), members=proba)
+        return StatedUncertainty(
+            epistemic=task.disagreement(proba, weights), members=proba
+        )
 
     predicted = np.array([_means(*pair) for pair in members])
-    parts = Parts(epistemic=task.disagreement(predicted, weights), members=predicted)
-    parts = Parts() if _has_one_tree(model) else parts
+    parts = StatedUncertainty(
+        epistemic=task.disagreement(predicted, weights), members=predicted
+    )
+    parts = StatedUncertainty() if _has_one_tree(model) else parts
     if not (rough and all(_splits_by_variance(member) for member, _ in members)):
         return parts
     return parts._replace(

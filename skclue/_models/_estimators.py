@@ -28,10 +28,10 @@ from .._typing import Array, TableLike
 from ._libraries import (
     Adapter,
     adapt,
+    categorical_inputs,
     check_objective,
     is_function,
     is_native,
-    library_of,
     unadapted,
 )
 
@@ -347,7 +347,7 @@ def declared_codes(estimator: Any, table: Table) -> list[int]:
         _numbers(inputs.cells(k))
         for model, X in model_inputs(estimator, rows.native)
         for inputs in [as_table(X.toarray() if sparse.issparse(X) else X)]
-        for k in _categorical_inputs(model, inputs.labels)
+        for k in categorical_inputs(model, inputs.labels)
     ]
 
     def is_among_codes(cells: Array) -> bool:
@@ -361,29 +361,9 @@ def declared_codes(estimator: Any, table: Table) -> list[int]:
 def _has_categories(estimator: Any) -> bool:
     *_, last = flatten(estimator)
     parts = parts_within(last.estimator)
-    return bool(_categorical_inputs(last.estimator, [])) or any(
+    return bool(categorical_inputs(last.estimator, [])) or any(
         map(_has_categories, parts)
     )
-
-
-def _categorical_inputs(model: Any, labels: list[Any]) -> list[int]:
-    """Return the positions, among a fitted model's own columns, of its categories."""
-    model = unadapted(model)
-    mask: Any
-    match library_of(model):
-        case "lightgbm":
-            columns = getattr(model, "booster_", model).dump_model(1)
-            infos, names = columns["feature_infos"], columns["feature_names"]
-            mask = [bool(infos.get(name, {}).get("values")) for name in names]
-        case "xgboost":
-            booster = model if is_native(model) else model.get_booster()
-            mask = [kind == "c" for kind in booster.feature_types or []]
-        case "catboost":  # It finds its columns by name, in any order.
-            own = {k: model.feature_names_[k] for k in model.get_cat_feature_indices()}
-            return [labels.index(n) if n in labels else k for k, n in own.items()]
-        case _:
-            mask = getattr(model, "is_categorical_", None)
-    return [] if mask is None else np.flatnonzero(mask).tolist()
 
 
 def _numbers(cells: Array) -> Array:

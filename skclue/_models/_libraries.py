@@ -1,4 +1,12 @@
-"""What is particular to LightGBM, XGBoost, CatBoost, MAPIE and plain functions."""
+"""What is particular to LightGBM, XGBoost, CatBoost, MAPIE and plain functions.
+
+A library whose models follow scikit-learn's interface needs nothing here. Otherwise:
+
+- `adapt` gives a model that interface;
+- `objective_of` and `check_objective` accept only outputs on the scale of the target;
+- `categorical_inputs` names the columns of numbers that it reads as categories;
+- `learnt_settings` lets a copy be trained as the model was.
+"""
 
 import json
 import re
@@ -75,6 +83,14 @@ _ROUNDS = {
 }
 _PATIENCE = {"early_stopping_round", "early_stopping_rounds"}
 _LIGHTGBM_PATIENCE = _PATIENCE | {"early_stopping", "n_iter_no_change"}
+# The modules of such a ``predict`` and ``predict_proba``. An override has another.
+_LIKELIEST = (
+    {"lightgbm.sklearn"},
+    {"xgboost.sklearn"},
+    {"sklearn.ensemble._forest"},
+    {"sklearn.ensemble._hist_gradient_boosting.gradient_boosting"},
+    {"sklearn.linear_model._base", "sklearn.linear_model._logistic"},
+)
 
 
 def adapt(model: Any) -> Any:
@@ -425,6 +441,43 @@ def _had_custom_objective(booster: Any) -> bool:
     # If that is the mean of the target, the first tree's root has nothing to add.
     first = json.loads(booster[:1].save_raw("json"))["learner"]["gradient_booster"]
     return abs(first["model"]["trees"][0]["base_weights"][0]) > _ROUNDING
+
+
+def predicts_variance_too(model: Any) -> bool:
+    """Tell whether a model's ``predict`` gives each row a mean and a variance."""
+    return objective_of(unadapted(model)) == "RMSEWithUncertainty"
+
+
+def predicts_likeliest(model: Any) -> bool:
+    """Tell whether ``predict`` only picks from ``predict_proba``, at the same cost."""
+    methods = (getattr(model, name, None) for name in ("predict", "predict_proba"))
+    homes = {getattr(method, "__module__", None) for method in methods}
+    return homes in _LIKELIEST or isinstance(model, BoosterClassifier | Function)
+
+
+def is_one_against_all(model: Any) -> bool:
+    """Tell whether a booster gives each class a probability apart from the others."""
+    return objective_of(unadapted(model)) in ONE_AGAINST_ALL
+
+
+def categorical_inputs(model: Any, labels: list[Any]) -> list[int]:
+    """Return the positions, among a fitted model's own columns, of its categories."""
+    model = unadapted(model)
+    mask: Any
+    match library_of(model):
+        case "lightgbm":
+            columns = getattr(model, "booster_", model).dump_model(1)
+            infos, names = columns["feature_infos"], columns["feature_names"]
+            mask = [bool(infos.get(name, {}).get("values")) for name in names]
+        case "xgboost":
+            booster = model if is_native(model) else model.get_booster()
+            mask = [kind == "c" for kind in booster.feature_types or []]
+        case "catboost":  # It finds its columns by name, in any order.
+            own = {k: model.feature_names_[k] for k in model.get_cat_feature_indices()}
+            return [labels.index(n) if n in labels else k for k, n in own.items()]
+        case _:
+            mask = getattr(model, "is_categorical_", None)
+    return [] if mask is None else np.flatnonzero(mask).tolist()
 
 
 def learnt_settings(model: Any, given: set[str]) -> State:

@@ -222,6 +222,11 @@ class Model:
         """
         return self._possible(self.stated_intervals(X, level, predicted))
 
+    def coverage(self, X: TableLike, y: Array, level: float) -> float:
+        """Return the share of the targets that lie within their intervals."""
+        low, high = self.intervals(X, level).T
+        return np.mean((low <= y) & (y <= high))
+
     def stated_intervals(
         self, X: TableLike, level: float, predicted: Array | None = None
     ) -> Array:

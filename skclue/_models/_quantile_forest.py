@@ -48,7 +48,7 @@ class QuantileForest:
         """Grow each tree without the rows that `leave_out` marks for it."""
         is_above = errors[:, None] > np.quantile(errors, _SPLIT_QUANTILES)
         labels = is_above / np.maximum(is_above.std(axis=0), 1 / len(errors))
-        forest = cls([], [], [], power)
+        forest, own_leaves = cls([], [], [], power), []
         drawn = [rng.permutation(np.flatnonzero(~o))[:_MAX_TREE_ROWS] for o in is_out.T]
         for rows in drawn:
             regressor = DecisionTreeRegressor(
@@ -57,7 +57,7 @@ class QuantileForest:
                 random_state=int(rng.integers(2**31)),
             )
             tree = regressor.fit(inputs[rows], labels[rows], weights[rows]).tree_
-            leaves = tree.apply(inputs[rows])
+            own_leaves.append(leaves := tree.apply(inputs[rows]))
             totals = np.bincount(leaves, weights[rows])
             sums = np.bincount(leaves, weights[rows] * abs(errors[rows]))
             forest.trees.append(tree)
@@ -66,8 +66,7 @@ class QuantileForest:
         used, scaled = np.unique(np.concatenate(drawn)), errors.copy()
         sizes = forest.mean_size(forest.leaves(inputs[used]), is_out[used])
         scaled[used] /= sizes**forest.power
-        for tree, rows in zip(forest.trees, drawn, strict=True):
-            leaves = tree.apply(inputs[rows])
+        for leaves, rows in zip(own_leaves, drawn, strict=True):
             forest.samples.append(_sample(leaves, scaled[rows], weights[rows], rng))
         return forest
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from .._table import check_same_names
 from .._task import Task
 from .._typing import TableLike
-from .._uncertainty import Parts
+from .._uncertainty import StatedUncertainty
 from ._estimators import (
     THRESHOLD_CLASSIFIERS,
     Step,
@@ -24,16 +24,14 @@ from ._estimators import (
     transform,
     unfreeze,
 )
-from ._libraries import adapt, library_of
-from ._sources import (
-    Source,
-    find_source,
-    gives_output,
-    has_intervals,
+from ._libraries import (
+    adapt,
     is_one_against_all,
+    library_of,
     predicts_likeliest,
     predicts_variance_too,
 )
+from ._sources import Source, find_source, gives_output, has_intervals
 
 # A forest's members or a process's kernel take memory for each row that is asked about.
 # Boosters and linear models take little.
@@ -76,7 +74,7 @@ class Reader:
             self._sources[key] = find_source(self.last, task, split=split, rough=rough)
         return self._sources[key]
 
-    def parts(self, source: Source, inputs: TableLike, task: Task) -> Parts:
+    def parts(self, source: Source, inputs: TableLike, task: Task) -> StatedUncertainty:
         """Ask a source, and leave the `inputs` as they are."""
         if self.gives_output:  # These sources change nothing.
             return source(self.last, inputs, task)
@@ -108,7 +106,7 @@ class Reader:
 
     @cached_property
     def gives_output(self) -> bool:
-        """Whether its source also finds `Parts.output`, which spares a call."""
+        """Whether its source finds the output too, which spares a call."""
         return self.model is self.last and gives_output(self.last)
 
     @cached_property

@@ -11,7 +11,7 @@ from .._parameters import check_real
 from .._table import Target, quietly, read_target
 from .._task import Regression, Task
 from .._typing import Array, State, TableLike
-from .._uncertainty import Parts
+from .._uncertainty import StatedUncertainty
 from ._conformal import (
     UNLIMITED,
     ErrorModel,
@@ -236,7 +236,7 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
         )
         self._errors_state = errors.to_state()
 
-    def _check_without_errors(self, parts: Parts, X: TableLike) -> None:
+    def _check_without_errors(self, parts: StatedUncertainty, X: TableLike) -> None:
         """Raise unless the model's own word will do."""
         if parts.total is None or self._ignores_spread:
             problem = "does not say how unsure it is of each row"
@@ -266,7 +266,9 @@ class UncertaintyRegressor(RegressorMixin, Wrapper):
             "models of one target can be used."
         )
 
-    def _total(self, X: TableLike, output: Array, parts: Parts, task: Task) -> Array:
+    def _total(
+        self, X: TableLike, output: Array, parts: StatedUncertainty, task: Task
+    ) -> Array:
         is_stated = not (parts.total is None or parts.is_rough or self._ignores_spread)
         if is_stated or self._errors_state is None:
             assert parts.total is not None

@@ -62,18 +62,18 @@ def differentiable(
     kind: str,
     free: Array,
     *,
-    decides: bool = False,
+    needs_decisions: bool = False,
 ) -> UncertaintyFunction:
     """Return one kind of uncertainty, for changes of the rows' ``free`` cells.
 
     A network has slopes of its own. Any other model borrows those of a ``surrogate``
-    from `distil`, and with ``decides`` gives `Outputs.decisions` too.
+    from `distil`, and with ``needs_decisions`` gives `Outputs.decisions` too.
     """
     model = rows.model
     if not model.is_network:
         assert surrogate is not None
         guide = SurrogateFunction(Surrogate(surrogate, model.task, rows.device), kind)
-        return ExternalFunction(guide, rows, free, decides)
+        return ExternalFunction(guide, rows, free, needs_decisions)
     posterior = FittedNetwork(model.predictor).posterior(rows.device)
     network = NetworkFunction(posterior, model.task, kind)
     return network if rows.needs_no_table else TransformedFunction(network, rows, free)
@@ -220,7 +220,7 @@ class ExternalFunction:
     originals: Variants
     free: Array
     #: Whether to spend a call on a classifier's own ``predict``.
-    decides: bool
+    needs_decisions: bool
 
     def __call__(self, rows: Tensor, row_ids: Tensor) -> Outputs:
         model, positions = self.originals.model, row_ids.cpu().numpy()
@@ -228,12 +228,14 @@ class ExternalFunction:
         values = _decode(self.originals, rows.cpu().numpy(), positions)
         where = self.free[positions] & (values != self.originals.values[positions])
         X = self.originals.write(values, positions, where)
-        found = model.predict(X, labels=self.decides, split=kind != "total", copy=False)
+        found = model.predict(
+            X, labels=self.needs_decisions, split=kind != "total", copy=False
+        )
         return Outputs(
             rows.new_tensor(getattr(found.uncertainty, kind) / task.unit),
             rows.new_tensor(task.to_raw(found.output)),
             rows.new_tensor(task.to_decisions(found.prediction))
-            if self.decides
+            if self.needs_decisions
             else None,
         )
 

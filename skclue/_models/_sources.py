@@ -1,8 +1,8 @@
 """What each kind of model can tell of its own uncertainty.
 
-A source takes a fitted estimator, the rows that it gets, and the task. It returns
-`Parts`, and `find_source` says which suits an estimator. Models of other libraries than
-scikit-learn are known by what they offer, so none of those is imported.
+A source takes a fitted estimator, the rows that it gets, and the task. It returns a
+`StatedUncertainty`, and `find_source` says which suits an estimator. Other libraries'
+models are known by what they offer, so none of those is imported.
 """
 
 import inspect
@@ -18,21 +18,20 @@ from sklearn.linear_model import ARDRegression, BayesianRidge
 
 from .._task import Entropy, Regression, StandardDeviation, Task
 from .._typing import Array, TableLike
-from .._uncertainty import Parts
+from .._uncertainty import StatedUncertainty
 from ..bnn import BayesianMLP, FittedNetwork
 from ._ensembles import is_ensemble, is_plain_forest, read_ensemble
 from ._estimators import flatten, last_step
 from ._libraries import (
     CATBOOST_LOG_LINK,
-    ONE_AGAINST_ALL,
-    BoosterClassifier,
-    Function,
+    is_one_against_all,
     objective_of,
+    predicts_variance_too,
     unadapted,
 )
 
 #: Takes a fitted model, the rows that it gets, and the task.
-Source = Callable[[Any, TableLike, Task], Parts]
+Source = Callable[[Any, TableLike, Task], StatedUncertainty]
 
 # Gauss-Hermite quadrature for a standard normal.
 _POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
@@ -43,14 +42,6 @@ _BLOCK = 128
 _USUAL_LEVEL = 0.9
 
 _N_VIRTUAL_MEMBERS = 10
-# The modules of such a ``predict`` and ``predict_proba``. An override has another.
-_LIKELIEST = (
-    {"lightgbm.sklearn"},
-    {"xgboost.sklearn"},
-    {"sklearn.ensemble._forest"},
-    {"sklearn.ensemble._hist_gradient_boosting.gradient_boosting"},
-    {"sklearn.linear_model._base", "sklearn.linear_model._logistic"},
-)
 
 
 def find_source(
@@ -89,45 +80,49 @@ def gives_output(model: Any) -> bool:
     return is_plain_forest(model) or hasattr(model, "_uncertainty_parts")
 
 
-def read_parts(estimator: Any, X: TableLike, task: Task) -> Parts:
+def read_parts(estimator: Any, X: TableLike, task: Task) -> StatedUncertainty:
     """Return all that a fitted model, or a pipeline that ends in one, can tell."""
     model, X = last_step(estimator, X)
     source = find_source(model, task)
-    return Parts() if source is None else source(model, X, task)
+    return StatedUncertainty() if source is None else source(model, X, task)
 
 
-def _read_transformed(model: Any, X: TableLike, task: Task) -> Parts:
+def _read_transformed(model: Any, X: TableLike, task: Task) -> StatedUncertainty:
     return _in_target_units(model, X, read_parts(model.regressor_, X, task))
 
 
-def _read_network(model: Any, X: TableLike, task: Task) -> Parts:
+def _read_network(model: Any, X: TableLike, task: Task) -> StatedUncertainty:
     """Ask one of skclue's classifiers, which can use any measure."""
-    return Parts(**vars(FittedNetwork(model).predict(X, task).uncertainty))
+    return StatedUncertainty(**vars(FittedNetwork(model).predict(X, task).uncertainty))
 
 
-def _read_wrapper(model: Any, X: TableLike, task: Task, *, split: bool) -> Parts:
+def _read_wrapper(
+    model: Any, X: TableLike, task: Task, *, split: bool
+) -> StatedUncertainty:
     """Ask one of skclue's wrappers, which can too."""
     return model._uncertainty_parts(X, task, split=split)
 
 
-def _read_own(model: Any, X: TableLike, task: Task) -> Parts:
+def _read_own(model: Any, X: TableLike, task: Task) -> StatedUncertainty:
     """Take anything with the attributes of an `Uncertainty`, or else just the total."""
     answer = model.predict_uncertainty(X)
     if not hasattr(answer, "total"):
-        return Parts(np.asarray(answer, dtype=float))
+        return StatedUncertainty(np.asarray(answer, dtype=float))
 
     def part(kind: str) -> Array | None:
         values = np.asarray(getattr(answer, kind, np.nan), dtype=float)
         return None if np.isnan(values).all() else values
 
     total = np.asarray(answer.total, dtype=float)
-    return Parts(total, part("epistemic"), part("aleatoric"))
+    return StatedUncertainty(total, part("epistemic"), part("aleatoric"))
 
 
-def _in_target_units(model: Any, X: TableLike, inner: Parts) -> Parts:
+def _in_target_units(
+    model: Any, X: TableLike, inner: StatedUncertainty
+) -> StatedUncertainty:
     """Take each part as normal on the transformed scale, and return the target's."""
     if inner.total is None:
-        return Parts()
+        return StatedUncertainty()
     epistemic = 0 * inner.total if inner.epistemic is None else inner.epistemic
     noise = np.sqrt((inner.total**2 - epistemic**2).clip(min=0))
     # (epistemic points, noise points, rows)
@@ -162,20 +157,24 @@ def takes_return_std(model: Any) -> bool:
     return "return_std" in inspect.signature(model.predict).parameters
 
 
-def _read_gaussian(model: Any, X: TableLike, task: Task) -> Parts:
+def _read_gaussian(model: Any, X: TableLike, task: Task) -> StatedUncertainty:
     """Read the standard deviation, and split it where the noise is known."""
     if isinstance(model, BayesianRidge | ARDRegression):
         epistemic = _variance_of_mean(model, X)
-        return Parts(np.sqrt(epistemic + 1 / model.alpha_), np.sqrt(epistemic))
+        return StatedUncertainty(
+            np.sqrt(epistemic + 1 / model.alpha_), np.sqrt(epistemic)
+        )
     std = np.ravel(model.predict(X, return_std=True)[1]).astype(float)
     if not isinstance(model, GaussianProcessRegressor):
         # Some, such as DummyRegressor, take the argument and always answer 0.
-        return Parts(std, is_rough=not std.any(), is_understated=not std.any())
+        return StatedUncertainty(
+            std, is_rough=not std.any(), is_understated=not std.any()
+        )
     # return_std includes a WhiteKernel's noise, but not that of alpha.
     unit = _target_scale(model) ** 2
     variance = std**2 + unit * np.mean(model.alpha)
     noise = unit * (_white_noise(model.kernel_, X) + np.mean(model.alpha))
-    return Parts(np.sqrt(variance), np.sqrt((variance - noise).clip(min=0)))
+    return StatedUncertainty(np.sqrt(variance), np.sqrt((variance - noise).clip(min=0)))
 
 
 def _variance_of_mean(model: BayesianRidge | ARDRegression, X: TableLike) -> Array:
@@ -225,17 +224,21 @@ def read_interval(estimator: Any, X: TableLike, level: float) -> Array | None:
         return np.sort(np.reshape(np.asarray(ends), (-1, 2)))
     if _states_interval(model):
         return _stated_interval(model, X, level)
-    parts = _read_gaussian(model, X, Regression()) if has_intervals(model) else Parts()
+    parts = (
+        _read_gaussian(model, X, Regression())
+        if has_intervals(model)
+        else StatedUncertainty()
+    )
     if parts.total is None or parts.is_rough:
         return None
     return normal_interval(np.ravel(model.predict(X)), parts.total, level)
 
 
-def _read_width(model: Any, X: TableLike, task: Task) -> Parts:
+def _read_width(model: Any, X: TableLike, task: Task) -> StatedUncertainty:
     """Return the standard deviation of a normal distribution with the same interval."""
     level = nearest_level(interval_levels(model))
     ends = _stated_interval(model, X, level)
-    return Parts(np.ptp(ends, axis=1) / np.ptp(stats.norm.interval(level)))
+    return StatedUncertainty(np.ptp(ends, axis=1) / np.ptp(stats.norm.interval(level)))
 
 
 def interval_levels(estimator: Any) -> Sequence[float] | None:
@@ -310,11 +313,15 @@ def _is_mapie(model: Any) -> bool:
     return hasattr(model, "conformalize") or hasattr(model, "fit_conformalize")
 
 
-def _read_ngboost(model: Any, X: TableLike, task: Task) -> Parts:
+def _read_ngboost(model: Any, X: TableLike, task: Task) -> StatedUncertainty:
     """Read a regressor's predicted distribution."""
     std = np.asarray(model.pred_dist(X).std(), dtype=float)
     # Some tails are too heavy for a standard deviation.
-    return Parts(std) if np.isfinite(std).any() else _read_width(model, X, task)
+    return (
+        StatedUncertainty(std)
+        if np.isfinite(std).any()
+        else _read_width(model, X, task)
+    )
 
 
 def _has_virtual_members(model: Any) -> bool:
@@ -327,33 +334,16 @@ def _has_virtual_members(model: Any) -> bool:
     )
 
 
-def _read_catboost(model: Any, X: TableLike, task: Task) -> Parts:
+def _read_catboost(model: Any, X: TableLike, task: Task) -> StatedUncertainty:
     """Read ``RMSEWithUncertainty``, and the members of ``posterior_sampling``."""
     epistemic, members = None, None
     if _has_virtual_members(model):
         epistemic = task.disagreement(members := _virtual_members(model, X))
     if not predicts_variance_too(model):
-        return Parts(epistemic=epistemic, members=members)
+        return StatedUncertainty(epistemic=epistemic, members=members)
     noise = np.sqrt(model.predict(X)[:, 1])
     total = noise if epistemic is None else np.hypot(noise, epistemic)
-    return Parts(total, epistemic, members=members)
-
-
-def predicts_variance_too(model: Any) -> bool:
-    """Tell whether a model's ``predict`` gives each row a mean and a variance."""
-    return objective_of(unadapted(model)) == "RMSEWithUncertainty"
-
-
-def predicts_likeliest(model: Any) -> bool:
-    """Tell whether ``predict`` only picks from ``predict_proba``, at the same cost."""
-    methods = (getattr(model, name, None) for name in ("predict", "predict_proba"))
-    homes = {getattr(method, "__module__", None) for method in methods}
-    return homes in _LIKELIEST or isinstance(model, BoosterClassifier | Function)
-
-
-def is_one_against_all(model: Any) -> bool:
-    """Tell whether a booster gives each class a probability apart from the others."""
-    return objective_of(unadapted(model)) in ONE_AGAINST_ALL
+    return StatedUncertainty(total, epistemic, members=members)
 
 
 def _virtual_members(model: Any, X: TableLike) -> Array:

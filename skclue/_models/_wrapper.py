@@ -22,7 +22,7 @@ from .._table import Target, read_target
 from .._task import Predictions, Task
 from .._training import numpy_generator
 from .._typing import Array, Seed, TableLike
-from .._uncertainty import Parts, Uncertainty
+from .._uncertainty import StatedUncertainty, Uncertainty
 from ._ensembles import member_weights
 from ._estimators import (
     check_frozen,
@@ -49,7 +49,7 @@ _FAR_FROM_COPIES, _NOTICEABLE = 2, 0.25
 # loses such a share of what the model gains over a constant.
 _FAR_WORSE, _LOST_SKILL = 1.25, 0.25
 _MAX_ROWS_COMPARED = 1000
-_T = TypeVar("T")
+_T = TypeVar("_T")
 #: What each wrapper has built from its attributes. Kept here, it is never saved.
 _KEPT: WeakKeyDictionary[object, dict[str, tuple[Any, Any]]] = WeakKeyDictionary()
 
@@ -101,7 +101,9 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
         """Return a model's means, or its probabilities of `classes_`."""
 
     @abstractmethod
-    def _total(self, X: TableLike, output: Array, parts: Parts, task: Task) -> Array:
+    def _total(
+        self, X: TableLike, output: Array, parts: StatedUncertainty, task: Task
+    ) -> Array:
         """Return the total uncertainty, given what the model states."""
 
     @property
@@ -270,18 +272,22 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
         prediction = task.predict(parts.output) if own is None else own
         return Predictions(parts.output, prediction, uncertainty, contributions)
 
-    def _uncertainty_parts(self, X: TableLike, task: Task, *, split: bool) -> Parts:
+    def _uncertainty_parts(
+        self, X: TableLike, task: Task, *, split: bool
+    ) -> StatedUncertainty:
         """Answer a wrapper around this one, whose measure may be another."""
         parts, _ = self._ask(X, task, labels=False, split=split, copy=True)
         uncertainty, members = self._uncertainty(X, task, parts, split=split)
         if np.isnan(uncertainty.epistemic).all():
-            return Parts(uncertainty.total, output=parts.output)
+            return StatedUncertainty(uncertainty.total, output=parts.output)
         members = None if task.classes is None else members
-        return Parts(**vars(uncertainty), members=members, output=parts.output)
+        return StatedUncertainty(
+            **vars(uncertainty), members=members, output=parts.output
+        )
 
     def _ask(
         self, X: TableLike, task: Task, *, labels: bool, split: bool, copy: bool
-    ) -> tuple[Parts, Array | None]:
+    ) -> tuple[StatedUncertainty, Array | None]:
         """Return what the model states, with its output, and any labels of its own."""
         reader, reads_errors = self._reader, self._reads_errors
         reader.check_columns(X)
@@ -296,12 +302,16 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
             rows = inputs if is_last_use else copy_rows(inputs)
             output = self._read_output(reader, rows).astype(float)
             self._check_finite("prediction", output)
-            parts = Parts() if source is None else reader.parts(source, inputs, task)
+            parts = (
+                StatedUncertainty()
+                if source is None
+                else reader.parts(source, inputs, task)
+            )
             parts = parts._replace(output=output)
         return parts, np.ravel(reader.model.predict(inputs)) if labels else None
 
     def _uncertainty(
-        self, X: TableLike, task: Task, parts: Parts, *, split: bool
+        self, X: TableLike, task: Task, parts: StatedUncertainty, *, split: bool
     ) -> tuple[Uncertainty, Array | None]:
         """Return the uncertainty of an output, and the outputs of any members."""
         output = parts.output
@@ -314,10 +324,12 @@ class Wrapper(RoutesFitParams, MetaEstimatorMixin, Versioned, BaseEstimator, ABC
             )
         self._check_finite("uncertainty", total)
         if self.refits_ and not split:
-            parts = Parts()
+            parts = StatedUncertainty()
         elif self.refits_:
             members = np.array([self._output(m, X) for m in self.refits_], float)
-            parts = Parts(epistemic=task.disagreement(members), members=members)
+            parts = StatedUncertainty(
+                epistemic=task.disagreement(members), members=members
+            )
 
         epistemic, aleatoric = parts.epistemic, parts.aleatoric
         if epistemic is not None:

@@ -10,13 +10,13 @@ from scipy import special, stats
 
 from .._evidence import suspected_leaks
 from .._models import HeldOutRows, Model, errors_by_uncertainty, nearest_level
-from .._search import UsualUncertainty
+from .._search import UncertaintyTrend
 from .._table import as_table
 from .._task import Classification, ExpectedCost, Regression, Task
 from .._typing import Array, TableLike
 from .._wording import one_line
 from ..explain import Explanation, details_of, model_of
-from ..inspection import _Evidence, _threshold_for
+from ..inspection import Evidence, threshold_for
 
 _LEVELS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 _MAX_ROWS_COVERED = 2000
@@ -190,10 +190,8 @@ def _is_off(claimed: Array, observed: Array, n_rows: Array | int) -> Array:
 
 def _of_regressor(model: Model, rows: HeldOut, truth: Array) -> dict[str, Any]:
     some = np.arange(len(truth))[:: -(-len(truth) // _MAX_ROWS_COVERED)]
-    table, coverage = rows.table.take(some), {}
-    for level in sorted(model.interval_levels or _LEVELS):
-        low, high = model.intervals(table, level).T
-        coverage[level] = np.mean((low <= truth[some]) & (truth[some] <= high))
+    table, levels = rows.table.take(some), sorted(model.interval_levels or _LEVELS)
+    coverage = {level: model.coverage(table, truth[some], level) for level in levels}
     share = rows.independent_share(abs(rows.decisions - truth))
     n_rows = min(len(some), max(round(share * len(truth)), 1))
     shown = nearest_level(model.interval_levels)
@@ -251,7 +249,7 @@ def review(
     promises = [
         _promise(e, rows, is_wrong, limit, threshold)
         for limit in sorted(limits | {max_error} if max_error else limits)
-        if (threshold := _threshold_for(rows, is_wrong, limit, _CONFIDENCE))
+        if (threshold := threshold_for(rows, is_wrong, limit, _CONFIDENCE))
         > total.min()
         and (threshold < np.inf or limit == max_error)
     ]
@@ -318,7 +316,7 @@ def segments(
     if (schema := details_of(e).schema).image_shape is not None:
         return None
     is_label, rng = schema.categorical, np.random.default_rng(0)
-    evidence = _Evidence.of(model_of(e), rows, is_label)
+    evidence = Evidence.of(model_of(e), rows, is_label)
     amounts = _for_their_size(details_of(e).task, rows) if is_level else rows.amounts
     doubt = replace(evidence, uncertainty=amounts, errors=None, expected=None)
     wrong = None
@@ -354,4 +352,4 @@ def _for_their_size(task: Task, rows: HeldOut) -> Array:
     """Set aside that a regressor is less sure of larger amounts, which is no news."""
     assert isinstance(task, Regression)
     raw = task.to_raw(rows.predictions.output)
-    return rows.amounts / np.exp(UsualUncertainty.fit(raw, rows.amounts).log(raw))
+    return rows.amounts / np.exp(UncertaintyTrend.fit(raw, rows.amounts).log(raw))

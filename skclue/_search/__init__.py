@@ -1,7 +1,7 @@
 """Searches for counterfactuals. Nothing here knows of estimators."""
 
-from ._base import Counterfactuals, ExplainedRows, Search, UsualUncertainty
-from ._constraints import CellBounds, Constraints
+from ._base import Counterfactuals, ExplainedRows, Search, UncertaintyTrend
+from ._constraints import CellBounds, Constraints, read_change_costs
 from ._examples import Examples
 from ._gradient import Generator, GradientSearch, Method, objective_for
 from ._latent import LatentSearch
@@ -29,12 +29,13 @@ __all__ = [
     "Rules",
     "Search",
     "SelectionSearch",
-    "UsualUncertainty",
+    "UncertaintyTrend",
     "Witnesses",
     "check_functions",
     "confirms",
     "fit_witnesses",
     "objective_for",
+    "read_change_costs",
     "reads",
     "unit_step",
 ]

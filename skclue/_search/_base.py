@@ -34,7 +34,7 @@ _MIN_NARROWING = 0.01
 
 
 @dataclass(frozen=True)
-class UsualUncertainty:
+class UncertaintyTrend:
     """A regressor's mean log-uncertainty, piecewise linear in its prediction."""
 
     knots: Array
@@ -93,7 +93,7 @@ class Goal:
     #: Likewise, those that a sparse search tries first.
     preferred: Numbers = None
     #: If a drop counts only beyond what is usual at the new prediction.
-    usual: UsualUncertainty | None = None
+    trend: UncertaintyTrend | None = None
 
     @property
     def needs_decisions(self) -> bool:
@@ -114,8 +114,8 @@ class Goal:
     def evaluate(self, outputs: Outputs, row_ids: Numbers) -> Evaluation:
         """Judge candidates for the rows at ``row_ids``; leading axes broadcast."""
         task, uncertainty, xp = self.task, outputs.uncertainty, namespace(row_ids)
-        if self.usual is not None:
-            owed = self.usual.log(self.start.raw[row_ids]) - self.usual.log(outputs.raw)
+        if self.trend is not None:
+            owed = self.trend.log(self.start.raw[row_ids]) - self.trend.log(outputs.raw)
             uncertainty = uncertainty * xp.exp(owed.clip(min=0))
         shortfall = xp.zeros_like(self.scales[row_ids])
         if self.targets is not None:
@@ -190,6 +190,8 @@ class ExplainedRows(Variants):
     references: State
     training_facts: State
     delta_names: Array
+    #: The factor on each column's distance.
+    change_costs: Array
     #: Of a regressor's intervals, if these must narrow. Those before are then known.
     level: float | None = None
     #: The mask of the cells that an imputer filled in, if it filled any.
@@ -198,7 +200,7 @@ class ExplainedRows(Variants):
     #: Only for the sparse method, which explains a row or else leaves it alone.
     rules: Rules | None = None
     #: Only for that method, and a regressor.
-    usual: UsualUncertainty | None = None
+    trend: UncertaintyTrend | None = None
     #: Whether a drop counts only beyond the usual one.
     is_relative: bool = False
     #: Whether a change is named only if it holds for other samples of the rows.
@@ -291,11 +293,11 @@ class ExplainedRows(Variants):
         task, start = self.task, self.outputs(self.before.predictions)
         typical = typical_uncertainty(self.references, self.kind) / task.unit
         scales = start.uncertainty.clip(min=max(typical, np.finfo(float).eps))
-        usual, preferred = self.usual if self.is_relative else None, None
+        trend, preferred = self.trend if self.is_relative else None, None
         is_free_to_flip = targets is None and not self.lambda_y
         if is_free_to_flip and task.classes is not None and len(task.classes) > 2:
             preferred = np.any(self.side_targets(), axis=0)
-        return Goal(task, start, scales, self.lambda_y, targets, preferred, usual)
+        return Goal(task, start, scales, self.lambda_y, targets, preferred, trend)
 
 
 class Search(Protocol):

@@ -34,7 +34,8 @@ class Trials(NamedTuple):
     row_ids: Array
     values: Array
     follows: Array
-    #: The sum of the moves in standard deviations, where a new level counts 2.
+    #: The sum of the moves in standard deviations, where a new level counts 2, each
+    #: times its column's cost.
     distances: Array
     #: False if a row is known to be impossible, or implausible.
     is_possible: Array
@@ -142,10 +143,12 @@ class Candidates:
         self.given, self.examples, self.max_changes = given, examples, max_changes
         self.generator, self.radius = generator, radius
         self.ties = given.rules.ties
-        self.keeper = given.rules.keeper(given.table, given.values, bounds)
+        self.repairer = given.rules.repairer(given.table, given.values, bounds)
         #: (rows, columns): how much a cell matters through followers, and in all.
-        self.indirect = self.keeper.through_followers(importances)
-        self.importances = (importances + self.indirect) * self.keeper.lead_bounds.free
+        self.indirect = self.repairer.through_followers(importances)
+        self.importances = (
+            importances + self.indirect
+        ) * self.repairer.search_bounds.free
         #: (rows, examples).
         self.squares = examples.squared_distances(given.schema.encode(given.values))
         self.nearest = self.squares.argmin(axis=1)
@@ -162,7 +165,7 @@ class Candidates:
         """Return new cells within their bounds, or NaN where none is allowed."""
         schema, bounds, columns = (
             self.given.schema,
-            self.keeper.lead_bounds,
+            self.repairer.search_bounds,
             changes.columns,
         )
         rows = np.arange(len(columns)).reshape(-1, *[1] * (columns.ndim - 1))
@@ -182,8 +185,10 @@ class Candidates:
         if self.indirect.any():
             is_led = differ(values, self.given.values[row_ids])
             some = np.any(is_led & (self.indirect[row_ids] > 0), axis=1)
-            keeper = replace(self.keeper, ties=self.keeper.ties.directed, valid=None)
-            values[some] = keeper.complete(values[some], row_ids[some]).values
+            repairer = replace(
+                self.repairer, ties=self.repairer.ties.directed, valid=None
+            )
+            values[some] = repairer.complete(values[some], row_ids[some]).values
         follows, is_possible = np.zeros(values.shape, bool), np.ones(len(values), bool)
         distances = self._distances(values, row_ids)
         return Trials(mask, row_ids, values, follows, distances, is_possible)
@@ -235,13 +240,13 @@ class Candidates:
         if self.ties.ties:
             is_led = differ(leads, old)
             nudged = self.examples.clashes.resolve(old, leads, is_led, self.ties)
-            is_free = self.keeper.lead_bounds.free[row_ids] & ~is_led
+            is_free = self.repairer.search_bounds.free[row_ids] & ~is_led
             nudged = np.where(is_free, nudged, leads)
         # A clash is only rare, so a trial that cannot be rid of one keeps it.
         spares = np.flatnonzero(differ(nudged, leads).any(axis=1))
         both = np.append(np.arange(n_trials), spares)
         starts = np.vstack([nudged, leads[spares]])
-        values, follows, is_possible = self.keeper.complete(
+        values, follows, is_possible = self.repairer.complete(
             leads[both], row_ids[both], starts
         )
         is_possible &= differ(values, old[both]).sum(axis=1) <= self.max_changes
@@ -266,4 +271,5 @@ class Candidates:
         rows, columns = np.nonzero(moves > 0)
         sizes = moves[rows, columns] * schema.inverse_scales[columns]
         sizes[schema.categorical[columns]] = 2
+        sizes *= self.given.change_costs[columns]
         return np.bincount(rows, sizes, len(values)).astype(float)

@@ -1,13 +1,14 @@
-"""Turn the user's constraints into bounds on each cell."""
+"""Turn the user's constraints into bounds on each cell, and a cost for each column."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
+from .._parameters import check_real
 from .._table import (
     CategoricalColumn,
     Column,
@@ -58,13 +59,13 @@ class Constraints:
         n_columns = len(schema.columns)
         low, high = np.full(n_columns, -np.inf), np.full(n_columns, np.inf)
         signs, allowed = np.zeros(n_columns), np.ones(len(schema.owners), dtype=bool)
-        for j, column, setting in _by_column("bounds", bounds, schema):
-            if isinstance(column, CategoricalColumn):
+        for j, setting in _by_column("bounds", bounds, schema.names):
+            if isinstance(column := schema.columns[j], CategoricalColumn):
                 allowed[schema.spans[j]] = _allowed_levels(column, setting)
             else:
                 low[j], high[j] = _interval(column, setting)
-        for j, column, setting in _by_column("direction", direction, schema):
-            signs[j] = _sign(column, setting)
+        for j, setting in _by_column("direction", direction, schema.names):
+            signs[j] = _sign(column := schema.columns[j], setting)
             if isinstance(column, CategoricalColumn) and schema.ranks(j) is None:
                 raise ValueError(
                     f"direction lists {column.name!r}, whose categories have no order. "
@@ -98,17 +99,24 @@ class Constraints:
         return CellBounds(free, low, high, allowed)
 
 
+def read_change_costs(change_costs: Any, names: list[Hashable]) -> Array:
+    """Return the factor on each column's distance."""
+    costs = np.ones(len(names))
+    for j, cost in _by_column("change_costs", change_costs, names):
+        costs[j] = check_real(f"change_costs[{names[j]!r}]", cost)
+    return costs
+
+
 def _by_column(
-    parameter: str, settings: Any, schema: Schema
-) -> Iterator[tuple[int, Column, Any]]:
+    parameter: str, settings: Any, names: list[Hashable]
+) -> Iterator[tuple[int, Any]]:
     if not isinstance(settings, Mapping | None):
         raise ValueError(
             f"{parameter} must be a dict with a column as each key; got {settings!r}."
         )
     for key, setting in (settings or {}).items():
-        mask = select_columns([key], schema.names, parameter, names_first=True)
-        j = int(mask.argmax())
-        yield j, schema.columns[j], setting
+        mask = select_columns([key], names, parameter, names_first=True)
+        yield int(mask.argmax()), setting
 
 
 def _is_list(setting: Any) -> bool:

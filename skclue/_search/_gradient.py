@@ -189,13 +189,13 @@ class GradientSearch:
         keep_paths: bool,
     ) -> Counterfactuals:
         schema, values, method = given.schema, given.values, self.method
-        keeper = (
-            given.rules.keeper(given.table, values, bounds) if given.rules else None
+        repairer = (
+            given.rules.repairer(given.table, values, bounds) if given.rules else None
         )
         parts, paths = [], list[Bunch]()
         with gradients_enabled(), threads_for(_USUAL_WIDTH * self.layout.width):
             objective = objective_for(given, self.surrogate, bounds.free, targets)
-            leading = keeper.lead_bounds if keeper else bounds
+            leading = repairer.search_bounds if repairer else bounds
             batch = SearchBatch.of(schema, values, leading, self.layout)
             for chunk in batch.positions.split(self._chunk_size(given)):
                 part, trace = method.run(objective, batch[chunk])
@@ -204,8 +204,8 @@ class GradientSearch:
                     paths += self._paths(trace(), given.task.unit)
         encoded = torch.cat(parts).cpu().numpy()
         found = schema.decode_changes(encoded, values, clip=self.clips)
-        if keeper:
-            found, follows, is_kept = keeper.complete(found, np.arange(len(values)))
+        if repairer:
+            found, follows, is_kept = repairer.complete(found, np.arange(len(values)))
             is_kept &= given.changed_in(found).sum(axis=1) <= self.max_changes
             found = np.where(is_kept[:, None], found, values)
             return Counterfactuals(found, follows, paths=paths or None)
@@ -236,7 +236,9 @@ def objective_for(
 ) -> Objective:
     """Return what a search must lower, by changing the ``free`` cells."""
     goal = given.goal(targets).converted(partial(torch.tensor, device=given.device))
-    decides = goal.needs_decisions
     return Objective(
-        differentiable(given, surrogate, given.kind, free, decides=decides), goal
+        differentiable(
+            given, surrogate, given.kind, free, needs_decisions=goal.needs_decisions
+        ),
+        goal,
     )

@@ -40,6 +40,8 @@ class LatentSearch:
     generator: Generator
     #: The price of moving one column by a standard deviation.
     weight: float
+    #: A factor on that price, for each encoded entry.
+    costs: Tensor
     #: Whether that price is a share of the row's uncertainty.
     is_relative: bool
     step_size: float
@@ -61,7 +63,7 @@ class LatentSearch:
         slopes_at = objective.coarse().with_slopes(batch.rows, batch.positions)
 
         def penalty(candidates: Tensor) -> Tensor:
-            distance = batch.change(candidates).abs().sum(1)
+            distance = (batch.change(candidates).abs() * self.costs).sum(1)
             # The encoder has seen nothing between two levels, so its slope is noise.
             steady = candidates.where(~batch.layout.categorical, candidates.detach())
             rise = (self.generator.energy(steady) - first_energy).relu()

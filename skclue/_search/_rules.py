@@ -114,14 +114,14 @@ class Rules:
             }
         )
 
-    def keeper(self, table: Table, values: Array, bounds: CellBounds) -> "TieKeeper":
+    def repairer(self, table: Table, values: Array, bounds: CellBounds) -> "Repairer":
         """Return what completes the leads for some rows."""
         valid = None if self.valid is None else partial(self._accepts, table, values)
         ties = self.ties_for(table, values)
         low = np.fmax(ties.grid.at_least(bounds.low), ties.limits[0])
         high = np.fmin(ties.grid.at_most(bounds.high), ties.limits[1])
         narrowed = CellBounds(bounds.free & (low <= high), low, high, bounds.allowed)
-        return TieKeeper(ties, values, narrowed, valid)
+        return Repairer(ties, values, narrowed, valid)
 
     def _write(
         self, table: Table, values: Array, new: Array, row_ids: Array
@@ -153,7 +153,7 @@ class Completed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TieKeeper:
+class Repairer:
     """Completes leads for some rows."""
 
     ties: Ties
@@ -164,7 +164,7 @@ class TieKeeper:
     valid: Callable[[Array, Array], Array] | None = None
 
     @cached_property
-    def lead_bounds(self) -> CellBounds:
+    def search_bounds(self) -> CellBounds:
         """The bounds, less what is left to follow."""
         allowed = self.bounds.allowed.copy()
         allowed[:, self.ties.redundant_levels] = False
@@ -188,7 +188,9 @@ class TieKeeper:
             within = ties.grid.nearest(nudged).clip(bounds.low, bounds.high)
             new = np.where(differ(nudged, leads), within, new)
         limits = bounds.free & ~is_led, bounds.low, bounds.high, bounds.allowed
-        draft = Draft(old, new, *limits, ties.schema, ties.grid, row_ids, gives_up=True)
+        draft = Draft(
+            old, new, *limits, ties.schema, ties.grid, row_ids, stops_at_failure=True
+        )
         is_possible = ties.repair(draft).sum(axis=1) == 0
         if self.valid is not None and len(new):
             is_possible &= self.valid(new, row_ids)

@@ -260,8 +260,8 @@ def _check_n_columns(n_columns: int) -> None:
     """Raise before any column is read."""
     if n_columns > _MAX_ENTRIES:
         raise ValueError(
-            f"X has {n_columns:,} columns, and the limit is {_MAX_ENTRIES:,}. Select or "
-            "compress them first."
+            f"X has {n_columns:,} columns, and the limit is {_MAX_ENTRIES:,}. Select "
+            "or compress them first."
         )
 
 

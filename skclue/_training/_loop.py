@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from skorch import NeuralNet
-from skorch import callbacks as skorch
+from skorch import NeuralNet, callbacks as skorch
 from skorch.callbacks import Callback
 from torch import Tensor, nn
 from torch.utils.data import TensorDataset

@@ -1,6 +1,7 @@
 """Share rows among joblib's workers, and show their progress."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -12,12 +13,16 @@ from tqdm.auto import tqdm
 
 from .._typing import Array
 
-_T = TypeVar("T")
+_T = TypeVar("_T")
 
 
 def progress_bar(total: int, description: str, unit: str, *, verbose: bool) -> tqdm:
-    """Make a bar on standard error that stays silent unless ``verbose``."""
-    return tqdm(total=total, desc=description, unit=unit, disable=not verbose)
+    """Make a bar that shows if ``verbose``, and only in a terminal or a notebook."""
+    # With None, tqdm asks if standard error is a terminal. A notebook's is not.
+    is_quiet = False if "ipykernel" in sys.modules else None
+    return tqdm(
+        total=total, desc=description, unit=unit, disable=not verbose or is_quiet
+    )
 
 
 def map_shards(

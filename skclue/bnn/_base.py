@@ -195,7 +195,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
             encoded,
             schema.measurements,
             self._target_for_jumps(target),
-            waves=self._has_gains,
+            sines=self._has_gains,
         )
         features = Features(self._features_state, device)
         # Outliers of y are dropped only now, since a column may vary in those rows
@@ -238,7 +238,7 @@ class BayesianMLP(TableEstimator, ABC, Generic[P]):
 
     @property
     def _has_gains(self) -> bool:
-        """Whether the prior has `Gains`, and so a linear path and waves."""
+        """Whether the prior has `Gains`, and so a linear path and sines."""
         is_sampled = issubclass(METHODS[self.inference], MarkovChains)
         return is_sampled and bool(self._hidden_widths()) and self.image_shape is None
 

@@ -55,7 +55,7 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP[ClassProbabilities]):
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
-        Whether to show a progress bar.
+        Whether to show a progress bar, in a terminal or a notebook.
     random_state : int, RandomState, Generator or None, default=None
         The seed. Global random generators are never used.
 

@@ -3,7 +3,7 @@
 A number enters in two ways. One is a smooth asinh transform: linear in the bulk of its
 column, and logarithmic in the tails. The other is a few ramps (a piecewise linear
 encoding), with which a small network can follow thresholds and spikes. If there are few
-numbers, each also enters as *waves*: the sines from which a Gaussian process builds a
+numbers, each also enters in a basis of sines, from which a Gaussian process builds a
 smooth curve (Solin and Särkkä, 2020). Categories and pixels enter as they are.
 
 A row's *novelty* says how far it lies outside the training range, or inside a *hole*: a
@@ -39,12 +39,12 @@ _KNOT_EPS = 1e-9
 # and the distinct values that it needs on each side.
 _MIN_HOLE_RADIUS, _HOLE_RATIO, _MIN_VALUES_BESIDE_A_HOLE = 0.15, 15, 8
 _HOLE_WEIGHT = 2.0
-# The waves that all numbers share, and the fewest that are of use to one.
-_N_WAVES, _MAX_WAVES, _MIN_WAVES = 48, 24, 12
-# The waves vanish this share of the range beyond either end.
-_WAVE_MARGIN = 0.25
-# The logarithm of how much lower the fastest wave is than the slowest.
-_WAVE_DECAY = 4.0
+# The sines that all numbers share, and the fewest that are of use to one.
+_N_SINES, _MAX_SINES, _MIN_SINES = 48, 24, 12
+# The sines vanish this share of the range beyond either end.
+_SINE_MARGIN = 0.25
+# The logarithm of how much lower the fastest sine is than the slowest.
+_SINE_DECAY = 4.0
 
 # Inputs cost time, so all columns share this many ramps, plus some per encoded entry.
 _BASE_RAMPS, _RAMPS_PER_ENTRY = 88, 0.2
@@ -68,8 +68,8 @@ class InputRoles(NamedTuple):
     #: The column that it is made from. A flag for missing cells counts as one.
     columns: Array
     is_ramp: Array
-    #: A wave's frequency over the highest one; 0 for any other input.
-    pitches: Array
+    #: A sine's frequency over the highest one; 0 for any other input.
+    frequencies: Array
 
 
 class Features:
@@ -86,15 +86,15 @@ class Features:
         )
         self.hole_middles, self.hole_radii = holes
         self.starts, self.lengths, self.means, self.heights = ramps
-        #: Which of the numbers have waves. Each has the same frequencies.
-        self.curved, self.pitches = (
+        #: Which of the numbers have sines. Each has the same frequencies.
+        self.with_sines, self.frequencies = (
             torch.tensor(array, device=device)
-            for array in (state["curved"], _pitches(state))
+            for array in (state["with_sines"], _frequencies(state))
         )
         self._blur: Tensor | None = None
 
     def __call__(self, rows: Tensor) -> Tensor:
-        """Map (..., entries) to (..., entries + ramps + waves)."""
+        """Map (..., entries) to (..., entries + ramps + sines)."""
         return self._inputs(rows, self._compress(rows.index_select(-1, self.entries)))
 
     def with_novelty(self, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -106,7 +106,7 @@ class Features:
         novelty = (beyond + _HOLE_WEIGHT * within.relu()).square().sum(-1)
         return self._inputs(rows, compressed), novelty
 
-    def single(self) -> Self:
+    def to_float32(self) -> Self:
         """Return a copy in single precision."""
         features = copy.copy(self)
         for name, tensor in vars(self).items():
@@ -129,14 +129,17 @@ class Features:
         inputs = rows.index_copy(-1, self.entries, (smooth - self.centre) / self.scale)
         ramps = self._rises(self._ramp_cells(rows) - self.starts)
         ramps = (ramps - self.means) * self.heights
-        return torch.cat([inputs, ramps, self._waves(smooth)], dim=-1)
+        sines = [self._sines(smooth)] if len(self.with_sines) else []
+        return torch.cat([inputs, ramps, *sines], dim=-1)
 
-    def _waves(self, smooth: Tensor) -> Tensor:
-        low, high = self.low[self.curved], self.high[self.curved]
-        shares = (smooth.index_select(-1, self.curved) - low) / (high - low)
-        places = ((shares + _WAVE_MARGIN) / (1 + 2 * _WAVE_MARGIN)).clamp(0, 1)
-        waves = (places[..., None] * (math.pi * len(self.pitches) * self.pitches)).sin()
-        return (waves * (-_WAVE_DECAY * self.pitches.square()).exp()).flatten(-2)
+    def _sines(self, smooth: Tensor) -> Tensor:
+        low, high = self.low[self.with_sines], self.high[self.with_sines]
+        shares = (smooth.index_select(-1, self.with_sines) - low) / (high - low)
+        places = ((shares + _SINE_MARGIN) / (1 + 2 * _SINE_MARGIN)).clamp(0, 1)
+        sines = (
+            places[..., None] * (math.pi * len(self.frequencies) * self.frequencies)
+        ).sin()
+        return (sines * (-_SINE_DECAY * self.frequencies.square()).exp()).flatten(-2)
 
     def _ramp_cells(self, rows: Tensor) -> Tensor:
         if not rows.requires_grad:
@@ -162,13 +165,13 @@ class Features:
 
 
 def fit_features(
-    rows: Array, entries: Array, signal: Array | None = None, *, waves: bool = False
+    rows: Array, entries: Array, signal: Array | None = None, *, sines: bool = False
 ) -> State:
     """Return the state of the `Features` of training rows, which may have NaN.
 
     ``entries`` are the positions of the numbers. ``signal`` is optional: the target, as
     (n, k) numbers. A steep ramp is added wherever it jumps along a column.
-    Only a prior with gains can do with ``waves``, as it must turn most of them down.
+    Only a prior with gains can do with ``sines``, as it must turn most of them down.
     """
     smooth, inputs = np.empty((6, len(entries))), rows.copy()
     for k, column in enumerate(rows.T[entries]):
@@ -184,29 +187,29 @@ def fit_features(
     sources, ramps = _place_ramps(rows, entries, np.nan_to_num(inputs), signal)
     holes = np.array([_hole(column) for column in rows.T[entries]]).reshape(-1, 2).T
     tables = {"smooth": smooth, "holes": holes.copy(), "ramps": ramps}
-    n_values = [len(np.unique(c[~np.isnan(c)])) for c in rows.T[entries]]
-    curved = np.flatnonzero(np.greater_equal(n_values, _MIN_WAVES))
-    if not waves or len(curved) * _MIN_WAVES > _N_WAVES:
-        curved = curved[:0]
-    return {"entries": entries, "sources": sources, "curved": curved, **tables}
+    n_values = [len(np.unique(c[~np.isnan(c)])) for c in rows.T[entries] if sines]
+    with_sines = np.flatnonzero(np.greater_equal(n_values, _MIN_SINES))
+    if len(with_sines) * _MIN_SINES > _N_SINES:
+        with_sines = with_sines[:0]
+    return {"entries": entries, "sources": sources, "with_sines": with_sines, **tables}
 
 
 def input_roles(state: State, owners: Array, n_flags: int) -> InputRoles:
     """Describe the inputs, given the column that owns each encoded entry."""
-    pitches, sources = _pitches(state), state["sources"]
-    waves = state["entries"][state["curved"]].repeat(len(pitches))
+    frequencies, sources = _frequencies(state), state["sources"]
+    sines = state["entries"][state["with_sines"]].repeat(len(frequencies))
     flags = owners.max() + 1 + np.arange(n_flags)
-    columns = [owners, flags, owners[sources], owners[waves]]
+    columns = [owners, flags, owners[sources], owners[sines]]
     is_ramp = np.repeat([False, False, True, False], [*map(len, columns)])
-    pitches = np.pad(
-        np.tile(pitches, len(state["curved"])), (len(is_ramp) - len(waves), 0)
+    frequencies = np.pad(
+        np.tile(frequencies, len(state["with_sines"])), (len(is_ramp) - len(sines), 0)
     )
-    return InputRoles(np.concatenate(columns), is_ramp, pitches)
+    return InputRoles(np.concatenate(columns), is_ramp, frequencies)
 
 
-def _pitches(state: State) -> Array:
-    n_waves = min(_N_WAVES // max(len(state["curved"]), 1), _MAX_WAVES)
-    return np.arange(1, n_waves + 1) / n_waves
+def _frequencies(state: State) -> Array:
+    n_sines = min(_N_SINES // max(len(state["with_sines"]), 1), _MAX_SINES)
+    return np.arange(1, n_sines + 1) / n_sines
 
 
 def _hole(column: Array) -> tuple[float, float]:

@@ -134,7 +134,7 @@ class Posterior(Generic[P]):
                 few,
                 samples=replace(few.samples, weights=few.samples.weights.float()),
                 extrapolation=few.extrapolation.float(),
-                features=self.features.single(),
+                features=self.features.to_float32(),
                 n_for_gaps=count_networks_for_gaps(few.n_samples),
             )
         return self._subsets[key]

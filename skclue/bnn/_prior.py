@@ -23,12 +23,12 @@ from ._network import Backpropagation, count_weights, linear_path, split_layers
 # Standard deviations of the log-gains: on the hidden layers' part in the location, on
 # all the outputs that describe the noise together, on a column, and on any other group.
 _LOCATION_STD, _NOISE_STD, _COLUMN_STD, _STD = 0.6, 1.5, 0.8, 1.0
-# And on how fast a column's waves fade with their frequency: its curve's length scale.
+# And on how fast a column's sines fade with their frequency: its curve's length scale.
 _DECAY_STD = 2.0
 # Logits are held tighter, or the linear path wins before the layers find sharp rules.
 _LOGIT_STD = 0.3
-# The linear path's mean log-gains, for plain inputs, ramps and waves.
-_PLAIN_MEAN, _RAMP_MEAN, _WAVE_MEAN = -0.5, -3.5, 1.0
+# The linear path's mean log-gains, for plain inputs, ramps and sines.
+_PLAIN_MEAN, _RAMP_MEAN, _SINE_MEAN = -0.5, -3.5, 1.0
 # Among few columns, one that seems idle more often has a small effect on a number. That
 # shows only once the noise is low, when gains hardly move, so such columns get none.
 # With more than the second number, the loadings would be too large.
@@ -71,7 +71,7 @@ class Gains:
     def for_inputs(cls, roles: InputRoles, n_outputs: int, n_located: int) -> Self:
         """Group the weights by the roles of their inputs and outputs."""
         n_inputs, is_located = len(roles.columns), np.arange(n_outputs) < n_located
-        columns, is_wave = np.unique(roles.columns), roles.pitches > 0
+        columns, is_sine = np.unique(roles.columns), roles.frequencies > 0
 
         def on(first: ArrayLike = 0, last: ArrayLike = 0, path: ArrayLike = 0) -> Array:
             parts = (first, n_inputs), (last, n_outputs), (path, n_inputs)
@@ -85,23 +85,23 @@ class Gains:
             location_std * on(last=is_located),
             _NOISE_STD * on(last=~is_located),
             *(_STD * on(last=one) for one in np.eye(n_outputs)[n_located:]),
-            _STD * on(path=~is_wave),
+            _STD * on(path=~is_sine),
             _STD * on(path=roles.is_ramp),
         ]
         for column in columns if len(columns) <= _MAX_COLUMNS else []:
             own = roles.columns == column
-            ramps, waves = own & roles.is_ramp, own & is_wave
-            decay = own * roles.pitches**2
+            ramps, sines = own & roles.is_ramp, own & is_sine
+            decay = own * roles.frequencies**2
             groups += [
                 column_std * on(first=own),
                 column_std * on(first=ramps, path=ramps),
-                _STD * on(first=waves, path=waves),
+                _STD * on(first=sines, path=sines),
                 _DECAY_STD * on(first=decay, path=decay),
             ]
         shared = (
             np.where(roles.is_ramp, _RAMP_MEAN, _PLAIN_MEAN) - np.log(len(columns)) / 2
         )
-        means = on(path=np.where(is_wave, _WAVE_MEAN, shared))
+        means = on(path=np.where(is_sine, _SINE_MEAN, shared))
         return cls(n_located, means, np.array([g for g in groups if g.any()]))
 
     def count_extra(self, n_inputs: int) -> int:

@@ -75,7 +75,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP[PredictiveMixture]):
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
-        Whether to show a progress bar.
+        Whether to show a progress bar, in a terminal or a notebook.
     random_state : int, RandomState, Generator or None, default=None
         The seed. Global random generators are never used.
 

@@ -483,6 +483,9 @@ class Explainer(
     def _constraints(self, schema: Schema) -> Constraints:
         return Constraints.parse(schema)
 
+    def _column_costs(self, names: list[Hashable]) -> Array:
+        return np.ones(len(names))
+
     def _explained_rows(self, X: TableLike, top: float | None = None) -> ExplainedRows:
         schema, table, values = self._read_table(X)
         self._check_settings(schema.names)
@@ -502,7 +505,8 @@ class Explainer(
         before = replace(Snapshot.of(predictions, values, references), intervals=ends)
         names = self._kept("names", self.get_feature_names_out).copy()
         variants = model, schema, table, values, self._run_device
-        given = ExplainedRows(*variants, kind, labels, before, references, facts, names)
+        learnt = references, facts, names, self._column_costs(schema.names)
+        given = ExplainedRows(*variants, kind, labels, before, *learnt)
         return replace(given, level=level, guessed=guessed if guessed.any() else None)
 
     def _cell_bounds(self, given: ExplainedRows) -> CellBounds:

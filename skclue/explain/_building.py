@@ -9,7 +9,7 @@ from .._search import Counterfactuals, ExplainedRows
 from .._table import Table, quietly, wrap
 from .._task import Predictions
 from .._typing import Array
-from ._asking import compute_gap_falls, compute_shares, with_intervals
+from ._card_figures import compute_gap_falls, compute_shares, with_intervals
 from ._explanation import Explanation
 
 
@@ -130,11 +130,11 @@ def _support(given: ExplainedRows, after: Predictions) -> Array:
 
 def _level_shares(given: ExplainedRows, after: Predictions) -> Array:
     """Return how much of each drop a lower prediction would usually bring."""
-    if given.usual is None or given.is_relative:
+    if given.trend is None or given.is_relative:
         return np.zeros(given.table.n_rows)
     sides = given.before.predictions, after
     raw = np.array([given.task.to_raw(side.output) for side in sides])
-    usual = given.usual.log(raw)
+    usual = given.trend.log(raw)
     old, new = (getattr(side.uncertainty, given.kind) for side in sides)
     with np.errstate(all="ignore"):
         shares = (usual[0] - usual[1]) / np.log(old / new)

@@ -24,10 +24,11 @@ from .._search import (
     Rules,
     Search,
     SelectionSearch,
-    UsualUncertainty,
+    UncertaintyTrend,
     Witnesses,
     check_functions,
     fit_witnesses,
+    read_change_costs,
     reads,
 )
 from .._table import (
@@ -126,6 +127,10 @@ class CLUEExplainer(GenerativeExplainer):
     direction : dict, default=None
         For a numeric column or an ordered category, +1 if it may only rise, or -1 if
         it may only fall.
+    change_costs : dict, default=None
+        For a column, how many times dearer it is to move than one that is not listed.
+        It multiplies that column's distance, so cheaper changes are preferred where
+        they help about as much. To rule a column out, use `immutable`.
     ties : "auto" or None, default="auto"
         Whether `fit` looks for rules among the columns, such as a total of its parts,
         which the sparse method then keeps. They are listed in `ties_`.
@@ -153,11 +158,6 @@ class CLUEExplainer(GenerativeExplainer):
         any other model, and with None, the uncertainty is the entropy.
     min_drop : float, default=0.05
         The fraction by which a row's uncertainty must fall to count as explained.
-    step_size : float, default=0.3
-        Adam's first step in latent space, for images and the dense method. The steps
-        then shrink evenly to nothing.
-    max_steps : int, default=40
-        The number of those steps.
     memory : str or joblib.Memory, default=None
         Where to cache fitted models, so that a search over settings trains each once.
     n_jobs : int, default=None
@@ -179,10 +179,18 @@ class CLUEExplainer(GenerativeExplainer):
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
-        Whether to show progress bars.
+        Whether to show progress bars, in a terminal or a notebook.
     random_state : int, RandomState, Generator or None, default=None
         The seed of the models that have none of their own, and of those that confirm.
         The search itself draws nothing.
+
+    Other Parameters
+    ----------------
+    step_size : float, default=0.3
+        Only for the latent search, which images and the dense method use: Adam's first
+        step. The steps then shrink evenly to nothing.
+    max_steps : int, default=40
+        Only for the latent search: the number of those steps.
 
     Attributes
     ----------
@@ -200,10 +208,11 @@ class CLUEExplainer(GenerativeExplainer):
 
     Notes
     -----
-    The settings of the search, from `method` to `max_steps` but for `task` and
-    `error_costs`, take effect through `set_params`, with no refit. The generator stays
-    the one that was fitted, and ties are looked for only in `fit`. Targets are not
-    stored, so if `confirm` is turned on after the fit, they are drawn from the model.
+    The settings of the search, from `method` to `uncertainty`, `min_drop` and those of
+    the latent search, take effect through `set_params`, with no refit. The generator
+    stays the one that was fitted, and ties are looked for only in `fit`. Targets are
+    not stored, so if `confirm` is turned on after the fit, they are drawn from the
+    model.
 
     A fitted explainer holds up to 2,048 training rows, and new values may be copied
     from them. Share it only with those who may see the data.
@@ -238,6 +247,7 @@ class CLUEExplainer(GenerativeExplainer):
         immutable: ColumnSpec = None,
         bounds: Mapping[Any, Any] | None = None,
         direction: Mapping[Any, int] | None = None,
+        change_costs: Mapping[Any, float] | None = None,
         ties: str | None = "auto",
         derived: Mapping[Any, Function] | None = None,
         valid: Function | None = None,
@@ -268,6 +278,7 @@ class CLUEExplainer(GenerativeExplainer):
         self.immutable = immutable
         self.bounds = bounds
         self.direction = direction
+        self.change_costs = change_costs
         self.ties = ties
         self.derived = derived
         self.valid = valid
@@ -335,9 +346,9 @@ class CLUEExplainer(GenerativeExplainer):
         Returns
         -------
         list of Explanation
-            Each is aligned with ``X``, and a row's best by `score` comes first. A row
-            that has run out comes back unchanged as ``"no_alternative"``, or, in the
-            first, as ``"no_improvement"``.
+            Each is aligned with ``X``, and a row's best by `score`, with any
+            `change_costs`, comes first. A row that has run out comes back unchanged as
+            ``"no_alternative"``, or, in the first, as ``"no_improvement"``.
 
         References
         ----------
@@ -459,8 +470,7 @@ class CLUEExplainer(GenerativeExplainer):
     @property
     def _training_values(self) -> Array:
         """Up to 2,048 training rows."""
-        sample = self._exemplars["sample"]
-        return self._examples.values if sample is None else sample
+        return self._exemplars["sample"]
 
     @property
     def _examples(self) -> Examples:
@@ -497,9 +507,9 @@ class CLUEExplainer(GenerativeExplainer):
         if not self._is_sparse:
             return given
         rows, (uncertainty, raw, _) = self._examples.encoded, self._examples.outputs
-        usual = None
+        trend = None
         if isinstance(given.task, Regression):
-            usual = self._kept("usual", partial(UsualUncertainty.fit, raw, uncertainty))
+            trend = self._kept("trend", partial(UncertaintyTrend.fit, raw, uncertainty))
         derived = check_functions(given.schema.names, self.derived, self.valid)
 
         def build() -> Rules:
@@ -510,7 +520,7 @@ class CLUEExplainer(GenerativeExplainer):
         return replace(
             given,
             rules=self._kept("rules", build, source=derived),
-            usual=usual,
+            trend=trend,
             is_relative=self.relative,
             is_confirmed=self.confirm and given.schema.image_shape is None,
         )
@@ -535,6 +545,9 @@ class CLUEExplainer(GenerativeExplainer):
     def _constraints(self, schema: Schema) -> Constraints:
         return Constraints.parse(schema, self.bounds, self.direction)
 
+    def _column_costs(self, names: list[Hashable]) -> Array:
+        return read_change_costs(self.change_costs, names)
+
     def _search_settings(self, names: list[Hashable]) -> tuple[float, float, int]:
         check_option("method", self.method, _METHODS)
         check_real("lambda_y", self.lambda_y, allow_zero=True)
@@ -544,6 +557,7 @@ class CLUEExplainer(GenerativeExplainer):
                 "own, use derived or valid."
             )
         check_functions(names, self.derived, self.valid)
+        self._column_costs(names)
         if self.max_changes is not None:
             check_count("max_changes", self.max_changes)
         check_flag("confirm", self.confirm)
@@ -598,8 +612,10 @@ class CLUEExplainer(GenerativeExplainer):
             with quietly(), threads_for():
                 table = as_table(schema.build(self._training_values))
                 self.__dict__["_surrogate"] = self._distil(table)
-        generator = self._generator(device)
-        search = LatentSearch(generator, weight, True, step_size, n_steps, radius)
+        costs = torch.tensor(given.change_costs[schema.owners], device=device)
+        search = LatentSearch(
+            self._generator(device), weight, costs, True, step_size, n_steps, radius
+        )
         if self._is_sparse:
             max_pixels = min(most, math.ceil(_MAX_SHARE_OF_PIXELS * n_columns))
             search = replace(search, max_pixels=max_pixels)

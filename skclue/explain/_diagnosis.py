@@ -3,6 +3,8 @@
 A cause must hold up as a change must: the witnesses, which are small models of other
 samples of the rows, must confirm it. Every test takes one cell out of a row, and asks
 them what that does to its remoteness, its uncertainty, its log-odds or its noise.
+
+`_diagnose` lists the causes, in order. Their words are ``CAUSES``, in ``_display``.
 """
 
 from collections.abc import Callable

@@ -48,7 +48,7 @@ def choose(
     same columns, or with the same main change.
     """
     rows, first = np.arange(eligible.shape[1]), pool[0]._details
-    losses = np.where(eligible, [_losses(e) for e in pool], np.inf)
+    losses = np.where(eligible, [_losses(e, given) for e in pool], np.inf)
     changed = np.array([e.changed for e in pool])
     main_columns = np.array([_main_columns(e) for e in pool])
     classes = np.zeros_like(eligible, dtype=int)
@@ -103,9 +103,9 @@ def _main_columns(explanation: Explanation) -> Array:
     return np.nan_to_num(explanation._shares, nan=-np.inf).argmax(axis=1)
 
 
-def _losses(explanation: Explanation) -> Array:
-    """Return one minus the score that each row would get alone."""
+def _losses(explanation: Explanation, given: ExplainedRows) -> Array:
+    """Return one minus the score that each row would get alone, given the costs."""
     before = getattr(explanation.uncertainty_before, explanation.kind)
     remaining = 1 - explanation._details.drop / np.where(before > 0, before, 1)
-    moved = np.abs(explanation.delta).sum(axis=1)
-    return np.hypot(remaining, moved * column_weight(explanation._details.schema))
+    moved = np.sum(abs(explanation.delta) * given.change_costs[given.schema.owners], 1)
+    return np.hypot(remaining, moved * column_weight(given.schema))

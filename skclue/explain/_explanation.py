@@ -26,7 +26,7 @@ from .._table import as_table, pick_rows, wrap
 from .._task import Classification
 from .._typing import Array, State, TableLike
 from .._uncertainty import Uncertainty
-from ._asking import compute_gap_falls, compute_shares, with_intervals
+from ._card_figures import compute_gap_falls, compute_shares, with_intervals
 from ._diagnosis import diagnose
 from ._outcomes import find_outcomes
 

@@ -76,7 +76,7 @@ class SensitivityExplainer(Explainer):
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
-        Whether to show progress bars.
+        Whether to show progress bars, in a terminal or a notebook.
     random_state : int, RandomState, Generator or None, default=None
         The seed of an estimator that has none of its own.
 

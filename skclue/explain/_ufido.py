@@ -77,7 +77,7 @@ class UFIDOExplainer(GenerativeExplainer):
     device : str, default="auto"
         ``"cpu"``, ``"cuda"`` or ``"cuda:<index>"``. ``"auto"`` uses CUDA when present.
     verbose : bool, default=False
-        Whether to show progress bars.
+        Whether to show progress bars, in a terminal or a notebook.
     random_state : int, RandomState, Generator or None, default=None
         The seed of the masks, and of the models that have none of their own. The
         masks' noise is fixed in `fit`, and is the same for every row.

@@ -22,9 +22,9 @@ from .._table import NumericColumn, Schema, Table, as_table, quietly, without_un
 from .._task import Predictions
 from .._training import map_shards, resolve_device, threads_for
 from .._typing import Array, TableLike
-from ..explain import Explainer, ExplainerParts, parts_of
+from ..explain import Explainer, FittedExplainer, fitted_explainer
 
-_T = TypeVar("T")
+_T = TypeVar("_T")
 _ROWS_PER_PREDICTION = 10_000
 #: The most cells of variants that are held at once.
 MAX_CELLS = 2**20
@@ -117,7 +117,7 @@ def _on_one_thread(work: Callable[..., _T], *arguments: Any) -> _T:
 class Inspected:
     """A model, with whatever else is known of it."""
 
-    parts: ExplainerParts
+    parts: FittedExplainer
     workers: Workers
     #: The explainer or network that has learnt the table's columns, if any has.
     owner: TableEstimator | None
@@ -130,10 +130,12 @@ class Inspected:
         if isinstance(explainer := unfreeze(estimator), Explainer):
             check_n_jobs(explainer.n_jobs)
             workers = Workers(explainer.n_jobs, explainer.verbose)
-            return cls(parts_of(explainer), workers, explainer, explainer.estimator_)
+            return cls(
+                fitted_explainer(explainer), workers, explainer, explainer.estimator_
+            )
         model = Model.of(estimator, as_table(X))
         owner = model.predictor if model.is_network and not model.steps else None
-        parts = ExplainerParts(model, [], None, None)
+        parts = FittedExplainer(model, [], None, None)
         return cls(parts, Workers(), owner, estimator)
 
     @property

@@ -5,10 +5,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 from sklearn.decomposition import PCA
 
-from .._display import AFTER, BEFORE, GREY, Bars, new_axes, plot_bars, tick_label
+from .._display import (
+    AFTER,
+    BEFORE,
+    GREY,
+    Bars,
+    in_percent,
+    label_margin,
+    label_rows,
+    new_axes,
+    plot_bars,
+    tick_label,
+    with_fonts,
+)
 from .._parameters import check_count
 from .._table import as_table
 from .._typing import TableLike
@@ -147,22 +158,18 @@ def plot_comparison(
     # Users' dollar signs are not mathematics.
     ax.bar_label(bars, notes, padding=4, size="small", parse_math=False)
     names = [tick_label(one_line(name)) for name in shown.index]
-    ax.set_yticks(places, names, parse_math=False)
+    label_rows(ax, names)
     if shown["contribution"].notna().all():
-        margin = ax.secondary_yaxis("right")
         amounts = Bars("", "", names, shown["contribution"].to_numpy(), is_signed=True)
-        margin.set_yticks(places, [amount for _, amount in amounts.lines])
-        margin.set_ylabel("Adds to the mean uncertainty")
-        margin.tick_params(length=0)
-        margin.spines["right"].set_visible(False)
+        label_margin(ax, "Adds to the mean uncertainty", [a for _, a in amounts.lines])
     widest = max(shown["shift"].max(), 0.1)
     ax.set(xlim=(0, 1.9 * widest), ylim=(len(shown) - 0.4, -0.6))
     ax.set_xticks([x for x in ax.get_xticks() if x <= min(1, 1.9 * widest)])
-    ax.xaxis.set_major_formatter("{x:.0%}")
+    in_percent(ax.xaxis)
     ax.set_xlabel("Shift, as a share of the rows")
     n_flagged, n_columns = comparison["flagged"].sum(), len(comparison)
     ax.set_title(f"Flagged: {n_flagged:,} of {n_columns:,} columns", fontsize="medium")
-    return ax
+    return with_fonts(ax)
 
 
 def plot_review_curve(curve: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -190,8 +197,7 @@ def plot_review_curve(curve: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         label = f"{left} in the other rows, from {overall:.3g}"
         ax.plot(shares, curve["error"] / overall, color=BEFORE, label=label)
     ax.set(xlim=(0, 1), ylim=(0, 1.05), xlabel="Rows reviewed, most uncertain first")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter("{x:.0%}")
+    in_percent(ax.xaxis, ax.yaxis)
     ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return ax
 
@@ -222,17 +228,17 @@ def plot_segments(segments: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         ax.barh(places, shown["error"], 0.6, color=BEFORE, label="observed")
         ax.plot(shown["expected_error"], places, "kD", label="expected by the model")
         ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        in_percent(ax.xaxis)
     else:
         ax.barh(places, shown["uncertainty"], 0.6, color=AFTER)
     labels = [
         f"{tick_label(one_line(rule))}\n{n_rows:,} rows"
         for rule, n_rows in zip(shown["rule"], shown["n_rows"], strict=True)
     ]
-    ax.set_yticks(places, labels, parse_math=False)
+    label_rows(ax, labels)
     ax.set_xlabel("Error rate" if "error" in shown else "Mean uncertainty")
     ax.set_ylim(len(shown) - 0.5, -0.5)
-    return ax
+    return with_fonts(ax)
 
 
 def _check_frame(name: str, frame: Any, source: str, *columns: str) -> None:

@@ -10,13 +10,22 @@ from matplotlib.axes import Axes
 from sklearn.calibration import calibration_curve
 from sklearn.utils.validation import check_is_fitted
 
-from .._display import AFTER, GREY, new_axes, set_title, tick_label
+from .._display import (
+    AFTER,
+    GREY,
+    in_percent,
+    label_rows,
+    new_axes,
+    set_title,
+    tick_label,
+    with_fonts,
+)
 from .._models import Model
 from .._training import STEPS_PER_EPOCH
 from .._typing import TableLike
 from .._wording import one_line
 from ..explain import Explainer, Explanation, trade_off_grid
-from ..inspection import _Inspected
+from ..inspection import Inspected
 from ..metrics import ground_truth_report
 
 _MAX_BARS = 25
@@ -46,16 +55,12 @@ def plot_sensitivity(sensitivity: pd.Series, *, ax: Axes | None = None) -> Axes:
     leading = sensitivity.nlargest(_MAX_BARS)[::-1]
     ax = new_axes(ax, 6.4, 1.2 + 0.28 * len(leading))
     ax.barh(range(len(leading)), leading, color=AFTER)
-    ax.set_yticks(
-        range(len(leading)),
-        [tick_label(one_line(name)) for name in leading.index],
-        parse_math=False,
-    )
+    label_rows(ax, [tick_label(one_line(name)) for name in leading.index])
     kind = "the" if sensitivity.name is None else one_line(sensitivity.name)
     ax.set_xlabel(
         f"Mean slope of {kind} uncertainty, per standard deviation", parse_math=False
     )
-    return ax
+    return with_fonts(ax)
 
 
 def plot_calibration(
@@ -93,7 +98,7 @@ def plot_calibration(
     matplotlib.axes.Axes
         What was drawn on.
     """
-    inspected = _Inspected.of(estimator, X)
+    inspected = Inspected.of(estimator, X)
     rows = inspected.held_out(X, y, groups, held_out)
     model, table, truth = inspected.model, rows.table, rows.known_truth
     if model.task.classes is not None:
@@ -110,16 +115,14 @@ def plot_calibration(
         labels = "Probability of the predicted class", "Predictions that are right"
     else:
         claimed = np.sort(model.interval_levels or _LEVELS)
-        low, high = np.array([model.intervals(table, level) for level in claimed]).T
-        observed = np.mean((truth >= low.T) & (truth <= high.T), axis=1)
+        observed = np.array([model.coverage(table, truth, level) for level in claimed])
         labels = "Confidence level of the interval", "Targets within it"
     ax = new_axes(ax, 4.8, 4.6)
     least = min(observed.min(), claimed.min())
     ax.plot([least, 1], [least, 1], "--", color=GREY, label="calibrated")
     ax.plot(claimed, observed, "o-", color=AFTER, label="this model")
     ax.set(xlabel=labels[0], ylabel=labels[1])
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter("{x:.0%}")
+    in_percent(ax.xaxis, ax.yaxis)
     ax.legend(frameon=False)
     return ax
 
@@ -224,6 +227,6 @@ def plot_trade_off(
     ax.axhline(1, color=GREY, linewidth=0.8)
     ax.set_xlabel("Mean change per column (standard deviations)")
     ax.set_ylabel(f"{kind.capitalize()} uncertainty that remains")
-    ax.yaxis.set_major_formatter("{x:.0%}")
+    in_percent(ax.yaxis)
     ax.set(xlim=(0, None), ylim=(0, None))
-    return ax
+    return with_fonts(ax)

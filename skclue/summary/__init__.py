@@ -1,13 +1,13 @@
 """The main causes of uncertainty in a whole data set."""
 
+# What is not in __all__ is for the rest of skclue, and may change.
 from ._summariser import CLUESummariser
-from ._summary import Summary, explanation_of, groups_of, labels_of, make_summary
+from ._summary import (
+    Summary,
+    explanation_of as explanation_of,
+    groups_of as groups_of,
+    labels_of as labels_of,
+    make_summary as make_summary,
+)
 
-__all__ = [
-    "CLUESummariser",
-    "Summary",
-    "explanation_of",
-    "groups_of",
-    "labels_of",
-    "make_summary",
-]
+__all__ = ["CLUESummariser", "Summary"]

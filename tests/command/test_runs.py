@@ -300,3 +300,40 @@ def test_python_runs_it_as_a_module():
     assert "a pickle runs its code" in " ".join(call("--help").stdout.split())
     failed = call("nowhere.csv", "y")
     assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)
+
+
+@pytest.mark.slow
+def test_a_network_on_semicolons_and_decimal_commas(capsys):
+    X, y = customers(60)
+    X.assign(y=y, id=range(60)).to_csv("in.csv", sep=";", decimal=",", index=False)
+    with pytest.raises(SystemExit, match=r"no column 'y'.*--sep"):
+        run("--sep |")
+    run("--drop id --output new/out.csv")
+    assert "Fitted on 54 rows and explained 6." in capsys.readouterr().out
+    assert {"debt"} <= set(pd.read_csv("new/out.csv")["feature"]) <= set(X)
+
+
+@pytest.mark.slow
+def test_errors_name_flags_and_text_stays_text():
+    X, y = customers(60)
+    with pytest.raises(SystemExit, match=r"--na-values.*target in --categorical"):
+        run("", X.assign(y=y.map("{:.2f}%".format)))
+    run("--output out.csv", X.add_prefix("=").assign(y=y))
+    assert set(pd.read_csv("out.csv")["feature"].str[:2]) == {"'="}
+
+
+@pytest.mark.slow
+def test_credit(data_dir, capsys):
+    labels, file = ["SEX", "EDUCATION", "MARRIAGE"], data_dir / "credit.csv"
+    outputs = "--output", "changes.csv", "--queue", "queue.csv"
+    main([str(file), "default", "--categorical", *labels, *outputs])
+    assert "Fitted on 27,000 rows and explained 3,000." in capsys.readouterr().out
+    queue = pd.read_csv("queue.csv")
+    assert queue["uncertainty_after"].mean() <= 0.8 * queue["uncertainty_before"].mean()
+    assert np.mean(queue["status"] == "explained") >= 0.9
+
+    credit, changes = pd.read_csv(file), pd.read_csv("changes.csv")
+    assert np.sum(~changes["follows"]) <= 4 * len(queue)
+    assert not np.any(changes["new_value"] % 1)
+    for name in labels:
+        assert {*changes["new_value"][changes["feature"] == name]} <= {*credit[name]}

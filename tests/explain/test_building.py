@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import Bunch
 
 from skclue._search import Counterfactuals
-from skclue.explain import _asking, details_of, model_of
+from skclue.explain import _card_figures, details_of, model_of
 from skclue.explain._building import build_explanation
 
 from ..helpers import (
@@ -161,10 +161,10 @@ def test_gaps_are_tried_in_chunks_and_more_thinly_if_many(
     rows["owner"] = rows["owner"].astype(object).where(rows.index > 0)
     details, model = details_of(regressor.explain(rows)), model_of(regressor)
     calls.clear()
-    _asking.compute_gap_falls(model, details.take([0]), is_thinned=True)
+    _card_figures.compute_gap_falls(model, details.take([0]), is_thinned=True)
     assert calls == [("predict", 5 * 4)]
-    monkeypatch.setattr(_asking, "_MAX_CELLS", 35)
-    falls = _asking.compute_gap_falls(model, details, is_thinned=True)
+    monkeypatch.setattr(_card_figures, "_MAX_CELLS", 35)
+    falls = _card_figures.compute_gap_falls(model, details, is_thinned=True)
     assert max(n_rows for _, n_rows in calls[1:]) == 7
     assert_allclose(falls, details.gap_falls, atol=1e-6)
     assert_array_equal(~np.isnan(falls), rows.isna())

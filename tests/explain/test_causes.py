@@ -9,7 +9,7 @@ from scipy import special
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from skclue._search import UsualUncertainty
+from skclue._search import UncertaintyTrend
 
 from ..helpers import (
     KINDS,
@@ -66,7 +66,7 @@ def test_relative_is_refused_for_a_classifier():
 def test_the_usual_uncertainty_follows_a_known_curve():
     locations = np.random.default_rng(0).uniform(-1, 1, (2000, 1))
     noise = np.exp(2 * locations[:, 0] + np.resize([-0.3, 0.3], 2000))
-    usual = UsualUncertainty.fit(locations, noise)
+    usual = UncertaintyTrend.fit(locations, noise)
     at = torch.tensor([[-0.9], [0.0], [0.4], [0.9]])
     for points in (at, at.numpy()):
         assert_allclose(usual.log(points), 2 * at[:, 0], atol=0.08)

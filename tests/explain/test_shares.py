@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
 
-from skclue.explain._asking import _coalitions
+from skclue.explain._card_figures import _coalitions
 
 from ..helpers import (
     customers,

@@ -80,7 +80,7 @@ def test_an_explainer_of_format_1_can_be_inspected():
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_it_repeats_and_shows_progress_when_asked(sparse, capsys, name):
+def test_it_repeats_and_shows_progress_when_asked(sparse, terminal, capsys, name):
     first = CALLS[name](sparse, NEW, Y)
     assert not capsys.readouterr().err
     assert_allclose(CALLS[name](with_params(sparse, verbose=True), NEW, Y), first, 0)

@@ -5,6 +5,7 @@ import pickle
 import pickletools
 import subprocess
 import sys
+from dataclasses import asdict
 from itertools import product
 
 import joblib
@@ -13,7 +14,7 @@ import pandas as pd
 import pytest
 import sklearn
 import skops.io
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import stats
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import FixedThresholdClassifier
@@ -110,7 +111,7 @@ def assert_holds(loaded, stored, outer=None):
         pd.testing.assert_frame_equal(loaded, stored)
     elif getattr(stored, "dtype", None) == np.dtype(object):  # NaN may be among them.
         assert_array_equal(loaded.astype(str), stored.astype(str), strict=True)
-    else:
+    elif stored is not None:  # Or a migration may fill it in.
         assert_array_equal(loaded, stored, strict=True)
 
 
@@ -118,6 +119,13 @@ def assert_holds(loaded, stored, outer=None):
 def test_files_of_every_format_open_whole(version):
     for data, _ in read_file(version).values():
         assert_holds(pickle.loads(data), StateReader(io.BytesIO(data)).load())
+
+
+def test_format_1_gets_the_rows_and_the_grid_that_it_implied():
+    explainer = pickle.loads(read_file(1)["sparse"][0])
+    assert_allclose(explainer._training_values, explainer._examples.values)
+    assert_equal(asdict(explainer._ties.grid), asdict(explainer._schema.grid))
+    assert explainer.ties_.empty
 
 
 @pytest.mark.parametrize("version", VERSIONS)

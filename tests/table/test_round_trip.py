@@ -9,8 +9,7 @@ import polars as pl
 import polars.testing
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skclue._search._gradient import SearchBatch

@@ -5,8 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal

@@ -42,7 +42,7 @@ class Draft:
     #: For each row, the position of the original among those that the user gave.
     row_ids: Array
     #: Whether a row is left at the first tie that cannot be mended.
-    gives_up: bool = False
+    stops_at_failure: bool = False
 
     def take(self, rows: Array) -> Self:
         """Return a copy of some rows."""

@@ -151,7 +151,7 @@ class DependenceIndex:
             is_stale[rows] = moves @ self.reads > 0
             is_stale[rows, ties] = is_due[rows, ties] = False
             is_broken[rows, ties] = ~is_mended
-            waiting = np.append(waiting, rows[is_mended | (not draft.gives_up)])
+            waiting = np.append(waiting, rows[is_mended | (not draft.stops_at_failure)])
         return is_broken
 
     def structural_gaps(self, values: Array) -> Array:

@@ -41,10 +41,8 @@ class Ties:
     unlimited: Sequence[int] = ()
 
     @classmethod
-    def from_state(cls, schema: Schema, state: State | None) -> Self:
-        """Undo `to_state`. Without one, no tie or grid is known."""
-        if state is None:
-            return cls(schema, schema.grid, [])
+    def from_state(cls, schema: Schema, state: State) -> Self:
+        """Undo `to_state`."""
         ties = [_KINDS[kind](**tie) for kind, tie in state["ties"]]
         return cls(schema, Grid(**state["steps"]), ties)
 
@@ -153,7 +151,9 @@ class Ties:
                 old, new = np.fmin([draft.new[rows], part.new], np.inf)
                 is_due[rows] |= (old != new) @ reads > 0
                 draft.new[rows], is_broken[rows, span] = part.new, fails
-                is_due[:, span] = is_due[rows[fails.any(1) & draft.gives_up]] = False
+                is_due[:, span] = is_due[
+                    rows[fails.any(1) & draft.stops_at_failure]
+                ] = False
         return (is_broken | is_due) @ self._columns.T > 0
 
     @cached_property

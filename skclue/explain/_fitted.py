@@ -10,7 +10,7 @@ from ._clue import CLUEExplainer
 
 
 @dataclass(frozen=True)
-class ExplainerParts:
+class FittedExplainer:
     """An explainer's model, and what else it has learnt; None for what it lacks."""
 
     model: Model
@@ -24,10 +24,10 @@ class ExplainerParts:
     gap_shares: Array | None = None
 
 
-def parts_of(explainer: Explainer) -> ExplainerParts:
+def fitted_explainer(explainer: Explainer) -> FittedExplainer:
     """Take a fitted explainer apart."""
     ties, values = None, None
     if isinstance(explainer, CLUEExplainer):
         ties, values = explainer._ties, explainer._training_values
     learnt = explainer._surrogate, explainer._training_facts["gap_shares"]
-    return ExplainerParts(explainer._model, explainer._ignored, ties, values, *learnt)
+    return FittedExplainer(explainer._model, explainer._ignored, ties, values, *learnt)
