@@ -27,7 +27,9 @@ def with_fonts(ax: Axes) -> Axes:
         families = list(text.get_fontfamily())
         missing = set(filter(str.isprintable, text.get_text()))
         for family in families:
-            missing -= _characters_in(findfont(FontProperties([family])), missing)
+            missing -= _characters_in(
+                findfont(FontProperties(family=[family])), missing
+            )
         for family, path in _installed_fonts().items() if missing else []:
             if missing and (found := _characters_in(path, missing)):
                 families.append(family)
