@@ -21,6 +21,7 @@ TABLES = ["credit", "bank", "adult"]
 #: Tables whose classes overlap much, with their max_error. Only thresholds use them.
 OVERLAPPING = {"taxi": 0.07, "k401ksubs": 0.28, "flchain": 0.12}
 N_ROWS, N_LABELLED, PLANTED_SHARE, FLIPPED = 3500, 2000, 0.09, 0.25
+N_TRAINED, N_LARGE = 10_000, 100_000
 MAX_ERRORS, CONFIDENCE = {"credit": 0.12, "bank": 0.05, "adult": 0.05}, 0.9
 
 
@@ -28,8 +29,8 @@ def fit(folder, name):
     """Return a wrapped LightGBM, and rows that it has not seen."""
     X, X_test, y, _ = split(folder, name, 0)
     model = LGBMClassifier(num_leaves=15, learning_rate=0.05, n_jobs=1, verbose=-1)
-    model.fit(X[:10_000], y[:10_000] == np.unique(y)[1])
-    rows = pd.concat([X[10_000:], X_test], ignore_index=True)
+    model.fit(X[:N_TRAINED], y[:N_TRAINED] == np.unique(y)[1])
+    rows = pd.concat([X[N_TRAINED:], X_test], ignore_index=True)
     return UncertaintyClassifier(FrozenEstimator(model)).fit(rows), rows
 
 
@@ -112,20 +113,20 @@ def on_thresholds(model, rows, rng, n_draws, max_error):
 
 def on_a_large_table(rng):
     """Time a search over LightGBM's prediction, and trace its memory."""
-    X = pd.DataFrame(rng.normal(size=(210_000, 50))).add_prefix("c")
+    X = pd.DataFrame(rng.normal(size=(2 * N_LARGE + N_TRAINED, 50))).add_prefix("c")
     y = X["c0"] + X["c1"] * X["c2"] + rng.normal(size=len(X))
     for booster, wrapper, target in [
         (LGBMClassifier, UncertaintyClassifier, y > 0),
         (LGBMRegressor, UncertaintyRegressor, y),
     ]:
         model = wrapper(booster(n_jobs=1, verbose=-1)).fit(
-            X[-10_000:], target[-10_000:]
+            X[-N_TRAINED:], target[-N_TRAINED:]
         )
-        rows, peaks = (X[:100_000], target[:100_000]), []
+        rows, peaks = (X[:N_LARGE], target[:N_LARGE]), []
         ratio = seconds(inspection.find_segments, model, *rows) / seconds(
             model.estimator_.predict, rows[0]
         )
-        for n_rows in (50_000, 100_000, 200_000):
+        for n_rows in (N_LARGE // 2, N_LARGE, 2 * N_LARGE):
             tracemalloc.start()
             inspection.find_segments(model, X[:n_rows], target[:n_rows])
             peaks.append(round(tracemalloc.get_traced_memory()[1] / 1e6))

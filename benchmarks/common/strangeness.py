@@ -32,7 +32,9 @@ class Judge:
                 model = LGBMClassifier(n_estimators=50, reg_lambda=1, **SETTINGS)
                 self.models[name] = model.fit(rest, y.to_numpy())
                 misses = self.misses(name, real)
-                shares = y.value_counts(normalize=True)[real[name]].clip(lower=1e-6)
+                shares = (
+                    y.value_counts(normalize=True).reindex(real[name]).clip(lower=1e-6)
+                )
                 unexplained = misses.mean() / -np.log(shares).mean()
                 limit = misses.quantile(QUANTILE) + np.log(LEVEL_FACTOR)
                 limit = max(limit, -np.log(MAX_PROBABILITY))

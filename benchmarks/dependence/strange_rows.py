@@ -1,17 +1,13 @@
 """Measure whether counterfactuals could exist, and what keeping them so costs."""
 
-import pickle
-
 import numpy as np
 import pandas as pd
-from sklearn.frozen import FrozenEstimator
 
 from benchmarks.common.boosters import booster_for
 from benchmarks.common.data import split
 from benchmarks.common.greedy import copy_greedily, encode
 from benchmarks.common.known_rules import RULES
 from benchmarks.common.options import parse_options
-from benchmarks.common.release import run_at_release
 from benchmarks.common.strangeness import Judge
 from benchmarks.common.timing import seconds
 from skclue import CLUEExplainer
@@ -25,30 +21,15 @@ TABLES += ["attrition", "OJ", "email", "SaratogaHouses", "k401ksubs", "nycflight
 TABLES += ["check_times", "Schooling", "flchain"]
 RACES = ["credit", "telco", "adult"]
 MAX_ROWS, MAX_EXPLAINED, MAX_RACED = 8000, 300, 100
+CHANCE_ROWS, TIMED_SHAPES = (200, 5000), ((10_000, 50), (10_000, 500))
 #: The prices of distance: three of the search's, and those that trace greedy's curve.
 LAMBDAS, GREEDY_LAMBDAS = ("auto", 0.6, 1.5), (0.05, 0.6, 1.2, 2.5, 5)
 
-RELEASE = "493a262"
-AT_THE_RELEASE = """
-import pickle, sys, warnings
-from sklearn.frozen import FrozenEstimator
-from skclue import CLUEExplainer
-warnings.simplefilter("ignore")
-booster, X, y, X_test, seed = pickle.load(sys.stdin.buffer)
-network = CLUEExplainer(random_state=seed).fit(X, y)
-generator = FrozenEstimator(network.generator_)
-boosted = CLUEExplainer(booster, generator, random_state=seed).fit(X, y)
-found = [e.explain(X_test, top=0.2) for e in (boosted, network)]
-pickle.dump((found, network.estimator_, generator), sys.stdout.buffer)
-"""
 
-
-def fit_explainers(X, y, k, network=None, generator=None):
-    """Return an explainer of LightGBM and one of the network, which share a VAE."""
-    ours = CLUEExplainer(network, generator, random_state=k).fit(X, y)
-    generator = generator or FrozenEstimator(ours.generator_)
-    boosted = CLUEExplainer(booster_for(y), generator, random_state=k).fit(X, y)
-    return {"LightGBM": boosted, "network": ours}
+def fit_explainers(X, y, k):
+    """Return an explainer of LightGBM, and one of the network."""
+    models = {"LightGBM": booster_for(y), "network": None}
+    return {n: CLUEExplainer(m, random_state=k).fit(X, y) for n, m in models.items()}
 
 
 def drop(e):
@@ -68,21 +49,14 @@ def describe(e):
 
 
 def strange(data, name, k):
-    """Count the rows with a newly strange cell, now and with the release's search."""
+    """Count the rows with a newly strange cell."""
     X, X_test, y, _ = data
-    judge, rows = Judge(X, X_test), X_test[: 5 * MAX_EXPLAINED]
-    saved = run_at_release(RELEASE, AT_THE_RELEASE, booster_for(y), X, y, rows, k)
-    olds, network, generator = pickle.loads(saved)
-    explainers = fit_explainers(X, y, k, FrozenEstimator(network), generator)
-
-    def share(e):
+    judge = Judge(X, X_test)
+    for model, explainer in fit_explainers(X, y, k).items():
+        e = explainer.explain(X_test[: 5 * MAX_EXPLAINED], top=0.2)
         before, after = map(judge.strange_cells, (e.original, e.counterfactuals))
-        return (after & ~before).any(axis=1)[e.status == "explained"].mean()
-
-    for (model, explainer), old in zip(explainers.items(), olds, strict=True):
-        e = explainer.explain(rows, top=0.2)
-        figures = {"strange": share(e), "release's": share(old), **describe(e)}
-        yield model, figures | {"drop / release's": drop(e) / drop(old)}
+        is_strange = (after & ~before).any(axis=1)[e.status == "explained"]
+        yield model, {"strange": is_strange.mean(), **describe(e)}
 
 
 def impossible(data, name, k):
@@ -142,7 +116,7 @@ def ties_in(X):
 
 
 def dependences_in(X):
-    """Return those of the search that the release lacks."""
+    """Return the dependences alone."""
     return list(find_dependences(*read(X), np.eye(X.shape[1], dtype=bool)))
 
 
@@ -163,16 +137,17 @@ def random_table(n_rows, n_columns, correlation, seed):
 
 def artificial():
     """Print the ties that are found by chance, and the time that finding all takes."""
-    for n_rows in (200, 5000):
+    for n_rows in CHANCE_ROWS:
         n = sum(bool(ties_in(random_table(n_rows, 20, 0, k))) for k in range(100, 120))
         print(f"Independent columns, {n_rows} rows: a tie in {n} of 20 tables")
     for correlation in (0, 0.5, 0.9):
-        tables = [random_table(10_000, n, correlation, 0) for n in (50, 500)]
+        tables = [random_table(*shape, correlation, 0) for shape in TIMED_SHAPES]
         for search in (dependences_in, ties_in):
             few, many = (seconds(search, X) for X in tables)
             print(
-                f"{search.__name__}, correlation {correlation}: {few:.1f} s for 10,000 "
-                f"x 50, and {many / few:.1f} times that for 500 columns"
+                f"{search.__name__}, correlation {correlation}: {few:.1f} s for "
+                f"{TIMED_SHAPES[0]}, and {many / few:.1f} times that for "
+                f"{TIMED_SHAPES[1]}"
             )
 
 

@@ -100,11 +100,11 @@ def run(folder, name, k, label):
 
 def main():
     """Print means over the splits. The cache keeps only the rivals' results."""
-    alone = {"action": "store_true", "help": "run only skclue"}
-    options = parse_options(__doc__.splitlines()[0], TABLES, alone=alone)
+    rivals = {"nargs": "*", "choices": RIVALS, "default": list(RIVALS)}
+    options = parse_options(__doc__.splitlines()[0], TABLES, rivals=rivals)
     warnings.filterwarnings("ignore", "X has categories unseen")
     cached = Memory(options.cache, verbose=0).cache(run)
-    runs = {"skclue": run} | dict.fromkeys([] if options.alone else RIVALS, cached)
+    runs = {"skclue": run} | dict.fromkeys(options.rivals, cached)
     lines = [
         (name, label, *function(options.data, name, k, label))
         for name in options.sets

@@ -12,6 +12,8 @@ from skclue import CLUEExplainer
 from skclue.datasets import make_uncertain_regression
 from skclue.inspection import attribute
 
+N_ENUMERATED, N_ATTRIBUTED, N_RACED, N_BACKGROUND = 6, 100, 3, 100
+
 
 def enumerate_plainly(explainer, row, background, *, is_capped):
     """Work out a regressor's Shapley values from their definition."""
@@ -32,10 +34,10 @@ def enumerate_plainly(explainer, row, background, *, is_capped):
 
 
 def against_enumeration(fit, options):
-    """Yield the worst error among 6 rows' columns, as a share of the row's total."""
+    """Yield the worst error among a few rows' columns, as a share of the row's total."""
     for name, seed in product(["insurance", "california"], options.seeds):
         explainer, data = fit(name, seed, seed)
-        rows, background = data.X_test[:6], data.X_train[:32]
+        rows, background = data.X_test[:N_ENUMERATED], data.X_train[:32]
         total = explainer.predict_uncertainty(rows).total[:, None]
         exact = [
             enumerate_plainly(explainer, rows[i : i + 1], background, is_capped=True)
@@ -54,7 +56,7 @@ def planted_cause(fit, options):
         X, y, truth = make_uncertain_regression(2500, random_state=seed)
         explainer = CLUEExplainer(random_state=seed).fit(X[:2000], y[:2000])
         noise = truth.predict_uncertainty(X[2000:]).aleatoric
-        rows, figures = X[2000:].iloc[np.argsort(-noise)[:100]], {}
+        rows, figures = X[2000:].iloc[np.argsort(-noise)[:N_ATTRIBUTED]], {}
         for kind in ("total", "aleatoric"):
             leaders = (
                 attribute(explainer, rows, of=kind).to_frame().abs().idxmax(axis=1)
@@ -107,7 +109,12 @@ def _race(explainer, rows, background):
 
 
 def against_shap(fit, options):
-    """Yield both sides' times and errors, at their defaults on the same 100 rows."""
+    """Yield both sides' times and errors, at their defaults on the same rows."""
     for name, seed in product(["credit", "telco"], options.seeds):
         explainer, data = fit(name, seed, seed)
-        yield name, _race(explainer, data.X_test[:3], data.X_train.dropna()[:100])
+        yield (
+            name,
+            _race(
+                explainer, data.X_test[:N_RACED], data.X_train.dropna()[:N_BACKGROUND]
+            ),
+        )

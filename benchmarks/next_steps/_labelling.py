@@ -12,6 +12,7 @@ from skclue import CLUEExplainer
 from skclue.inspection import select_for_labelling
 
 TABLES = ["telco", "adult", "bank", "california", "diamonds", "wine_white"]
+SIZES = [150, 500]
 MAX_POOL = MAX_TEST = 5000
 
 
@@ -36,7 +37,7 @@ def loss_after(folder, name, seed, rows):
 def labelling(fit, options):
     """Yield the loss after doubling the labels, over that with random rows, less 1."""
     cache = Memory(options.cache, verbose=0).cache
-    for n, name, seed in product([150, 500], TABLES, options.seeds):
+    for n, name, seed in product(SIZES, TABLES, options.seeds):
         explainer = cache(fit_first)(options.data, name, seed, n)
         pool = split(options.data, name, seed).X_train[n : n + MAX_POOL]
         # For two classes, the least margin is the most entropy. A regressor has no

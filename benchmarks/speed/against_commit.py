@@ -105,7 +105,7 @@ def main():
         __doc__.splitlines()[0],
         [*TABLES, "networks"],
         seeds=[0],
-        commit={"default": "493a262", "help": "what to compare with"},
+        commit={"help": "what to compare with; by default, the working tree again"},
     )
     warnings.filterwarnings("ignore", "X has categories unseen")
     cache = Memory(options.cache, verbose=0).cache

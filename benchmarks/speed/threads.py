@@ -8,32 +8,33 @@ import sys
 import pandas as pd
 
 PROGRAM = """
-import time
+import sys, time
 from skclue import BayesianMLPRegressor, CLUEExplainer, VAEImputer
 from skclue.datasets import make_uncertain_regression
 from sklearn.frozen import FrozenEstimator
-X, y, _ = make_uncertain_regression(5000, random_state=0)
+size = int(sys.argv[1])
+X, y, _ = make_uncertain_regression(size, random_state=0)
 def timed(function, *arguments):
     start = time.process_time()
     result = function(*arguments)
     print(time.process_time() - start)
     return result
-network = timed(BayesianMLPRegressor(n_steps=2000, random_state=0).fit, X, y)
-generator = timed(VAEImputer(n_steps=500, random_state=0).fit, X)
+network = timed(BayesianMLPRegressor(n_steps=size * 2 // 5, random_state=0).fit, X, y)
+generator = timed(VAEImputer(n_steps=size // 10, random_state=0).fit, X)
 timed(network.predict, X)
 explainer = CLUEExplainer(FrozenEstimator(network), FrozenEstimator(generator)).fit(X)
-timed(explainer.explain, X[:1000])
+timed(explainer.explain, X[: size // 5])
 """
 TASKS = ["fit the network", "fit the VAE", "predict", "explain"]
 SETTINGS = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"]
 
 
-def cpu_seconds(n_processes, **settings):
+def cpu_seconds(n_processes, n_rows, **settings):
     """Return each task's mean CPU time in so many processes at once."""
     usual = {name: value for name, value in os.environ.items() if name not in SETTINGS}
     processes = [
         subprocess.Popen(
-            [sys.executable, "-c", PROGRAM],
+            [sys.executable, "-c", PROGRAM, str(n_rows)],
             env=usual | settings,
             stdout=subprocess.PIPE,
         )
@@ -45,7 +46,10 @@ def cpu_seconds(n_processes, **settings):
 
 def main():
     """Print the times and their ratios."""
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    alone, together = cpu_seconds(1, **dict.fromkeys(SETTINGS, "1")), cpu_seconds(2)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=5000)
+    n_rows = parser.parse_args().rows
+    alone = cpu_seconds(1, n_rows, **dict.fromkeys(SETTINGS, "1"))
+    together = cpu_seconds(2, n_rows)
     table = {"one thread": alone, "two processes": together, "ratio": together / alone}
     print(pd.DataFrame(table).round(2))
