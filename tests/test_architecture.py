@@ -1,6 +1,7 @@
 """The rules between packages that import-linter, which checks the layers, cannot."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -54,3 +55,13 @@ def test_functions_import_nothing_but_matplotlib(package):
             for node in ast.walk(function):
                 if isinstance(node, ast.Import | ast.ImportFrom):
                     assert "matplotlib" in ast.unparse(node), file
+
+
+@pytest.mark.parametrize("page", ["contributing.rst", "method.rst"])
+def test_the_files_that_the_manual_names_exist(page):
+    top = Path(__file__).parents[1]
+    names = re.findall(
+        r"``([\w/]+(?:\.py|/))``", (top / "docs" / page).read_text("utf-8")
+    )
+    assert names
+    assert [n for n in names if not (top / n).exists() and not any(ROOT.rglob(n))] == []

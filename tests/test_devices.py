@@ -122,6 +122,7 @@ def test_the_sparse_search_seldom_reads_from_the_device(sparse, monkeypatch, row
     assert 0 < reads.count <= (120 if rows.isna().any(axis=None) else 70)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["autocast", "high", "medium"])
 def test_the_callers_precision_changes_nothing(setting):
     def results():
@@ -163,6 +164,7 @@ class CudaRules(TorchDispatchMode):
         return function(*args, **kwargs or {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [quick_explainer, quick_dense, quick_ufido])
 def test_gradients_are_repeatable_on_a_gpu(make):
     with CudaRules():

@@ -7,6 +7,12 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from sklearn.base import is_regressor
+from sklearn.linear_model import BayesianRidge
+from sklearn.model_selection import train_test_split
+from sklearn.naive_bayes import GaussianNB
+
+from .helpers import customers
 
 pytestmark = pytest.mark.slow
 
@@ -63,3 +69,24 @@ def test_the_readmes_examples(tmp_path, monkeypatch, capsys):
     exec(textwrap.dedent(networks), names)
     assert "Rows summarised: 143" in capsys.readouterr().out
     assert len(set(names["search"].cv_results_["mean_test_score"])) == 3
+
+
+def test_the_call_for_each_question_runs(tmp_path, monkeypatch):
+    page = (EXAMPLES.parent / "docs" / "questions.rst").read_text("utf-8")
+    setup = textwrap.dedent(
+        re.search(r"code-block:: python\n((?:\n|    .*\n)+)", page)[1]
+    )
+    calls = re.findall(r"^      - ``(.*)``$", page, re.MULTILINE)
+    assert len(calls) == page.count("    * - ") > 0
+    monkeypatch.chdir(tmp_path)
+    X, y = customers(500)
+    X = X.select_dtypes("number")
+    for model, target in [(GaussianNB(), y > 5.5), (BayesianRidge(), y)]:
+        parts = train_test_split(X, target, random_state=0)
+        names = dict(
+            zip(["X_train", "X_test", "y_train", "y_test"], parts, strict=True)
+        )
+        exec(setup, names := names | {"model": model.fit(parts[0], parts[2])})
+        for call in calls:
+            if ("predict_interval" in call) == is_regressor(model):
+                eval(call, names)

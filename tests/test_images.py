@@ -153,6 +153,7 @@ def test_plots_and_pages_show_pictures(explainer, unsure, tmp_path):
     assert (tmp_path / "report.html").read_text().count("data:image/png") > 30
 
 
+@pytest.mark.slow
 def test_colour_images():
     colour = np.stack([X[:300], X[:300] / 2, 16 - X[:300]], axis=2).reshape(300, -1)
     e = (
@@ -183,6 +184,7 @@ def test_bad_shapes_are_refused(shape, message):
         quick_classifier(image_shape=shape).fit(X, Y)
 
 
+@pytest.mark.slow
 def test_text_and_a_generator_of_tables_are_refused():
     with pytest.raises(ValueError, match="'plan' is categorical"):
         quick_imputer(image_shape=(1, 5)).fit(customers()[0])

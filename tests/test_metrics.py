@@ -169,6 +169,7 @@ def test_mistaken_arguments_are_named():
         ground_truth_score(Truth(), labels)
 
 
+@pytest.mark.slow
 def test_the_scorer_tunes_an_explainer_with_no_target():
     X, y, truth = make_uncertain_regression(600, 3, random_state=0)
     explainer = quick_sensitivity(
@@ -180,6 +181,7 @@ def test_the_scorer_tunes_an_explainer_with_no_target():
     assert scores[2] < scores[0] == 0 < 0.2 < scores[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "imputer", [quick_imputer(), SimpleImputer().set_output(transform="pandas")]
 )

@@ -60,6 +60,7 @@ def test_trade_off():
         plot_trade_off(list(found.values()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make", [quick_explainer, quick_dense, quick_ufido, quick_sensitivity]
 )
@@ -152,6 +153,7 @@ def test_sensitivity():
         plot_sensitivity([0.1, 0.5])
 
 
+@pytest.mark.slow
 def test_groups_and_rows_keep_the_users_text_as_text():
     table, y = hostile_customers()
     e = quick_dense(quick_classifier()).fit(table, y).explain(table)

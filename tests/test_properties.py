@@ -54,6 +54,7 @@ def unconfirmed(*args, **params):
     return quick_explainer(*args, confirm=False, **params)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make", [quick_explainer, unconfirmed, quick_dense, quick_ufido, quick_sensitivity]
 )

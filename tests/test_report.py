@@ -124,6 +124,7 @@ def rows_of_the_cases(text):
     )
 
 
+@pytest.mark.slow
 def test_a_confirmed_segment_and_the_named_groups(tmp_path):
     rows = normals(2000).assign(shop=np.resize(["north", "south", "web"], 2000))
     logits = np.where(rows["shop"] == "web", 0, 2 * rows.a)
@@ -137,6 +138,7 @@ def test_a_confirmed_segment_and_the_named_groups(tmp_path):
         assert f"{line.n_rows} {line.error:.0%}{line.expected_error:.0%}" in text
 
 
+@pytest.mark.slow
 def test_the_level_of_an_amount_is_set_aside(tmp_path):
     rows = normals(1000)
     model = Regressor(
@@ -168,6 +170,7 @@ def test_the_printed_threshold_is_the_one_that_was_tested(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_regressors_report(sparse, tmp_path):
     rows, y = customers(300, seed=1)
     rows.loc[::2, "income"] = np.nan
@@ -181,6 +184,7 @@ def test_a_regressors_report(sparse, tmp_path):
     assert text.count("The whole row") == 10
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*few rows will be explained")
 def test_only_cells_that_matter_are_asked_for(tmp_path):
     rows = normals(200)
@@ -212,6 +216,7 @@ def group_headings(tmp_path):
     return re.findall("<h3>Surer with (.*?)</h3>", html)
 
 
+@pytest.mark.slow
 def test_groups_are_of_confirmed_columns_and_their_cards_make_the_change(tmp_path):
     rows = normals(1500, ["signal", "other", "useless", "idle"])
     y = np.random.default_rng(1).logistic(2 * rows.signal + rows.other) > 0
@@ -243,6 +248,7 @@ def test_a_summary_decides_the_groups(dense, tmp_path):
         assert "which were not confirmed" in text
 
 
+@pytest.mark.slow
 def test_a_contradiction_comes_first(tmp_path):
     rows = normals(4000)
     explainer = explainer_of(Classifier(lambda X: 2 * X.a), rows[:500], 100)
@@ -257,6 +263,7 @@ def test_a_contradiction_comes_first(tmp_path):
     assert "contradict the model for 20 of the 20" in findings(tmp_path)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("max_error", "words"),
     [

@@ -21,6 +21,8 @@ from skclue.explain import details_of, model_of
 from .helpers import quick_explainer, quick_imputer
 from .inspection.formulas import Classifier, Regressor, normals
 
+pytestmark = pytest.mark.slow
+
 LEVELS = 0.3, 0.5, 0.7, 0.8, 0.9, 0.95
 NUMBER = r"-?\d(?:[\d,]*\d)?(?:\.\d+)?(?:e-?\d+)?%?"
 TEST = r"(\w+) is (?:(at most|above) )?(-?[\w.]*\w)"

@@ -37,6 +37,7 @@ def test_explanations_scale_with_the_target(make):
     assert_allclose(constant.prediction_after, 3, 1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", EXPLAINERS)
 @pytest.mark.parametrize("labels", [["b", "a", "rare"], [70, -3, 5]])
 def test_labels_come_back_as_given(make, labels):

@@ -34,7 +34,7 @@ def enumerate_plainly(explainer, row, background, *, is_capped):
 
 
 def against_enumeration(fit, options):
-    """Yield the worst error among a few rows' columns, as a share of the row's total."""
+    """Yield the worst error in a few rows' columns, as a share of the row's total."""
     for name, seed in product(["insurance", "california"], options.seeds):
         explainer, data = fit(name, seed, seed)
         rows, background = data.X_test[:N_ENUMERATED], data.X_train[:32]

@@ -41,6 +41,7 @@ class Writer:
         self.scalars["is closed"] = True
 
 
+@pytest.mark.slow
 def test_loggers_see_the_loss_and_change_nothing(capsys):
     writer = Writer()
     logging = [

@@ -152,6 +152,7 @@ def test_callbacks_see_skorch_history_and_are_not_changed():
     assert not hasattr(record, "was_used")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 def test_an_easy_table_stops_early_with_all_its_samples():
     rng = np.random.default_rng(0)

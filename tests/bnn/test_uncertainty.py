@@ -55,6 +55,7 @@ def test_aleatoric_entropy_follows_planted_overlap(classifier):
     assert np.abs(classifier.predict_uncertainty(X).aleatoric - truth).mean() < 0.06
 
 
+@pytest.mark.slow
 def test_rare_large_errors_count_as_noise():
     y = np.where(np.arange(400) % 25 == 0, 5.0, 0.0)
     X = np.resize([0.0, 1.0], (400, 1))
@@ -78,6 +79,7 @@ def test_epistemic_uncertainty_rises_in_a_gap():
     assert inside.min() > 3 * np.median(model.predict_uncertainty(x[:, None]).epistemic)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["regressor", "classifier"])
 def test_hiding_an_informative_column_raises_the_total(name, request):
     model, (X, _) = request.getfixturevalue(name), planted(200, 1)
@@ -97,6 +99,7 @@ def test_a_hidden_column_adds_its_share_of_the_variance(regressor):
     assert total == pytest.approx(np.sqrt(variance), rel=0.15)
 
 
+@pytest.mark.slow
 def test_hiding_an_informative_category_raises_the_total():
     X, _ = customers(300)
     y = 5 * (X["plan"] == "Pro") + X["debt"]
@@ -206,6 +209,7 @@ def test_input_gradient_matches_finite_differences(make, kind):
         assert_allclose(gradient[:, j], expected, rtol=1e-5, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_more_rows_make_no_larger_activations(regressor, monkeypatch):
     sizes, forward = [], StackedMLP.__call__
 

@@ -26,6 +26,7 @@ def test_sgvi_finds_the_best_factorised_gaussian(batch_size):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [100, 20])
 def test_dropout_on_a_linear_model_is_ridge_regression(batch_size):
     """Each input gains a penalty of rate / (1 - rate) times its sum of squares."""

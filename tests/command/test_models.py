@@ -100,6 +100,7 @@ MODELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Column 'code' has categories that differ")
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_model_gets_the_values_of_its_training(kind):

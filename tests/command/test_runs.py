@@ -52,6 +52,7 @@ def logistic():
     return LogisticRegression().fit(table[NUMBERS], table["y"])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Column 'code' has categories that differ")
 def test_semicolons_in_windows_1252_and_a_booster_from_elsewhere():
     X, y = rows(200, seed=1)
@@ -108,6 +109,7 @@ def test_a_model_needs_no_labels_yet_in_the_targets_column(logistic, capsys):
     assert len(pd.read_csv("q.csv")) == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("top", ["", "--top 1.0"])
 def test_max_error_finds_the_rows_to_review(logistic, capsys, top):
     table = labelled(600)
@@ -215,6 +217,7 @@ def test_a_column_that_gives_the_target_away_stops_it():
     assert len(pd.read_csv("q.csv")) == 40
 
 
+@pytest.mark.slow
 def test_what_the_pipeline_drops_is_no_leak_and_in_no_output(capsys):
     def private(table):
         emails = [f"user{i}@secret.example" for i in table.index]

@@ -49,6 +49,7 @@ NESTINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NESTINGS)
 def test_a_threshold_is_read_wherever_it_stands(name):
     model = UncertaintyClassifier(NESTINGS[name]).fit(X, Y)
@@ -162,6 +163,7 @@ def test_a_forest_under_a_threshold_has_its_members():
     assert_allclose(10 * inside.to_frame(), beside.to_frame(), atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("inner", "outer"), [(COSTS, "auto"), (None, COSTS), (COSTS, None)]
 )

@@ -34,6 +34,7 @@ def p_bad(explainer, rows):
     return explainer.estimator_.predict_proba(rows)[:, 0]
 
 
+@pytest.mark.slow
 @MODELS
 def test_the_closest_calls_are_explained(name):
     explainer = explainer_of(name)
@@ -50,6 +51,7 @@ def test_the_closest_calls_are_explained(name):
     assert_allclose(e.to_frame().groupby("row")["share"].sum(), 1)
 
 
+@pytest.mark.slow
 def test_the_scale_of_the_costs_does_not_matter():
     network, generator = explainer_of("network").estimator_, quick_imputer(n_steps=100)
     for method in ({}, DENSE):
@@ -242,6 +244,7 @@ def test_a_cell_is_worth_measuring_only_if_it_could_change_the_decision():
     assert at_a_half == pytest.approx(0, abs=1e-9)
 
 
+@pytest.mark.slow
 @MODELS
 def test_the_rows_to_label_lie_near_the_threshold(name):
     by_cost, by_entropy = (
@@ -267,6 +270,7 @@ def test_a_ground_truth_is_measured_in_costs():
     )
 
 
+@pytest.mark.slow
 def test_a_summary_and_the_report_speak_of_the_decision(tmp_path):
     explainer = quick_explainer(quick_classifier(n_steps=400), error_costs=COSTS).fit(
         X, Y

@@ -43,6 +43,7 @@ def heavy_rows_are_noisy(n_rows, seed):
     return rows, y + 3 * is_heavy * (y - signal(rows)), np.where(is_heavy, 20.0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["plain", "pipeline", "frozen", "alias"])
 def test_the_cover_is_weighted(way):
     model, name = Ridge(), "sample_weight"
@@ -78,6 +79,7 @@ def test_a_spread_that_is_a_constant_is_learnt_from_errors():
         UncertaintyRegressor(FrozenEstimator(model.estimator_)).fit(X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

@@ -64,6 +64,7 @@ def test_rows_that_coincide_in_a_coarse_table_are_no_copies():
     assert n_originals(X[:, :2] % 2, (X[:, 0] ^ X[:, 1]) % 2) == 2000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -135,6 +136,7 @@ def test_copies_and_groups_count_once_for_the_threshold():
     assert threshold(blurred, y[rows], held_out=True) > once + 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_exact", [True, False], ids=["copies", "groups"])
 def test_repeated_rows_make_no_false_segments(is_exact):
     n_found = 0
@@ -235,6 +237,7 @@ def test_shuffled_dates_are_no_order_and_copies_stay_on_one_side():
     assert not {*y[fitted]} & {*y[held_out]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [BOOSTER, Ridge(), RandomForestRegressor(10, random_state=0)],

@@ -30,6 +30,7 @@ def mean_price(rows):
 PRICES = np.random.default_rng(0).gamma(20, mean_price(X) / 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "predict",
     [
@@ -67,6 +68,7 @@ def test_a_model_that_has_drifted_can_be_vouched_for(wrap):
     assert np.mean((low <= PRICES) & (high >= PRICES)) == pytest.approx(0.91, abs=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -115,6 +117,7 @@ def test_a_category_or_a_gap_gives_classes_away_and_a_good_predictor_does_not():
     assert leaks(rows, y) == ["why", "fee"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*few rows will be explained")
 def test_the_report_leads_with_a_leak_that_the_model_reads(tmp_path):
     rows, y = classes(900)

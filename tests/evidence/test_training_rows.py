@@ -50,6 +50,7 @@ def explainer():
     return quick_explainer(frozen, quick_imputer(n_steps=30)).fit(X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_training_rows_are_refused_and_new_ones_pass(name):
     draw = classes if is_classifier(MODELS[name]) else amounts
@@ -76,6 +77,7 @@ def test_a_timid_model_with_far_more_rows_is_not_accused(rate):
     assert len(inspection.review_curve(model, *NEW)) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["LightGBM", "forest", "neighbours"])
 def test_a_model_of_clean_classes_is_not_accused(name):
     rows, y = load_digits(return_X_y=True)
@@ -83,6 +85,7 @@ def test_a_model_of_clean_classes_is_not_accused(name):
     assert inspection.review_curve(model, rows[1::2], y[1::2])["error"][0] < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*few rows will be explained")
 @pytest.mark.parametrize(
     "call",

@@ -87,6 +87,7 @@ def test_a_row_with_nothing_to_move_is_unchanged(make):
     assert set(explanation.status) == {"no_improvement"}
 
 
+@pytest.mark.slow
 @both
 def test_a_pipeline_is_explained_in_the_raw_columns(make):
     model = make_pipeline(FunctionTransformer(np.log), quick_regressor(n_steps=400))
@@ -133,6 +134,7 @@ def test_global_sensitivity_is_equation_3_5(sensitivity, network, kind):
     assert (result.name, list(result.index)) == (kind, ["x0", "x1", "x2"])
 
 
+@pytest.mark.slow
 def test_global_sensitivity_has_a_figure_for_every_raw_column():
     table = GAPPY.assign(same=1.0)
     result = quick_sensitivity().fit(table, MIXED_Y).global_sensitivity(table)
@@ -162,6 +164,7 @@ def test_ufido_finds_the_mask_that_trying_them_all_does(network, make_generator)
     assert_array_equal(explanation.counterfactuals[~masks[best]], rows[~masks[best]])
 
 
+@pytest.mark.slow
 def test_ufido_learns_which_of_many_cells_to_replace():
     rng = np.random.default_rng(0)
     table = rng.normal(size=(600, 20))

@@ -61,6 +61,7 @@ def test_a_grid_search_finds_an_optimum_inside_the_grid(planted):
     assert search.best_score_ > 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [1, 1000])
 def test_the_defaults_do_far_more_than_reconstruct(unit):
     table, y, truth = make_uncertain_regression(400, 4, random_state=0)
@@ -108,6 +109,7 @@ def test_the_search_lowers_the_kind_that_it_is_asked_to(dense, kind):
     assert after.mean() < 0.8 * np.mean([p.uncertainty[0] for p in explanation.paths])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas])
 def test_results_are_the_estimators_own_on_the_returned_rows(frame):
     table, new = (frame(t.astype({"debt": "float32"})) for t in (X, NEW))
@@ -135,6 +137,7 @@ def test_results_are_the_estimators_own_on_the_returned_rows(frame):
             )
 
 
+@pytest.mark.slow
 def test_a_row_does_not_depend_on_the_others(dense):
     table = pd.concat([NEW] * 20)  # More than one chunk.
     together = dense.transform(table)
@@ -250,6 +253,7 @@ def quick_defaults(monkeypatch):
     monkeypatch.setattr("skclue.bnn._base.default_steps", lambda *_: 30)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("quick_defaults")
 @pytest.mark.parametrize(
     ("y", "task", "expected"),
@@ -290,6 +294,7 @@ def test_unsuitable_parts_are_refused(params, message):
         CLUEExplainer(**params).fit(X, Y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "declared_on", ["explainer", "estimator", "frozen", "generator"]
 )

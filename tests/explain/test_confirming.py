@@ -278,6 +278,7 @@ ODD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("confirm", [True, False])
 @pytest.mark.parametrize("name", ODD)

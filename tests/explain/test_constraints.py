@@ -165,6 +165,7 @@ def test_target_class_is_reached_with_more_certainty(classifier, label):
     assert not e[e.status != "explained"].changed.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "params"),
     [(quick_dense, {}), (quick_ufido, {}), (quick_sensitivity, {"delta_0": 0.5})],

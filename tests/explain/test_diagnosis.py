@@ -91,6 +91,7 @@ def test_evidence_that_only_makes_up_for_a_rare_class_is_weak():
     assert "For True: x0 is 1.50. For False: only that it is commoner." in str(e[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "y"),
     [(LGBMClassifier(**LIGHT), LABELS), (LGBMRegressor(**LIGHT), NUMBERS)],
@@ -122,6 +123,7 @@ def test_an_imputers_guess_is_a_missing_cell_and_no_evidence():
     assert "x0 and x5 are only guesses" in str(e[0])
 
 
+@pytest.mark.slow
 def test_cells_that_never_meet_are_unfamiliar_together():
     rows = X.assign(x1=X.x0 + X.x1 / 3)
     y = rows.x0 + rows.x1 + scatter(np.full(len(X), 0.1))
@@ -133,6 +135,7 @@ def test_cells_that_never_meet_are_unfamiliar_together():
     assert {*found["columns"].map(frozenset)} == {frozenset({"x0", "x1"})}
 
 
+@pytest.mark.slow
 def test_a_flat_noise_has_no_cause():
     explainer = explainer_of(LGBMRegressor(**LIGHT))
     e = explainer.fit(X, X.x0 + scatter(np.ones(len(X)))).explain(normals(300, seed=2))
@@ -153,6 +156,7 @@ def test_a_row_at_the_median_is_not_called_more_uncertain():
     )
 
 
+@pytest.mark.slow
 def test_it_is_the_same_alone_saved_and_after_another_fit():
     rows = GAPPY[:30].set_axis([f"id{i}" for i in range(30)])
     explainer = pickle.loads(pickle.dumps(fitted("classes")))
@@ -179,6 +183,7 @@ def test_a_baseline_finds_only_what_its_network_calls_unfamiliar():
     assert found["cause"].tolist() == ["none", "unfamiliar"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["classes", "numbers"])
 def test_a_card_is_a_few_lines_whose_cells_are_the_rows(task):
     e = fitted(task).explain(normals(200, seed=3), top=30)

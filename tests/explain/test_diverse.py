@@ -15,6 +15,7 @@ from ..helpers import (
 NEW = new_customers()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["sparse", "dense"])
 def test_alternatives_differ_and_come_best_first(dense, method):
     explainer = with_params(dense, method=method, immutable=["owner"])

@@ -174,6 +174,7 @@ def test_numbers_get_the_digits_that_tell_them_apart(old, new, expected):
     assert format_pair(old, new) == expected
 
 
+@pytest.mark.slow
 def test_users_text_stays_text():
     names = {"income": "<script>x</script>", "debt": r"$\bad^$", "age": "a\nb\x1b"}
     table = X.rename(columns=names).set_axis(["<b>$^$"] * len(X))

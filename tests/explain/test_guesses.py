@@ -66,6 +66,7 @@ def test_and_so_does_a_summary(steps):
     assert set(longer.summarise(X[::3]).changes()["feature"]) == {"b"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [quick_dense, quick_sensitivity, quick_ufido])
 def test_with_every_explainer(make):
     explainer = make(LogisticRegression())

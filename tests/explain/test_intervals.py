@@ -57,6 +57,7 @@ def widths(explainer, e):
     return [np.ptp(explainer.predict_interval(rows), axis=1) for rows in sides]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", [0.5, 0.9])
 def test_the_interval_is_that_of_the_model(level, sparse):
     rows = new_customers()
@@ -93,6 +94,7 @@ def test_a_classifier_has_none():
         assert not hasattr(make_pipeline(explainer), "predict_interval")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["total", "aleatoric"])
 @pytest.mark.parametrize(
     "make", [quick_explainer, quick_dense, quick_sensitivity, quick_ufido]
@@ -111,6 +113,7 @@ def test_explained_means_narrower(make, kind):
     assert_array_equal(explainer.transform(rows), results[0].delta)
 
 
+@pytest.mark.slow
 def test_the_search_turns_to_another_change(monkeypatch):
     explainer = CLUEExplainer(frozen(TwoFaced()), random_state=0).fit(X)
     rows = X.query("a > 0.5 and b > 0.5")
@@ -127,6 +130,7 @@ def test_only_an_interval_of_whole_numbers_may_stay_as_wide(step, can_stay):
     assert np.all((explainer.explain(X, top=9).status == "explained") == can_stay)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("likelihood", ["gaussian", "amount", "count"])
 def test_a_networks_intervals_come_with_its_predictions(likelihood):
     network = quick_regressor(likelihood=likelihood)

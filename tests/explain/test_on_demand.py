@@ -106,6 +106,7 @@ def dense(explainer, rows):
     return explainer.set_params(method="dense", lambda_0=0.1).explain(rows).delta
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["classifier", "identifier"])
 @pytest.mark.parametrize("use", [paths, radius, measuring, dense])
 def test_what_was_not_fitted_is_when_asked_for_even_after_saving(
@@ -158,6 +159,7 @@ def test_confirmation_can_be_turned_on_after_the_fit():
     assert_array_equal(e.changed.any(axis=0), [True, False, False])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "y"), [(LogisticRegression(), LABELS), (Ridge(), NUMBERS)]
 )

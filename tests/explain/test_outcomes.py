@@ -115,6 +115,7 @@ CONTAINERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("convert", CONTAINERS.values(), ids=CONTAINERS)
 def test_figures_are_those_of_a_query(convert):
     e = explain(convert).with_outcomes(convert(HELD), Y)
@@ -173,6 +174,7 @@ def test_rules_depend_on_neither_the_targets_nor_the_batch(explanation):
     pd.testing.assert_frame_equal(alone, rules[7:8])
 
 
+@pytest.mark.slow
 def test_copies_and_groups_count_once(explanation):
     assert (
         explanation.with_outcomes(HELD[:400], Y[:400]).outcomes.notna().any(axis=None)
@@ -283,6 +285,7 @@ def test_a_few_groups_that_err_together_contradict_nothing(by_plan):
     assert not contradicts(e).any()
 
 
+@pytest.mark.slow
 def test_a_regressors_errors():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.uniform(size=(3000, 3)), columns=[*"abc"])

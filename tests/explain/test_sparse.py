@@ -117,6 +117,7 @@ def test_cells_beyond_the_training_range_stay_exactly_or_come_within_it(sparse):
     assert not np.any(e.counterfactuals["age"][e.changed[:, 2]] % 1)
 
 
+@pytest.mark.slow
 def test_a_drop_that_a_narrow_dtype_undoes_is_no_explanation():
     rng = np.random.default_rng(0)
     table = 2048 + rng.uniform(-0.4, 0.9, (200, 1))
@@ -143,6 +144,7 @@ def test_lambda_0_trades_distance_for_uncertainty(sparse, kind, confirm):
     assert found[0].distance.mean() > 2 * found[-1].distance.mean()
 
 
+@pytest.mark.slow
 def test_the_scale_of_the_target_does_not_matter():
     plain, scaled = (
         quick_explainer().fit(X, y).transform(NEW) for y in (Y, 2.0**20 * Y)
@@ -177,6 +179,7 @@ def test_paths_run_from_the_row_to_its_counterfactual(sparse):
         assert_allclose([path.uncertainty[k] for path in e.paths], u.total)
 
 
+@pytest.mark.slow
 def test_it_works_through_a_pipeline_and_on_polars():
     encoder = make_column_transformer(
         (OneHotEncoder(sparse_output=False), ["plan", "owner"]),
@@ -195,6 +198,7 @@ def test_it_works_through_a_pipeline_and_on_polars():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "table",
     [

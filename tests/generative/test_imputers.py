@@ -230,6 +230,7 @@ def test_an_imputer_that_saw_dates_serves_as_a_generator():
     pd.testing.assert_series_equal(found.counterfactuals["day"], X["day"][:10])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "frame"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)]
 )

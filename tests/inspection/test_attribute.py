@@ -186,6 +186,7 @@ def test_one_hot_columns_have_one_value(drop_first, is_plain):
     assert "y | z = z" in str(found[2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("of", ["total", "aleatoric", "prediction"])
 def test_a_network_that_takes_turns_adds_up_and_agrees_with_all_its_samples(of):
     X = normals(400, "abcdefghij")

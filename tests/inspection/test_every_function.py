@@ -31,6 +31,7 @@ from .calls import CALLS, call_all
 NEW, Y = new_customers(30), customers(30, seed=1)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EVERY_MODEL)
 def test_any_model(name):
     explainer, (X, y) = fitted(name), zoo.table_for(name, 60, seed=1)

@@ -51,6 +51,7 @@ def test_without_epistemic_uncertainty_it_goes_near_the_boundary():
     assert X.a[select_for_labelling(explainer, X, 10)].abs().max() < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("doubt", [one, zero, lambda X: 0.01 + X.b.abs() * (X.b > 20)])
 def test_each_cluster_gets_a_row_and_no_outlier_does(doubt):
     clusters = np.repeat([0, 1, 2, 3], [130, 110, 90, 70])

@@ -13,6 +13,7 @@ from .formulas import Classifier, Regressor, explainer_of, normals
 NEW = new_customers(15).set_axis(list("abcdefghijklmno"))
 
 
+@pytest.mark.slow
 def test_a_cell_is_worth_its_part_of_the_variance():
     explainer = explainer_of(
         Regressor(lambda X: 2 * X.a + X.b), X := normals(2000), 400
@@ -48,6 +49,7 @@ def by_coin(X, heads, tails, missing):
     return np.select([X.coin == "heads", X.coin == "tails"], [heads, tails], missing)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chance", [0.01, 0.2, 0.5])
 def test_a_coin_is_worth_the_doubt_that_its_telling_gap_leaves(chance):
     model = Classifier(lambda X: by_coin(X, 20, -20, special.logit(chance)))

@@ -115,6 +115,7 @@ def test_a_wrapper_within_a_pipeline_gets_them(routed):
     check_calls(1 + 20)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*few rows will be explained")
 def test_an_explainer_hands_them_on(routed):
     spy, params = spy_and_params(routed)
@@ -208,6 +209,7 @@ def test_copies_stop_early_with_or_without_the_validation_set(name):
     assert spreads[0] == pytest.approx(spreads[1], rel=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*trained on them")
 def test_catboost_remembers_the_categories_that_its_fit_was_told_of():
     rows = pd.DataFrame({"a": X[:, 0], "side": np.where(X[:, 1] > 0, "up", "down")})
@@ -257,6 +259,7 @@ def test_a_frozen_model_within_a_calibrator_is_trained_again():
     assert len(set(folds)) == 5
 
 
+@pytest.mark.slow
 def test_a_prefit_stack_is_used_as_it_is_and_copied_whole():
     members = [
         ("a", Ridge().fit(*VALIDATION)),

@@ -50,6 +50,7 @@ X, Y = people(300)
 NEW, NEW_Y = people(150, seed=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -89,6 +90,7 @@ def test_a_frozen_generator_that_knows_them_does_not_bring_them_back(tmp_path):
     assert not [word for word in ["secret", *PRIVATE] if word in path.read_text()]
 
 
+@pytest.mark.slow
 def test_the_users_own_rules_may_name_them():
     rows = X.assign(household=1.0 + np.arange(len(X)) % 4)
     rows["each"] = rows["income"] / rows["household"]

@@ -66,6 +66,7 @@ def logistic():
     return zoo.prepared(LogisticRegression()).fit(X, LABELS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EVERY_MODEL)
 def test_every_figure_is_the_models_own(name):
     explainer, (rows, _) = fitted(name), zoo.table_for(name, 200, seed=1)
@@ -129,6 +130,7 @@ def test_a_row_takes_few_calls_of_the_model_and_printing_repeats_none():
     assert not asked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EVERY_MODEL)
 def test_a_frozen_model_is_left_as_it_is_and_can_be_saved(name):
     model, (rows, y) = fitted(name).estimator_, zoo.table_for(name, 300, seed=2)
@@ -145,6 +147,7 @@ def test_a_frozen_model_is_left_as_it_is_and_can_be_saved(name):
     assert str(explanation) == str(e)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", zoo.EVEN_NOISE)
 def test_a_far_row_is_brought_back_to_the_data(name):
     rows = zoo.as_floats(X).astype(float)
@@ -211,6 +214,7 @@ def test_no_text_claims_a_part_that_is_unknown(boosted, tmp_path):
             assert word not in text.lower()
 
 
+@pytest.mark.slow
 def test_an_unknown_part_is_refused_with_the_way_to_get_it(boosted, logistic):
     with pytest.raises(ValueError, match=r"UncertaintyClassifier\(model, n_refits"):
         with_params(boosted[0], uncertainty="epistemic").explain(boosted[1])
@@ -280,6 +284,7 @@ def test_a_faulty_model_is_named(chance, error, message):
         explainer_of(Oracle(chance)).fit(X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "message"),
     [
@@ -329,6 +334,7 @@ def test_codes_that_an_encoder_reads_stay_codes():
     assert set(e.counterfactuals["plan"]) == {10, 20, 70}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, np.array])
 def test_dropped_identifiers_and_dates_come_back_untouched(make):
     frame = zoo.with_identifier(X[zoo.NUMBERS]).assign(
@@ -362,6 +368,7 @@ def test_free_text_that_the_model_reads_must_be_immutable():
     assert np.all(e.status == "explained")
 
 
+@pytest.mark.slow
 def test_a_search_over_our_networks_keeps_their_own_slopes():
     search = GridSearchCV(quick_classifier(), {"n_chains": [2]}, cv=2)
     explainer = explainer_of(search).fit(X, LABELS)

@@ -106,6 +106,7 @@ def test_a_bound_method_explains_as_its_model_does():
     assert_array_equal(e.to_frame()["share"], shares)
 
 
+@pytest.mark.slow
 def test_a_search_tunes_the_explainer_of_a_function():
     search = GridSearchCV(explainer_of(both), {"lambda_0": [0.1, 1e3]}, cv=2)
     assert search.fit(X, LABELS).best_params_ == {"lambda_0": 0.1}

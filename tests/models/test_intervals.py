@@ -95,6 +95,7 @@ def test_intervals_cover_new_targets(name):
     assert errors.std() == pytest.approx(1, abs=0.2)
 
 
+@pytest.mark.slow
 def test_intervals_follow_the_size_and_the_skew_of_the_noise():
     rows = np.array([[0.1, 0.5, 0.5, 0.5], [0.9, 0.5, 0.5, 0.5]])
     model = wrapped(linear_model.Ridge(), *prices(8000))
@@ -210,6 +211,7 @@ def test_a_frozen_models_held_out_rows_may_come_in_groups():
     assert cover(model, 0.9, *patients(1000, 1)[:2]) == pytest.approx(0.9, abs=0.04)
 
 
+@pytest.mark.slow
 def test_a_time_ordered_splitter_gives_the_cover_of_the_future():
     rng, time = np.random.default_rng(0), np.arange(2400)
     rows = np.column_stack([time, rng.normal(size=2400)])
@@ -219,6 +221,7 @@ def test_a_time_ordered_splitter_gives_the_cover_of_the_future():
     assert cover(wrapped(XGBOOST, *past, cv=TimeSeriesSplit(20)), 0.9, *future) > 0.75
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cv",
     [
@@ -248,6 +251,7 @@ def test_training_rows_do_no_harm_to_a_model_that_does_not_overfit():
     )
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_be_copied_asks_for_new_rows():
     booster = fitted("XGBoost").get_booster()
     with pytest.raises(ValueError, match=r"trained on them\. Pass fit new rows"):
@@ -255,6 +259,7 @@ def test_a_model_that_cannot_be_copied_asks_for_new_rows():
     assert cover(UncertaintyRegressor(booster).fit(X, Y, held_out=True)) < 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["extra trees", "one tree, repeated", "dummy"])
 def test_a_model_that_understates_its_errors_asks_for_targets(name):
     with pytest.raises(ValueError, match=r"understates.*fit\(X, y\)"):
@@ -284,6 +289,7 @@ def conformalised(name, level=0.9):
     }[name].fit_conformalize(rows, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("freeze", [lambda model: model, FrozenEstimator])
 @pytest.mark.parametrize(
     "name", ["split", "cross", "jackknife", "quantile", "cross quantile"]
@@ -348,6 +354,7 @@ def test_any_models_own_interval_is_kept(methods):
     assert_allclose(model.predict_uncertainty(X).total, 0.45 / 1.6448536)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", [0.9, 0.8])
 def test_cards_plots_and_the_report_show_the_same_interval(level, tmp_path):
     model = conformalised("quantile", level) if level == 0.8 else linear_model.Ridge()

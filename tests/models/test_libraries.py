@@ -112,6 +112,7 @@ def test_mapies_classifiers_are_classifiers(is_split):
     assert_allclose(e.proba_before, inner.predict_proba(e.original), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["RMSE", "Poisson", "Tweedie:variance_power=1.5"])
 def test_catboosts_virtual_members_are_in_the_targets_units(loss):
     model = CatBoostRegressor(

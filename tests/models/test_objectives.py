@@ -142,6 +142,7 @@ def test_a_linear_booster_has_copies():
     assert 0.83 < np.mean((low <= NEW_COUNTS) & (high >= NEW_COUNTS)) < 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "loss", ["RMSE", "Poisson", "Tweedie:variance_power=1.5", "RMSEWithUncertainty"]
 )
@@ -238,6 +239,7 @@ def after_reordering():
     return make_pipeline(columns, model).fit(X, TWO)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

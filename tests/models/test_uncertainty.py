@@ -191,6 +191,7 @@ def test_catboosts_classes(y):
     assert_allclose(found.epistemic, total - data, atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampling", [False, True])
 def test_catboosts_numbers(sampling):
     params = {"loss_function": "RMSEWithUncertainty", "posterior_sampling": sampling}

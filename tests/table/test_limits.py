@@ -15,6 +15,7 @@ from ..helpers import numbers, quick_explainer, quick_imputer, quick_regressor
 ESTIMATORS = [quick_regressor(), quick_imputer(), quick_explainer(Ridge())]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_too_many_columns_or_levels_are_refused(estimator):
     with pytest.raises(ValueError, match="50,001 columns, and the limit is 50,000"):

@@ -83,6 +83,7 @@ def test_a_category_dtype_in_any_container_means_classes(y):
     assert infer_task(read_target(y, X, "")) == "classification"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", REGRESSORS)
 def test_a_reordered_target_is_paired_by_position_with_a_warning(estimator):
     with pytest.warns(UserWarning, match="another order") as caught:
@@ -106,6 +107,7 @@ def test_a_reordered_mask_is_paired_by_position_with_a_warning(sparse):
         assert str(picked).startswith("Row 0")
 
 
+@pytest.mark.slow
 def test_a_fold_that_lacks_a_class_names_the_remedy():
     explainer, iris = quick_sensitivity(quick_classifier()), load_iris(return_X_y=True)
     with pytest.warns(UserWarning, match="StratifiedKFold"):

@@ -187,6 +187,7 @@ def claims(n_rows=1000):
     return X, rng.normal(500, 80, n_rows).round(), X["risk"].to_numpy() > 1.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["total loss", "refund", "prices"])
 def test_a_target_that_the_columns_predict_is_learnt(kind):
     X, y, is_high = claims()
@@ -196,6 +197,7 @@ def test_a_target_that_the_columns_predict_is_learnt(kind):
     assert_allclose(np.median(model.predict(X[X["risk"] > 1.8])), large, rtol=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["total loss", "prices"])
 def test_a_target_that_nothing_predicts_keeps_its_mean(kind):
     X, y, _ = claims()
@@ -231,6 +233,7 @@ def test_dropping_can_be_turned_off(make):
         assert part._schema.columns[2].high == 999999
 
 
+@pytest.mark.slow
 def test_an_explainer_and_its_network_learn_from_a_shared_value():
     X, y = customers(400)
     is_large = X.index % 20 == 0

@@ -135,6 +135,7 @@ def test_an_odd_row_is_not_made_odder(explainer):
     assert (misfits(e.counterfactuals) <= misfits(e.original).clip(0.1)).all(axis=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [VAEImputer, VAEACImputer])
 def test_a_cell_that_cannot_exist_is_left_on_request(kind):
     imputer = kind(n_steps=100, width=16, keep_impossible=True, random_state=0)

@@ -121,6 +121,7 @@ def constraints(draw):
     }
 
 
+@pytest.mark.slow
 def test_ties_and_constraints_hold_together(explainer):
     explained = []
 
@@ -168,6 +169,7 @@ def test_a_row_that_breaks_a_rule_is_not_made_worse(explainer):
         assert (excess(e.counterfactuals) <= excess(dirty) + 1e-9).all()
 
 
+@pytest.mark.slow
 def test_a_total_follows_its_known_parts_past_a_gap(explainer):
     rows = NEW.assign(postage=np.nan)
     new = explainer.explain(rows).counterfactuals
@@ -216,6 +218,7 @@ def burden(table):
     return np.hypot(table["debt"] * 30, table["age"] - 18)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas])
 def test_derived_columns_follow_and_valid_rows_are_returned(container):
     table, y = customers(400)
@@ -283,6 +286,7 @@ def test_an_error_in_a_function_names_it(explainer):
         with_params(explainer, valid=lambda rows: rows["nope"]).explain(NEW[:2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign", [-1, 1])
 @pytest.mark.parametrize("polars", [False, True])
 def test_direction_follows_the_order_of_categories(sign, polars):
@@ -344,6 +348,7 @@ def test_what_calls_keep_is_dropped_by_a_refit():
     assert_array_equal(twin.encode(NEW), before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_rows", [1, 30])
 def test_a_series_from_a_rule_is_paired_by_label(n_rows):
     table, y = customers(400)
