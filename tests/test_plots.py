@@ -211,3 +211,8 @@ def test_names_that_no_font_can_draw_give_one_warning(monkeypatch):
     with pytest.warns(UserWarning, match="No installed font") as record:
         assert "料金" in drawn("料金")
     assert len(record) == 1
+
+
+def test_numbers_after_a_right_to_left_name_keep_their_order():
+    name = "\u05d2\u05d9\u05dc \u05d4\u05dc\u05e7\u05d5\u05d7"
+    assert f"\u200e{name}\u200e 2" in drawn(name)

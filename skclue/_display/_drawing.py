@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 UP, DOWN = "#c0392b", "#2166ac"
 BEFORE, AFTER, GREY = "#d9822b", "#1b7f79", "#8a8f98"
 
+_RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff]+(?:[ _-]+[\u0590-\u08ff]+)*")
 _MAX_GROUPS = 12
 _SERIES = {"all rows": GREY, "the group": BEFORE, "changed": AFTER}
 
@@ -48,7 +50,11 @@ def set_title(ax: Axes, text: str) -> None:
 
 def tick_label(text: str, width: int = 44) -> str:
     """Fit text on two lines, so that it leaves room for the plot."""
-    return textwrap.fill(text, width, max_lines=2, placeholder="…")
+    wrapped = textwrap.fill(text, width, max_lines=2, placeholder="…")
+    # Or the numbers after a Hebrew or Arabic name would be read from the right too.
+    return _RIGHT_TO_LEFT.sub(
+        "\N{LEFT-TO-RIGHT MARK}\\g<0>\N{LEFT-TO-RIGHT MARK}", wrapped
+    )
 
 
 def label_rows(ax: Axes, labels: Sequence[str]) -> None:

@@ -39,8 +39,8 @@ def with_fonts(ax: Axes) -> Axes:
     if not is_legible:
         warnings.warn(
             "No installed font has all the characters of this plot's names. Install "
-            "one that has, such as Noto Sans CJK for Chinese, Japanese and Korean, and "
-            "start Python again.",
+            "one for their script, such as that of the Noto family, and start Python "
+            "again.",
             UserWarning,
             stacklevel=1,  # Python shows a warning once for each place.
         )

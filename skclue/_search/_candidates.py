@@ -156,10 +156,18 @@ class Candidates:
         self.max_squares = _MAX_DISTANCE_RATIO**2 * usual
 
     def columns(self, most: int | None) -> tuple[Array, Array]:
-        """Return each row's most important columns, and which of them may change."""
-        n_kept = np.count_nonzero(self.importances, axis=1).clip(1, most).max()
-        columns = np.argsort(-self.importances, kind="stable")[:, :n_kept]
-        return columns, np.take_along_axis(self.importances, columns, 1) > 0
+        """Return each row's columns to try, and which of them may change.
+
+        They are the most important ones, and the most important for their cost.
+        """
+        merits = np.array(
+            [self.importances, self.importances / self.given.change_costs]
+        )
+        ranks = np.argsort(-merits, kind="stable").argsort().min(axis=0)
+        is_tried = (self.importances > 0) & (ranks < (most or np.inf))
+        n_kept = max(1, is_tried.sum(axis=1).max())
+        columns = np.lexsort((ranks, ~is_tried))[:, :n_kept]
+        return columns, np.take_along_axis(is_tried, columns, 1)
 
     def permitted(self, changes: Changes, is_open: Array) -> Array:
         """Return new cells within their bounds, or NaN where none is allowed."""

@@ -1,4 +1,4 @@
-"""The main causes of uncertainty in a whole data set."""
+"""The commonest changes among the explanations of many rows."""
 
 # What is not in __all__ is for the rest of skclue, and may change.
 from ._summariser import CLUESummariser

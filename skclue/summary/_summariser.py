@@ -29,7 +29,7 @@ _N_REFINEMENTS = 10
 
 
 class CLUESummariser(ClusterMixin, Versioned, BaseEstimator):
-    """Find the few causes behind many rows' uncertainty, by grouping their changes.
+    """Group rows by the changes that would make the model surer of them.
 
     A variational mixture of Gaussians is fitted to the directions of the changes, so
     that a large and a small move of one column count alike. Components that repeat a

@@ -35,6 +35,16 @@ def test_a_dear_column_still_changes_where_nothing_else_helps(twins):
     assert np.mean(priced.explain(CLOSE_CALLS).changed[:, 0]) > 0.9
 
 
+def test_a_cheap_column_is_tried_though_many_dear_ones_matter_more():
+    X, slopes = normals(3000, 11), np.append(np.full(10, 1.5), 0.8)
+    model = classifier(lambda rows: rows @ slopes)
+    costs = dict.fromkeys(X.columns[:10], 1000)
+    priced = explainer_of(model, change_costs=costs).fit(X, toss(X @ slopes))
+    changed = priced.explain(X, top=40).changed
+    assert changed[:, 10].mean() > 0.9
+    assert changed[:, :10].mean() < 0.02
+
+
 def test_the_first_of_several_answers_is_the_cheap_one(twins):
     priced = with_params(twins, change_costs={"x0": 10})
     first, _ = priced.explain_diverse(CLOSE_CALLS, 2)
