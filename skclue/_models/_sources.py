@@ -36,7 +36,7 @@ Source = Callable[[Any, TableLike, Task], StatedUncertainty]
 # Gauss-Hermite quadrature for a standard normal.
 _POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 
-_BLOCK = 128
+_ROWS_PER_BLOCK = 128
 
 #: What is shown, and what an interval is taken to be if it does not say.
 _USUAL_LEVEL = 0.9
@@ -188,7 +188,7 @@ def _variance_of_mean(model: BayesianRidge | ARDRegression, X: TableLike) -> Arr
 def _white_noise(kernel: Any, X: TableLike) -> Array:
     """Return the variance that a row does not share with a copy of itself."""
     rows = np.asarray(X, dtype=float)
-    blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
+    blocks = np.split(rows, range(_ROWS_PER_BLOCK, len(rows), _ROWS_PER_BLOCK))
     return kernel.diag(rows) - np.concatenate([np.diag(kernel(b, b)) for b in blocks])
 
 
