@@ -135,7 +135,7 @@ def test_prediction_and_search_steps(make, monkeypatch):
     assert (found["total"].device, found["total"].shape) == (META, (10,))
     start = Outputs(found["total"], found["raw"])
     for search in [
-        LatentSearch(vae, 1.0, zeros(1) + 1, True, 0.3, 9),
+        LatentSearch(vae, 1.0, [1.0], True, 0.3, 9),
         GradientStep(0.1),
         MaskSearch(vae, 0.5, 0.3, zeros(2, 1, vae.layout.n_columns).double()),
     ]:

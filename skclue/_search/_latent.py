@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from .._table import Layout
+from .._typing import Array
 from ._gradient import Generator, Objective, SearchBatch, Trace
 
 # Per nat, as a share of the row's uncertainty.
@@ -41,7 +42,7 @@ class LatentSearch:
     #: The price of moving one column by a standard deviation.
     weight: float
     #: A factor on that price, for each encoded entry.
-    costs: Tensor
+    costs: Array
     #: Whether that price is a share of the row's uncertainty.
     is_relative: bool
     step_size: float
@@ -58,12 +59,13 @@ class LatentSearch:
         candidates_at = partial(self._decode, start=start, batch=batch)
         scales = objective.goal.scales[batch.positions]
         weights = self.weight * (scales if self.is_relative else 1)
+        costs = batch.rows.new_tensor(self.costs)
         # With slack, or rounding error would decide whether the first step pays.
         first_energy = self.generator.energy(candidates_at(start)) + 1e-6
         slopes_at = objective.coarse().with_slopes(batch.rows, batch.positions)
 
         def penalty(candidates: Tensor) -> Tensor:
-            distance = (batch.change(candidates).abs() * self.costs).sum(1)
+            distance = (batch.change(candidates).abs() * costs).sum(1)
             # The encoder has seen nothing between two levels, so its slope is noise.
             steady = candidates.where(~batch.layout.categorical, candidates.detach())
             rise = (self.generator.energy(steady) - first_energy).relu()

@@ -612,7 +612,7 @@ class CLUEExplainer(GenerativeExplainer):
             with quietly(), threads_for():
                 table = as_table(schema.build(self._training_values))
                 self.__dict__["_surrogate"] = self._distil(table)
-        costs = torch.tensor(given.change_costs[schema.owners], device=device)
+        costs = given.change_costs[schema.owners]
         search = LatentSearch(
             self._generator(device), weight, costs, True, step_size, n_steps, radius
         )

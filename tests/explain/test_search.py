@@ -54,9 +54,7 @@ def search(
     limit = torch.full_like(rows, torch.inf)
     batch = SearchBatch(layout, rows, torch.arange(len(rows)), free, -limit, limit)
     settings = {"is_relative": False, "step_size": 0.3, "max_steps": 40} | options
-    return LatentSearch(generator, costs=torch.ones(()), **settings).run(
-        objective, batch
-    )[0]
+    return LatentSearch(generator, costs=[1.0], **settings).run(objective, batch)[0]
 
 
 def bowl(rows):
