@@ -71,12 +71,12 @@ def label_margin(ax: Axes, heading: str, labels: Sequence[str]) -> None:
     margin.spines["right"].set_visible(False)
 
 
-def in_percent(*axes: Axis) -> None:
-    """Show shares as percentages."""
+def in_percent(*axes: Axis, decimals: int | None = None) -> None:
+    """Show shares as percentages; by default, with the decimals that suit the range."""
     from matplotlib.ticker import PercentFormatter
 
     for axis in axes:
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(PercentFormatter(1, decimals))
 
 
 def plot_changes(card: Card, ax: Axes | None) -> Axes:

@@ -165,7 +165,7 @@ def plot_comparison(
     widest = max(shown["shift"].max(), 0.1)
     ax.set(xlim=(0, 1.9 * widest), ylim=(len(shown) - 0.4, -0.6))
     ax.set_xticks([x for x in ax.get_xticks() if x <= min(1, 1.9 * widest)])
-    in_percent(ax.xaxis)
+    in_percent(ax.xaxis, decimals=0)
     ax.set_xlabel("Shift, as a share of the rows")
     n_flagged, n_columns = comparison["flagged"].sum(), len(comparison)
     ax.set_title(f"Flagged: {n_flagged:,} of {n_columns:,} columns", fontsize="medium")
@@ -197,7 +197,7 @@ def plot_review_curve(curve: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         label = f"{left} in the other rows, from {overall:.3g}"
         ax.plot(shares, curve["error"] / overall, color=BEFORE, label=label)
     ax.set(xlim=(0, 1), ylim=(0, 1.05), xlabel="Rows reviewed, most uncertain first")
-    in_percent(ax.xaxis, ax.yaxis)
+    in_percent(ax.xaxis, ax.yaxis, decimals=0)
     ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return ax
 

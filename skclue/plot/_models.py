@@ -122,7 +122,7 @@ def plot_calibration(
     ax.plot([least, 1], [least, 1], "--", color=GREY, label="calibrated")
     ax.plot(claimed, observed, "o-", color=AFTER, label="this model")
     ax.set(xlabel=labels[0], ylabel=labels[1])
-    in_percent(ax.xaxis, ax.yaxis)
+    in_percent(ax.xaxis, ax.yaxis, decimals=0)
     ax.legend(frameon=False)
     return ax
 
@@ -227,6 +227,6 @@ def plot_trade_off(
     ax.axhline(1, color=GREY, linewidth=0.8)
     ax.set_xlabel("Mean change per column (standard deviations)")
     ax.set_ylabel(f"{kind.capitalize()} uncertainty that remains")
-    in_percent(ax.yaxis)
+    in_percent(ax.yaxis, decimals=0)
     ax.set(xlim=(0, None), ylim=(0, None))
     return with_fonts(ax)
